@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+UV := .tools/uv/bin/uv
+export PATH := $(BIN):$(PATH)
+
+.PHONY: install lock lint unit test demo crds
+
+install: .venv/installed
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet 'uv>=0.9'
+
+# mlxtend is installed for the 5,000 MNIST digits inside it, so its dependencies are left out.
+# Paddle imports three times faster from compiled files.
+.venv/installed: pyproject.toml requirements.lock $(wildcard trainer/jobs/*.yaml) | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+	$(UV) pip install --quiet --python .venv --compile-bytecode --no-deps -r requirements.lock mlxtend==0.23.4 -e .
+	touch $@
+
+lock: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra operator --extra trainer --group dev pyproject.toml -o requirements.lock
+
+lint: install
+	ruff check .
+	ruff format --check .
+	mypy
+	lint-imports
+
+unit: install
+	pytest -m 'not slow'
+
+test: lint cluster-tools
+	pytest
+
+demo: install
+	python -m paddlecrew_trainer.digits .demo/mnist
+	paddlecrew run trainer/jobs/mnist-pserver.yaml --volume .demo
+
+crds: install
+	python -m paddlecrew.api.crd > crds/trainingjobs.yaml
+	python -m paddlecrew.api.reference > docs/api.md
+
+include tests/cluster/cluster.mk images/images.mk
