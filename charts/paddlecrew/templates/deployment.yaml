@@ -1,0 +1,68 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: paddlecrew
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "paddlecrew.labels" . | nindent 4 }}
+spec:
+  replicas: 1
+  # A new pod is ready only once it holds the Lease, so a rolling update would never end.
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {{- include "paddlecrew.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "paddlecrew.labels" . | nindent 8 }}
+      annotations:
+        checksum/config: {{ include "paddlecrew.config" . | sha256sum | quote }}
+    spec:
+      serviceAccountName: paddlecrew
+      enableServiceLinks: false
+      # The image names a non-root user. Naming one here would be refused by clusters that assign their own.
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.operator.nodeSelector }}
+      nodeSelector: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.operator.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
+      containers:
+        - name: operator
+          image: {{ include "paddlecrew.image" (list . "operator") | quote }}
+          command: [paddlecrew-operator]
+          args: [/etc/paddlecrew/config.json]
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+          ports:
+            - {name: http, containerPort: 8080}
+          # Agents reach only a ready operator: it turns ready at once, and a slow answer or two does not undo that.
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8080}
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 10
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8080}
+            initialDelaySeconds: 20
+            periodSeconds: 10
+            timeoutSeconds: 10
+            failureThreshold: 6
+          {{- with .Values.operator.resources }}
+          resources: {{ toJson . }}
+          {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/paddlecrew, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: paddlecrew}}

@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: paddlecrew
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "paddlecrew.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "paddlecrew.selector" . | nindent 4 }}
+  ports:
+    - {name: http, port: 8080, targetPort: 8080}

@@ -1,0 +1,32 @@
+# Where `make images push REGISTRY=...` put the three images, such as example.com/team.
+# No image is published, so the default names no public registry: it finds only images that are on the nodes already.
+registry: localhost
+
+# For the operator and every job pod, such as [{name: regcred}]. Each namespace that runs jobs needs its own copy.
+imagePullSecrets: []
+
+operator:
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
+# Defaults for every job pod. A job's own templates override them.
+jobs:
+  # Set all three to null where the cluster assigns them, as OpenShift does.
+  runAsUser: 1000
+  runAsGroup: 1000
+  fsGroup: 1000
+  nodeSelector: {}
+  tolerations: []
+  runtimeClassName: ""
+
+  # Added to the above for pods that ask for devices.
+  gpu:
+    nodeSelector: {}
+    tolerations: []
+    runtimeClassName: ""
+
+  # A pod template (metadata, spec) for whatever has no value above. The job's container is `main`.
+  template: {}
