@@ -1,0 +1,59 @@
+#!/bin/sh
+# Builds the named images and tries each, with no registry and no container runtime. Run by `make check-images`.
+# Needs root, buildah, mmdebstrap and a machine with no GPU. Everything it makes is in one temporary folder.
+set -eu
+
+for program in buildah mmdebstrap; do
+    command -v $program > /dev/null || { echo "$0 needs $program" >&2; exit 1; }
+done
+
+work=$(mktemp -d)
+engine="buildah --root $work/root --runroot $work/run"
+trap '$engine rm --all > /dev/null; $engine rmi --all --force > /dev/null; rm -rf "$work"' EXIT
+trap 'exit 1' INT TERM
+export BUILDAH_ISOLATION=chroot
+
+# Like the default base, this one has no libgomp and no compiled standard library.
+# It trusts this machine's certificates, so that pip works behind a proxy.
+certificates=/etc/ssl/certs/ca-certificates.crt
+mmdebstrap --quiet --variant=apt --include=python3,python3-venv,ca-certificates \
+    --customize-hook='find "$1/usr/lib" -name "*.pyc" -delete' bookworm "$work/base.tar"
+base=$($engine from scratch)
+$engine add --quiet "$base" "$work/base.tar" /
+$engine copy --quiet "$base" $certificates $certificates
+$engine config --env PIP_CERT=$certificates --env PATH=/usr/local/bin:/usr/sbin:/usr/bin "$base"
+$engine commit --quiet --rm "$base" localhost/base
+
+make images IMAGES="$*" ENGINE="$engine" REGISTRY=localhost BASE=localhost/base BUILD_FLAGS=--pull-never
+
+mkdir "$work/data"
+python -m paddlecrew_trainer.digits "$work/data/mnist"
+cp images/check_cuda.py "$work/data"
+chmod -R a+rX "$work/data"
+
+# As a cluster may run it: a uid that has no passwd entry and no writable home.
+run() {
+    $engine run --user 54321:54321 --volume "$work/data:/data:ro" "$container" -- env HOME=/ "$@"
+}
+
+for name; do
+    echo "== $name"
+    container=$($engine from --pull-never "$($engine images --quiet "localhost/paddlecrew-$name")")
+    test "$($engine run "$container" -- id -u)" = 1000
+    run python3 -c 'import asyncio, os, paddlecrew; assert all(os.path.exists(m.__cached__) for m in (asyncio, paddlecrew))'
+    case $name in
+    operator)
+        run paddlecrew-operator --help
+        ;;
+    trainer)
+        run paddlecrew-train mnist --data /data/mnist
+        ;;
+    trainer-gpu)
+        run python /data/check_cuda.py
+        run paddlecrew-train mnist --data /data/mnist --device cpu
+        ;;
+    esac
+done
+
+$engine images --format '{{.Name}} {{.Size}}' | grep paddlecrew-
+echo "All checks passed."

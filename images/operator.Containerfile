@@ -1,0 +1,23 @@
+# BASE: an image with Python 3.11 and its venv module.
+ARG BASE=python:3.11-slim-bookworm
+
+FROM ${BASE} AS requirements
+WORKDIR /src
+COPY pyproject.toml requirements.lock images/requirements.py ./
+RUN python3 requirements.py operator > requirements.txt
+
+FROM ${BASE}
+ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
+# Slim bases ship the standard library uncompiled, and a pod cannot write the .pyc files itself.
+RUN python3 -m venv /opt/venv \
+ && python -m compileall -q -x '/(tests?|site-packages)/' "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
+
+COPY --from=requirements /src/requirements.txt /src/requirements.lock /opt/pins/
+RUN pip install --no-cache-dir -r /opt/pins/requirements.txt -c /opt/pins/requirements.lock
+
+COPY . /usr/src/paddlecrew
+RUN pip install --no-cache-dir --no-deps /usr/src/paddlecrew && pip check
+
+# A number, so that the kubelet can check runAsNonRoot.
+USER 1000:1000
+ENTRYPOINT ["paddlecrew-operator"]

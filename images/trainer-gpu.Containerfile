@@ -1,0 +1,40 @@
+# BASE: a Debian or Ubuntu image with Python 3.11 and its venv module. It needs no CUDA.
+ARG BASE=python:3.11-slim-bookworm
+
+FROM ${BASE} AS requirements
+WORKDIR /src
+COPY pyproject.toml requirements.lock images/requirements.py ./
+RUN python3 requirements.py gpu > requirements.txt
+# requirements-gpu.txt pins an older NumPy.
+RUN sed -i '/^numpy==/d' requirements.lock
+
+FROM ${BASE}
+ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
+# Slim bases ship the standard library uncompiled, and a pod cannot write the .pyc files itself.
+RUN python3 -m venv /opt/venv \
+ && python -m compileall -q -x '/(tests?|site-packages)/' "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
+
+# Paddle opens libraries by their bare names (libcudnn.so), which NVIDIA's wheels leave out.
+# The loader's cache finds them even when a job sets its own LD_LIBRARY_PATH.
+COPY images/requirements-gpu.txt /opt/pins/
+RUN pip install --no-cache-dir --no-deps -r /opt/pins/requirements-gpu.txt \
+ && for library in /opt/venv/lib/python3*/site-packages/nvidia/*/lib/*.so.*; do \
+      ln -sf "$library" "${library%.so.*}.so" || exit; \
+    done \
+ && ls -d /opt/venv/lib/python3*/site-packages/nvidia/*/lib > /etc/ld.so.conf.d/cuda.conf \
+ && ldconfig
+# Some clusters mount the driver at /usr/local/nvidia. NVIDIA_VISIBLE_DEVICES is left to the device plugin.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+COPY --from=requirements /src/requirements.txt /src/requirements.lock /opt/pins/
+RUN pip install --no-cache-dir -r /opt/pins/requirements.txt -c /opt/pins/requirements.lock -c /opt/pins/requirements-gpu.txt
+
+COPY . /usr/src/paddlecrew
+RUN pip install --no-cache-dir --no-deps /usr/src/paddlecrew && pip check
+
+# Any uid may run this image. /tmp is the one folder that all of them can write to.
+ENV HOME=/tmp
+WORKDIR /tmp
+USER 1000:1000
+CMD ["paddlecrew-train", "--help"]

@@ -1,0 +1,34 @@
+"""Running Helm on the chart."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tests.cluster.programs import CHECKOUT, find_program
+
+CHART = CHECKOUT / "charts/paddlecrew"
+CRD = CHECKOUT / "crds/trainingjobs.yaml"
+
+
+class HelmError(Exception):
+    pass
+
+
+def helm(*args: str | Path, input: str = "") -> str:
+    done = subprocess.run([find_program("helm"), *args], input=input, capture_output=True, text=True)
+    if done.returncode:
+        raise HelmError(done.stdout + done.stderr)
+    return done.stdout
+
+
+def render(values: dict[str, Any] | None = None, *flags: str, chart: Path = CHART) -> dict[str, Any]:
+    """Returns the chart's objects by kind."""
+    text = helm("template", "paddlecrew", chart, "-f", "-", *flags, input=json.dumps(values or {}))
+    return {document["kind"]: document for document in yaml.safe_load_all(text) if document}
+
+
+def config(objects: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(objects["ConfigMap"]["data"]["config.json"])

@@ -1,0 +1,82 @@
+"""The chart against a real control plane. It has no nodes, so the operator never runs."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from tests.chart.helm import CHART, CRD, helm
+from tests.cluster import Cluster, wait_until
+
+pytestmark = pytest.mark.slow
+
+NAMESPACE = "paddlecrew-system"
+JOB = {
+    "apiVersion": "paddlecrew.io/v1",
+    "kind": "TrainingJob",
+    "metadata": {"name": "kept"},
+    "spec": {"command": ["true"]},
+}
+
+
+def release(cluster, verb, *args):
+    return helm(verb, "paddlecrew", *args, "-n", NAMESPACE, "--kubeconfig", cluster.kubeconfig)
+
+
+def get(cluster, *args):
+    return json.loads(cluster.kubectl("get", *args, "-o", "json").stdout)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("chart"), nodes=0) as cluster:
+        cluster.kubectl("create", "namespace", NAMESPACE)
+        cluster.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted")
+        release(cluster, "install", CHART)
+        cluster.kubectl("wait", "--for=condition=Established", "crd/trainingjobs.paddlecrew.io")
+        yield cluster
+
+
+def test_restricted_pod_security_admits_the_pod_that_the_service_selects(cluster):
+    selector = get(cluster, "service/paddlecrew", "-n", NAMESPACE)["spec"]["selector"]
+    labels = ",".join(f"{key}={value}" for key, value in selector.items())
+    wait_until(lambda: get(cluster, "pods", "-n", NAMESPACE, "-l", labels)["items"], "the operator's pod")
+
+
+@pytest.mark.parametrize(
+    "action, answer",
+    [
+        ("create pods -n default", "yes"),
+        ("update trainingjobs --subresource=status -n default", "yes"),
+        (f"update leases/paddlecrew -n {NAMESPACE}", "yes"),
+        (f"update leases/another -n {NAMESPACE}", "no"),
+        ("create leases -n default", "no"),
+        ("update trainingjobs -n default", "no"),
+        ("get configmaps -n default", "no"),
+        ("create pods --subresource=exec -n default", "no"),
+        (f"get secrets -n {NAMESPACE}", "no"),
+        (f"list secrets -n {NAMESPACE}", "no"),
+    ],
+)
+def test_the_operator_has_only_the_rights_it_needs(cluster, action, answer):
+    user = f"--as=system:serviceaccount:{NAMESPACE}:paddlecrew"
+    assert cluster.kubectl("auth", "can-i", user, *action.split(), check=False).stdout.strip() == answer
+
+
+def test_an_upgrade_updates_the_crd(cluster, tmp_path):
+    crd = yaml.safe_load(CRD.read_text())
+    crd["spec"]["names"]["shortNames"].append("newer")
+    newer = shutil.copytree(CHART, tmp_path / "chart")
+    (newer / "files/trainingjobs.yaml").write_text(yaml.dump(crd))
+    release(cluster, "upgrade", newer)
+    assert "newer" in get(cluster, "crd/trainingjobs.paddlecrew.io")["spec"]["names"]["shortNames"]
+
+
+def test_jobs_outlive_an_uninstall_and_a_new_install(cluster):
+    cluster.kubectl("create", "-f", "-", input=json.dumps(JOB))
+    release(cluster, "uninstall")
+    assert not get(cluster, "deployments", "-n", NAMESPACE)["items"]
+    release(cluster, "install", CHART)
+    assert "deletionTimestamp" not in get(cluster, "crd/trainingjobs.paddlecrew.io")["metadata"]
+    assert get(cluster, "trainingjobs/kept")["spec"]["command"] == ["true"]
