@@ -1,0 +1,929 @@
+# Generated from operator/paddlecrew/api by `make crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingjobs.paddlecrew.io
+spec:
+  group: paddlecrew.io
+  scope: Namespaced
+  names:
+    kind: TrainingJob
+    plural: trainingjobs
+    singular: trainingjob
+    shortNames:
+    - tj
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.trainer.replicas
+        statusReplicasPath: .status.replicas
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Ranks
+      type: string
+      jsonPath: .status.ranks.summary
+    - name: Progress
+      type: string
+      jsonPath: .status.progress.summary
+    - name: Restarts
+      type: integer
+      jsonPath: .status.restarts
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: 'A distributed PaddlePaddle training run: its pods, its ranks and their result.'
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What to run, and on what.
+            properties:
+              image:
+                maxLength: 1024
+                pattern: ^\S+$
+                type: string
+                description: 'The container image. It needs python3, 3.8 or later. Default: the chart''s CPU or GPU trainer
+                  image.'
+              imagePullSecrets:
+                items:
+                  properties:
+                    name:
+                      description: The name of a Secret in the job's namespace.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                description: Secrets for pulling the image.
+              command:
+                description: What each rank runs, in place of the image's entrypoint. $(NAME) expands once, with the rank's
+                  variables, and $$ gives $. No shell is involved.
+                items:
+                  maxLength: 131071
+                  type: string
+                maxItems: 1024
+                minItems: 1
+                type: array
+                x-kubernetes-validations:
+                - message: must name a program
+                  rule: size(self) == 0 || self[0] != ''
+              args:
+                items:
+                  maxLength: 131071
+                  type: string
+                maxItems: 1024
+                type: array
+                description: Arguments after the command, expanded in the same way.
+              env:
+                items:
+                  properties:
+                    name:
+                      description: The variable's name.
+                      maxLength: 256
+                      pattern: ^[ -<>-~]+$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: is set by paddlecrew for each rank; choose another name
+                        rule: '!(self in [''RANK_ID'', ''RANK_SIZE'', ''DEVICE_ID'', ''DATA_DIR'', ''OUTPUT_DIR'', ''LOG_DIR'',
+                          ''PADDLECREW_ATTEMPT'', ''PADDLECREW_PROGRESS''])'
+                    value:
+                      maxLength: 131071
+                      type: string
+                      description: Its value. As in a container, $(NAME) refers to an earlier variable, DATA_DIR and OUTPUT_DIR
+                        among them.
+                    valueFrom:
+                      properties:
+                        secretKeyRef:
+                          properties:
+                            name:
+                              description: The name of the object, in the job's namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            optional:
+                              type: boolean
+                              description: Whether the job may start without it.
+                            key:
+                              description: The key to read.
+                              type: string
+                          required:
+                          - name
+                          - key
+                          type: object
+                          description: A key of a Secret.
+                        configMapKeyRef:
+                          properties:
+                            name:
+                              description: The name of the object, in the job's namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                            optional:
+                              type: boolean
+                              description: Whether the job may start without it.
+                            key:
+                              description: The key to read.
+                              type: string
+                          required:
+                          - name
+                          - key
+                          type: object
+                          description: A key of a ConfigMap.
+                        fieldRef:
+                          properties:
+                            fieldPath:
+                              description: The field of the pod, such as spec.nodeName.
+                              type: string
+                            apiVersion:
+                              type: string
+                              description: 'The version that fieldPath is written for: v1.'
+                          required:
+                          - fieldPath
+                          type: object
+                          description: A field of the pod.
+                        resourceFieldRef:
+                          properties:
+                            resource:
+                              description: The request or limit, such as limits.memory.
+                              type: string
+                            containerName:
+                              type: string
+                              description: 'The container that has it. Default: main.'
+                            divisor:
+                              type: string
+                              description: The unit of the value, such as 1Mi.
+                          required:
+                          - resource
+                          type: object
+                          description: A request or limit of a container.
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs exactly one of secretKeyRef, configMapKeyRef, fieldRef, resourceFieldRef
+                        rule: '(has(self.secretKeyRef) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0) + (has(self.fieldRef)
+                          ? 1 : 0) + (has(self.resourceFieldRef) ? 1 : 0) == 1'
+                      description: Where to read its value.
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .valueFrom
+                    message: cannot be combined with value
+                    rule: '!has(self.value) || !has(self.valueFrom)'
+                maxItems: 1024
+                type: array
+                description: Variables for every role, as in a container.
+              envFrom:
+                items:
+                  properties:
+                    secretRef:
+                      properties:
+                        name:
+                          description: The name of the object, in the job's namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        optional:
+                          type: boolean
+                          description: Whether the job may start without it.
+                      required:
+                      - name
+                      type: object
+                      description: A Secret whose keys all become variables.
+                    configMapRef:
+                      properties:
+                        name:
+                          description: The name of the object, in the job's namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        optional:
+                          type: boolean
+                          description: Whether the job may start without it.
+                      required:
+                      - name
+                      type: object
+                      description: A ConfigMap whose keys all become variables.
+                    prefix:
+                      type: string
+                      description: Text to put before each name.
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of secretRef, configMapRef
+                    rule: '(has(self.secretRef) ? 1 : 0) + (has(self.configMapRef) ? 1 : 0) == 1'
+                maxItems: 64
+                type: array
+                description: Secrets and ConfigMaps that become variables, as in a container.
+              framework:
+                default: paddle
+                description: Whose variables a rank gets.
+                type: string
+                enum:
+                - paddle
+              passes:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: Passes over the data, given as PASSES. The recipes obey it.
+              template:
+                properties:
+                  metadata:
+                    properties:
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                        description: More labels for the pods.
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                        description: Annotations for the pods.
+                    type: object
+                    description: Labels and annotations.
+                  spec:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: Any part of a pod's spec. The ranks run in the container named main; other containers become
+                      sidecars.
+                type: object
+                description: A pod template for every role, merged by name as kubectl does.
+              trainer:
+                properties:
+                  gpu:
+                    default: 0
+                    description: Devices for each pod. A pod that asks for none sees none.
+                    maximum: 64
+                    minimum: 0
+                    type: integer
+                  cpu:
+                    maxItems: 0
+                    maxProperties: 0
+                    minimum: 0
+                    not:
+                      enum:
+                      - true
+                      - false
+                      - []
+                      - {}
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)m?$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Cores for each pod, as request and limit: 4, 0.5 or 500m. They set each rank''s number of
+                      threads.'
+                  memory:
+                    maxItems: 0
+                    maxProperties: 0
+                    minimum: 1000000
+                    not:
+                      enum:
+                      - true
+                      - false
+                      - []
+                      - {}
+                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Memory for each pod, as request and limit: 512Mi or 10Gi. Files in /dev/shm count against
+                      it.'
+                  template:
+                    properties:
+                      metadata:
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: More labels for the pods.
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: Annotations for the pods.
+                        type: object
+                        description: Labels and annotations.
+                      spec:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: Any part of a pod's spec. The ranks run in the container named main; other containers
+                          become sidecars.
+                    type: object
+                    description: A pod template for this role, merged last.
+                  replicas:
+                    default: 1
+                    description: The number of trainer pods. Changing it restarts the ranks at the new size.
+                    maximum: 4096
+                    minimum: 1
+                    type: integer
+                  minReplicas:
+                    minimum: 1
+                    type: integer
+                    description: Run with as few pods as this while the rest cannot be scheduled, and grow when they arrive.
+                  gpuResource:
+                    default: nvidia.com/gpu
+                    description: 'The resource that gpu counts, for every role: also amd.com/gpu, huawei.com/Ascend910 and
+                      so on.'
+                    maxLength: 317
+                    pattern: ^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$
+                    type: string
+                  processes:
+                    maximum: 256
+                    minimum: 1
+                    type: integer
+                    description: 'Ranks in each pod. Default: one for each device, or 1 with no device or when the command
+                      is paddle.distributed.launch. A single rank gets all devices.'
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .processes
+                  message: must divide gpu, or be a multiple of it, so that all ranks get equal shares
+                  rule: '!has(self.processes) || self.processes < 1 || self.gpu < 1 || self.gpu % self.processes == 0 || self.processes
+                    % self.gpu == 0'
+                - fieldPath: .replicas
+                  message: gives more than 4096 ranks
+                  rule: 'self.replicas * (has(self.processes) ? self.processes : self.gpu) <= 4096'
+                - fieldPath: .minReplicas
+                  message: must not exceed replicas
+                  rule: '!has(self.minReplicas) || self.minReplicas <= self.replicas'
+                default: {}
+                description: The pods that train.
+              pserver:
+                properties:
+                  gpu:
+                    default: 0
+                    description: Devices for each pod. A pod that asks for none sees none.
+                    maximum: 64
+                    minimum: 0
+                    type: integer
+                  cpu:
+                    maxItems: 0
+                    maxProperties: 0
+                    minimum: 0
+                    not:
+                      enum:
+                      - true
+                      - false
+                      - []
+                      - {}
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)m?$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Cores for each pod, as request and limit: 4, 0.5 or 500m. They set each rank''s number of
+                      threads.'
+                  memory:
+                    maxItems: 0
+                    maxProperties: 0
+                    minimum: 1000000
+                    not:
+                      enum:
+                      - true
+                      - false
+                      - []
+                      - {}
+                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Memory for each pod, as request and limit: 512Mi or 10Gi. Files in /dev/shm count against
+                      it.'
+                  template:
+                    properties:
+                      metadata:
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: More labels for the pods.
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: Annotations for the pods.
+                        type: object
+                        description: Labels and annotations.
+                      spec:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: Any part of a pod's spec. The ranks run in the container named main; other containers
+                          become sidecars.
+                    type: object
+                    description: A pod template for this role, merged last.
+                  replicas:
+                    default: 1
+                    description: The number of parameter servers, one in each pod.
+                    maximum: 256
+                    minimum: 1
+                    type: integer
+                  command:
+                    items:
+                      maxLength: 131071
+                      type: string
+                    maxItems: 1024
+                    minItems: 1
+                    type: array
+                    x-kubernetes-validations:
+                    - message: must name a program
+                      rule: size(self) == 0 || self[0] != ''
+                    description: 'What a parameter server runs. Default: the job''s command and args.'
+                type: object
+                description: 'Parameter servers. Present: parameter-server mode. Absent: collective mode.'
+              prepare:
+                properties:
+                  gpu:
+                    default: 0
+                    description: Devices for each pod. A pod that asks for none sees none.
+                    maximum: 64
+                    minimum: 0
+                    type: integer
+                  cpu:
+                    maxItems: 0
+                    maxProperties: 0
+                    minimum: 0
+                    not:
+                      enum:
+                      - true
+                      - false
+                      - []
+                      - {}
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)m?$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Cores for each pod, as request and limit: 4, 0.5 or 500m. They set each rank''s number of
+                      threads.'
+                  memory:
+                    maxItems: 0
+                    maxProperties: 0
+                    minimum: 1000000
+                    not:
+                      enum:
+                      - true
+                      - false
+                      - []
+                      - {}
+                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Memory for each pod, as request and limit: 512Mi or 10Gi. Files in /dev/shm count against
+                      it.'
+                  template:
+                    properties:
+                      metadata:
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: More labels for the pods.
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: Annotations for the pods.
+                        type: object
+                        description: Labels and annotations.
+                      spec:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: Any part of a pod's spec. The ranks run in the container named main; other containers
+                          become sidecars.
+                    type: object
+                    description: A pod template for this role, merged last.
+                  command:
+                    description: What to run. The job's args are not added.
+                    items:
+                      maxLength: 131071
+                      type: string
+                    maxItems: 1024
+                    minItems: 1
+                    type: array
+                    x-kubernetes-validations:
+                    - message: must name a program
+                      rule: size(self) == 0 || self[0] != ''
+                required:
+                - command
+                type: object
+                description: A command that runs to success once, in a pod of its own, before any rank starts.
+              volume:
+                properties:
+                  claimName:
+                    default: training-data
+                    description: The PersistentVolumeClaim. If only one node can mount it, all pods go to one node.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  mountPath:
+                    default: /data
+                    description: Where the pods see it, given as DATA_DIR.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path, such as /data
+                      rule: self.matches('^/[^/]')
+                  subPath:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be relative to the volume, without a leading / or ..
+                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    description: Mount only this folder of the claim. The other paths here are relative to it.
+                  require:
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be relative to the volume, without a leading / or ..
+                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    maxItems: 256
+                    type: array
+                    description: Files and folders that must exist. They are checked after prepare, before any rank starts.
+                  workingDir:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be relative to the volume, without a leading / or ..
+                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    description: The folder with staged code. It is the working directory, and is on PYTHONPATH.
+                  output:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be relative to the volume, without a leading / or ..
+                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    description: 'The job''s folder, given as OUTPUT_DIR. Default: runs/<name>-<uid prefix>, so that no job
+                      resumes or overwrites another by accident.'
+                type: object
+                description: The volume for staged data, code, logs and checkpoints. Write {} for the defaults; omit it if
+                  the job needs none.
+              datasets:
+                items:
+                  properties:
+                    claimName:
+                      description: The PersistentVolumeClaim.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    mountPath:
+                      description: Where the pods see it.
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an absolute path, such as /data
+                        rule: self.matches('^/[^/]')
+                  required:
+                  - claimName
+                  - mountPath
+                  type: object
+                maxItems: 32
+                type: array
+                description: More claims, mounted read-only.
+              recovery:
+                properties:
+                  maxRestarts:
+                    default: 3
+                    description: How often the job restarts after a failure. Evictions, preemptions and lost nodes do not
+                      count.
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  stallSeconds:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: 'Restart the job when it shows neither progress nor output for this long. Unset: 1800, and
+                      only once the job has reported progress.'
+                type: object
+                default: {}
+                description: What to do about failures.
+              suspend:
+                default: false
+                description: Stop the ranks and free every pod. Set it back to false to start the next attempt.
+                type: boolean
+              activeDeadlineSeconds:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: Fail the job after this long. Time spent suspended or waiting to be scheduled does not count.
+              ttlSecondsAfterFinished:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: Delete the job and its pods this long after it ends. Its data stays.
+            required:
+            - command
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .datasets
+              message: each needs a mountPath of its own, other than the volume's
+              rule: '!has(self.datasets) || self.datasets.all(a, self.datasets.exists_one(b, a.mountPath == b.mountPath) &&
+                (!has(self.volume) || a.mountPath != self.volume.mountPath))'
+            - rule: 'oldSelf.suspend || (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .image
+            - rule: 'oldSelf.suspend || (has(self.imagePullSecrets) ? has(oldSelf.imagePullSecrets) && self.imagePullSecrets
+                == oldSelf.imagePullSecrets : !has(oldSelf.imagePullSecrets))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .imagePullSecrets
+            - rule: 'oldSelf.suspend || (has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .command
+            - rule: 'oldSelf.suspend || (has(self.args) ? has(oldSelf.args) && self.args == oldSelf.args : !has(oldSelf.args))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .args
+            - rule: 'oldSelf.suspend || (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .env
+            - rule: 'oldSelf.suspend || (has(self.envFrom) ? has(oldSelf.envFrom) && self.envFrom == oldSelf.envFrom : !has(oldSelf.envFrom))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .envFrom
+            - rule: 'oldSelf.suspend || (has(self.framework) ? has(oldSelf.framework) && self.framework == oldSelf.framework
+                : !has(oldSelf.framework))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .framework
+            - rule: 'oldSelf.suspend || (has(self.passes) ? has(oldSelf.passes) && self.passes == oldSelf.passes : !has(oldSelf.passes))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .passes
+            - rule: 'oldSelf.suspend || (has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template :
+                !has(oldSelf.template))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .template
+            - rule: 'oldSelf.suspend || (has(self.pserver) ? has(oldSelf.pserver) && self.pserver == oldSelf.pserver : !has(oldSelf.pserver))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .pserver
+            - rule: 'oldSelf.suspend || (has(self.prepare) ? has(oldSelf.prepare) && self.prepare == oldSelf.prepare : !has(oldSelf.prepare))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .prepare
+            - rule: 'oldSelf.suspend || (has(self.volume) ? has(oldSelf.volume) && self.volume == oldSelf.volume : !has(oldSelf.volume))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .volume
+            - rule: 'oldSelf.suspend || (has(self.datasets) ? has(oldSelf.datasets) && self.datasets == oldSelf.datasets :
+                !has(oldSelf.datasets))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .datasets
+            - rule: 'oldSelf.suspend || (has(self.trainer.gpu) ? has(oldSelf.trainer.gpu) && self.trainer.gpu == oldSelf.trainer.gpu
+                : !has(oldSelf.trainer.gpu))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .trainer.gpu
+            - rule: 'oldSelf.suspend || (has(dyn(self.trainer).cpu) ? has(dyn(oldSelf.trainer).cpu) && dyn(self.trainer).cpu
+                == dyn(oldSelf.trainer).cpu : !has(dyn(oldSelf.trainer).cpu))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .trainer.cpu
+            - rule: 'oldSelf.suspend || (has(dyn(self.trainer).memory) ? has(dyn(oldSelf.trainer).memory) && dyn(self.trainer).memory
+                == dyn(oldSelf.trainer).memory : !has(dyn(oldSelf.trainer).memory))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .trainer.memory
+            - rule: 'oldSelf.suspend || (has(self.trainer.template) ? has(oldSelf.trainer.template) && self.trainer.template
+                == oldSelf.trainer.template : !has(oldSelf.trainer.template))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .trainer.template
+            - rule: 'oldSelf.suspend || (has(self.trainer.minReplicas) ? has(oldSelf.trainer.minReplicas) && self.trainer.minReplicas
+                == oldSelf.trainer.minReplicas : !has(oldSelf.trainer.minReplicas))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .trainer.minReplicas
+            - rule: 'oldSelf.suspend || (has(self.trainer.gpuResource) ? has(oldSelf.trainer.gpuResource) && self.trainer.gpuResource
+                == oldSelf.trainer.gpuResource : !has(oldSelf.trainer.gpuResource))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .trainer.gpuResource
+            - rule: 'oldSelf.suspend || (has(self.trainer.processes) ? has(oldSelf.trainer.processes) && self.trainer.processes
+                == oldSelf.trainer.processes : !has(oldSelf.trainer.processes))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .trainer.processes
+          status:
+            description: How the job is doing. Written by the operator.
+            properties:
+              phase:
+                description: Where the job stands. Succeeded and Failed are final.
+                enum:
+                - Pending
+                - Preparing
+                - Running
+                - Restarting
+                - Suspended
+                - Succeeded
+                - Failed
+                type: string
+              reason:
+                description: Why it waits or failed, in CamelCase.
+                type: string
+              message:
+                description: What happened, where, and what to do.
+                type: string
+              conditions:
+                description: The phase as conditions, for kubectl wait.
+                items:
+                  properties:
+                    type:
+                      description: Running, Suspended, Succeeded, Failed, or Prepared for a job with a prepare step.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in CamelCase.
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that it describes.
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this status describes.
+              startTime:
+                format: date-time
+                type: string
+                description: When the job was first taken up.
+              completionTime:
+                format: date-time
+                type: string
+                description: When it ended.
+              outputDir:
+                type: string
+                description: The job's folder, relative to the mounted volume.
+              attempt:
+                description: Starts at 0, and grows with every restart of the gang.
+                type: integer
+              restarts:
+                description: The restarts that count toward maxRestarts.
+                type: integer
+              replicas:
+                description: Trainer pods that take part in this attempt.
+                type: integer
+              ranks:
+                properties:
+                  total:
+                    description: Trainer ranks in this attempt.
+                    type: integer
+                  running:
+                    description: How many run.
+                    type: integer
+                  succeeded:
+                    description: How many exited 0 of their own accord.
+                    type: integer
+                  failed:
+                    description: How many failed. Ranks that paddlecrew stopped are in none of the three groups.
+                    type: integer
+                  runningIndexes:
+                    description: Which run, such as 3,5-7.
+                    type: string
+                  succeededIndexes:
+                    description: Which succeeded.
+                    type: string
+                  failedIndexes:
+                    description: Which failed.
+                    type: string
+                  summary:
+                    description: The counts, for kubectl get.
+                    type: string
+                type: object
+                description: The trainer ranks of this attempt.
+              progress:
+                properties:
+                  pass:
+                    type: integer
+                    description: The pass that is under way.
+                  passes:
+                    type: integer
+                    description: Passes in all.
+                  step:
+                    type: integer
+                    description: The latest step.
+                  steps:
+                    type: integer
+                    description: Steps in all, if the ranks say.
+                  metrics:
+                    additionalProperties:
+                      type: number
+                    description: The latest value of each metric, from the lowest rank that reports it.
+                    type: object
+                  samplesPerSecond:
+                    type: number
+                    description: The sum over all ranks.
+                  summary:
+                    description: Pass and step, for kubectl get.
+                    type: string
+                type: object
+                description: What the ranks wrote to PADDLECREW_PROGRESS.
+              failures:
+                description: The latest few failures, oldest first, root cause only.
+                items:
+                  properties:
+                    attempt:
+                      description: The attempt that it ended.
+                      type: integer
+                    role:
+                      enum:
+                      - prepare
+                      - pserver
+                      - trainer
+                      type: string
+                      description: The role of the culprit.
+                    rank:
+                      type: integer
+                      description: The rank that failed first.
+                    pod:
+                      type: string
+                      description: Its pod.
+                    node:
+                      type: string
+                      description: Its node.
+                    exitCode:
+                      type: integer
+                      description: Its exit code; 128 + n for signal n.
+                    reason:
+                      description: The cause, in CamelCase.
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    logTail:
+                      type: string
+                      description: Its last lines, or its Python stack after a stall.
+                    step:
+                      type: integer
+                      description: The step that the job had reached.
+                    disruption:
+                      type: boolean
+                      description: True if the job was not at fault, so that it does not count toward maxRestarts.
+                    moved:
+                      type: boolean
+                      description: True if the pod is replaced, on another node if there is room.
+                    time:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - attempt
+                  - reason
+                  - message
+                  - time
+                  type: object
+                type: array
+              gang:
+                properties:
+                  revision:
+                    description: A digest of the spec that the ranks started with.
+                    type: string
+                  replicas:
+                    description: The trainer.replicas that they started with.
+                    type: integer
+                  members:
+                    description: The indexes of the trainer pods that take part. Ranks are numbered in this order.
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                    description: When the ranks started or, before that, when they may start.
+                  quickFailures:
+                    description: How many attempts in a row ended soon after their start. Each doubles the pause before the
+                      next.
+                    type: integer
+                  activeSeconds:
+                    description: Time counted toward activeDeadlineSeconds before activeSince.
+                    type: number
+                  activeSince:
+                    format: date-time
+                    type: string
+                    description: Since when time has been counting, if it is.
+                type: object
+                description: The operator's notes on this attempt.
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 lower-case letters, digits and dashes
+          rule: size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')

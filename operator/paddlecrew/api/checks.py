@@ -1,0 +1,97 @@
+"""Finds in a job what the API server would refuse, without one."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import celpy
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from .job import Metadata, TrainingJob
+from .model import Json
+from .schema import job_schema
+
+FieldPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: FieldPath
+    message: str
+
+    def __str__(self) -> str:
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(".")
+        return f"{field}: {self.message}" if field else self.message
+
+
+class InvalidJobError(Exception):
+    def __init__(self, problems: list[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+
+def check_job(document: Json) -> TrainingJob:
+    try:
+        # As on a cluster, a status in the file is ignored.
+        job = TrainingJob.model_validate(document | {"status": None}, by_name=False)
+    except ValidationError as error:
+        raise InvalidJobError([Problem(each["loc"], _explain(each)) for each in error.errors()]) from None
+    if problems := list(_broken_rules(job.to_json(), job_schema(), ())):
+        raise InvalidJobError(problems)
+    return job
+
+
+def _explain(error: ErrorDetails) -> str:
+    kind, value = error["type"], error["input"]
+    if kind == "extra_forbidden":
+        return f"unknown field{_suggestion(error['loc'])}"
+    if kind == "missing":
+        return "is required"
+    if kind == "string_type" and isinstance(value, int | float):
+        return "must be text; put it in quotes"
+    if kind in ("model_type", "dict_type"):
+        return "must be a mapping of fields"
+    if kind == "list_type":
+        return "must be a list, such as [first, second]"
+    return error["msg"].removeprefix("Value error, ").replace("Input should", "must").replace("String should", "must")
+
+
+def _suggestion(path: FieldPath) -> str:
+    *parents, name = path
+    if parents == ["metadata"]:
+        known = [str(field.alias) for field in Metadata.model_fields.values()]
+    else:
+        node = job_schema()
+        for part in parents:
+            node = node["items"] if isinstance(part, int) else node["properties"][part]
+        known = list(node["properties"])
+    by_lower = {each.lower(): each for each in known}
+    if close := difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.7):
+        return f"; did you mean {by_lower[close[0]]}?"
+    spec = job_schema()["properties"]["spec"]["properties"]
+    homes = {"spec": spec} | {f"spec.{part}": spec[part]["properties"] for part in ("trainer", "volume", "recovery")}
+    if home := next((home for home, fields in homes.items() if name in fields), None):
+        return f"; did you mean {home}.{name}?"
+    return f"; the fields here are {', '.join(known)}"
+
+
+def _broken_rules(value: Any, schema: Json, path: FieldPath) -> Iterator[Problem]:
+    for rule in schema.get("x-kubernetes-validations", ()):
+        if not _program(rule["rule"]).evaluate({"self": celpy.json_to_cel(value)}):
+            blamed = rule.get("fieldPath", "").split(".")[1:]
+            yield Problem((*path, *blamed) or ("metadata", "name"), rule["message"].removeprefix("metadata.name "))
+    for name, child in schema.get("properties", {}).items():
+        if name in value:
+            yield from _broken_rules(value[name], child, (*path, name))
+    if "items" in schema:
+        for index, item in enumerate(value):
+            yield from _broken_rules(item, schema["items"], (*path, index))
+
+
+@cache
+def _program(expression: str) -> Any:
+    environment = celpy.Environment()
+    return environment.program(environment.compile(expression))

@@ -1,0 +1,183 @@
+"""What a user asks for. The docstrings are what `kubectl explain` prints."""
+
+import hashlib
+import json
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from .core import EnvSource, EnvVar, PodTemplate, SecretName
+from .model import Rule, SpecModel
+from .values import Cpu, Memory, MountPath, ObjectName, ResourceName, Text, VolumePath
+
+Role = Literal["prepare", "pserver", "trainer"]
+Command = Annotated[
+    list[Text], Field(min_length=1, max_length=1024), Rule("size(self) == 0 || self[0] != ''", "must name a program")
+]
+
+# Every rank gets all addresses in one variable, which Linux limits to 128 KiB.
+MAX_RANKS = 4096
+# These may change at any time. All other fields change only while the job is suspended.
+LIVE_FIELDS = ("suspend", "recovery", "activeDeadlineSeconds", "ttlSecondsAfterFinished", "trainer.replicas")
+
+_LAUNCHER = re.compile(r"(^|\s)-m\s*paddle\.distributed\.(fleet\.)?launch(\s|$)|(^|[\s/])fleetrun(\s|$)")
+_INT32 = 2**31 - 1
+
+
+class RoleSpec(SpecModel):
+    gpu: int = Field(default=0, ge=0, le=64)
+    """Devices for each pod. A pod that asks for none sees none."""
+    cpu: Cpu | None = None
+    """Cores for each pod, as request and limit: 4, 0.5 or 500m. They set each rank's number of threads."""
+    memory: Memory | None = None
+    """Memory for each pod, as request and limit: 512Mi or 10Gi. Files in /dev/shm count against it."""
+    template: PodTemplate | None = None
+    """A pod template for this role, merged last."""
+
+
+class Trainer(RoleSpec):
+    rules = (
+        Rule(
+            "!has(self.processes) || self.processes < 1 || self.gpu < 1"
+            " || self.gpu % self.processes == 0 || self.processes % self.gpu == 0",
+            "must divide gpu, or be a multiple of it, so that all ranks get equal shares",
+            "processes",
+        ),
+        Rule(
+            f"self.replicas * (has(self.processes) ? self.processes : self.gpu) <= {MAX_RANKS}",
+            f"gives more than {MAX_RANKS} ranks",
+            "replicas",
+        ),
+        Rule("!has(self.minReplicas) || self.minReplicas <= self.replicas", "must not exceed replicas", "minReplicas"),
+    )
+
+    replicas: int = Field(default=1, ge=1, le=MAX_RANKS)
+    """The number of trainer pods. Changing it restarts the ranks at the new size."""
+    min_replicas: int | None = Field(default=None, ge=1)
+    """Run with as few pods as this while the rest cannot be scheduled, and grow when they arrive."""
+    gpu_resource: ResourceName = "nvidia.com/gpu"
+    """The resource that gpu counts, for every role: also amd.com/gpu, huawei.com/Ascend910 and so on."""
+    processes: int | None = Field(default=None, ge=1, le=256)
+    """Ranks in each pod. Default: one for each device, or 1 with no device or when the command is
+    paddle.distributed.launch. A single rank gets all devices."""
+
+
+class Pserver(RoleSpec):
+    replicas: int = Field(default=1, ge=1, le=256)
+    """The number of parameter servers, one in each pod."""
+    command: Command | None = None
+    """What a parameter server runs. Default: the job's command and args."""
+
+
+class Prepare(RoleSpec):
+    command: Command
+    """What to run. The job's args are not added."""
+
+
+class Volume(SpecModel):
+    claim_name: ObjectName = "training-data"
+    """The PersistentVolumeClaim. If only one node can mount it, all pods go to one node."""
+    mount_path: MountPath = "/data"
+    """Where the pods see it, given as DATA_DIR."""
+    sub_path: VolumePath | None = None
+    """Mount only this folder of the claim. The other paths here are relative to it."""
+    require: list[VolumePath] | None = Field(default=None, max_length=256)
+    """Files and folders that must exist. They are checked after prepare, before any rank starts."""
+    working_dir: VolumePath | None = None
+    """The folder with staged code. It is the working directory, and is on PYTHONPATH."""
+    output: VolumePath | None = None
+    """The job's folder, given as OUTPUT_DIR. Default: runs/<name>-<uid prefix>, so that no job resumes or
+    overwrites another by accident."""
+
+
+class Dataset(SpecModel):
+    claim_name: ObjectName
+    """The PersistentVolumeClaim."""
+    mount_path: MountPath
+    """Where the pods see it."""
+
+
+class Recovery(SpecModel):
+    max_restarts: int = Field(default=3, ge=0, le=_INT32)
+    """How often the job restarts after a failure. Evictions, preemptions and lost nodes do not count."""
+    stall_seconds: int | None = Field(default=None, ge=1, le=_INT32)
+    """Restart the job when it shows neither progress nor output for this long. Unset: 1800, and only once the
+    job has reported progress."""
+
+
+class JobSpec(SpecModel):
+    """What to run, and on what."""
+
+    rules = (
+        Rule(
+            "!has(self.datasets) || self.datasets.all(a, self.datasets.exists_one(b, a.mountPath == b.mountPath)"
+            " && (!has(self.volume) || a.mountPath != self.volume.mountPath))",
+            "each needs a mountPath of its own, other than the volume's",
+            "datasets",
+        ),
+    )
+
+    image: Annotated[str, Field(max_length=1024, pattern=r"^\S+$")] | None = None
+    """The container image. It needs python3, 3.8 or later. Default: the chart's CPU or GPU trainer image."""
+    image_pull_secrets: list[SecretName] | None = Field(default=None, max_length=32)
+    """Secrets for pulling the image."""
+    command: Command
+    """What each rank runs, in place of the image's entrypoint. $(NAME) expands once, with the rank's variables,
+    and $$ gives $. No shell is involved."""
+    args: list[Text] | None = Field(default=None, max_length=1024)
+    """Arguments after the command, expanded in the same way."""
+    env: list[EnvVar] | None = Field(default=None, max_length=1024)
+    """Variables for every role, as in a container."""
+    env_from: list[EnvSource] | None = Field(default=None, max_length=64)
+    """Secrets and ConfigMaps that become variables, as in a container."""
+    framework: Literal["paddle"] = "paddle"
+    """Whose variables a rank gets."""
+    passes: int | None = Field(default=None, ge=1, le=_INT32)
+    """Passes over the data, given as PASSES. The recipes obey it."""
+    template: PodTemplate | None = None
+    """A pod template for every role, merged by name as kubectl does."""
+    trainer: Trainer = Field(default_factory=Trainer, json_schema_extra={"default": {}})
+    """The pods that train."""
+    pserver: Pserver | None = None
+    """Parameter servers. Present: parameter-server mode. Absent: collective mode."""
+    prepare: Prepare | None = None
+    """A command that runs to success once, in a pod of its own, before any rank starts."""
+    volume: Volume | None = None
+    """The volume for staged data, code, logs and checkpoints. Write {} for the defaults; omit it if the job
+    needs none."""
+    datasets: list[Dataset] | None = Field(default=None, max_length=32)
+    """More claims, mounted read-only."""
+    recovery: Recovery = Field(default_factory=Recovery, json_schema_extra={"default": {}})
+    """What to do about failures."""
+    suspend: bool = False
+    """Stop the ranks and free every pod. Set it back to false to start the next attempt."""
+    active_deadline_seconds: int | None = Field(default=None, ge=1, le=_INT32)
+    """Fail the job after this long. Time spent suspended or waiting to be scheduled does not count."""
+    ttl_seconds_after_finished: int | None = Field(default=None, ge=0, le=_INT32)
+    """Delete the job and its pods this long after it ends. Its data stays."""
+
+    def roles(self) -> dict[Role, RoleSpec]:
+        every: dict[Role, RoleSpec | None] = {"prepare": self.prepare, "pserver": self.pserver, "trainer": self.trainer}
+        return {role: spec for role, spec in every.items() if spec}
+
+    def command_of(self, role: Role) -> list[str]:
+        own = getattr(self.roles()[role], "command", None)
+        return own or self.command + (self.args or [])
+
+    def runs_launcher(self) -> bool:
+        return bool(_LAUNCHER.search(" ".join(self.command_of("trainer"))))
+
+    def processes_of(self, role: Role) -> int:
+        if role != "trainer":
+            return 1
+        return self.trainer.processes or (1 if self.runs_launcher() else max(1, self.trainer.gpu))
+
+    def revision(self) -> str:
+        """Changes when running pods no longer fit the spec. Defaults are left out, so new fields keep it."""
+        fixed = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        fixed.setdefault("trainer", {})
+        for path in LIVE_FIELDS:
+            parent, _, name = path.rpartition(".")
+            (fixed[parent] if parent else fixed).pop(name, None)
+        return hashlib.sha256(json.dumps(fixed, sort_keys=True).encode()).hexdigest()[:8]

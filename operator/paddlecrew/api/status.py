@@ -1,0 +1,157 @@
+"""What a job has done so far. It is also all that the operator remembers across its own restarts."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from .model import Model
+from .spec import Role
+
+Phase = Literal["Pending", "Preparing", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
+
+
+class Condition(Model):
+    type: str
+    """Running, Suspended, Succeeded, Failed, or Prepared for a job with a prepare step."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """Why, in CamelCase."""
+    message: str = ""
+    """Why, for people."""
+    last_transition_time: datetime
+    """When status last changed."""
+    observed_generation: int | None = None
+    """The generation of the spec that it describes."""
+
+
+class Ranks(Model):
+    total: int = 0
+    """Trainer ranks in this attempt."""
+    running: int = 0
+    """How many run."""
+    succeeded: int = 0
+    """How many exited 0 of their own accord."""
+    failed: int = 0
+    """How many failed. Ranks that paddlecrew stopped are in none of the three groups."""
+    running_indexes: str = ""
+    """Which run, such as 3,5-7."""
+    succeeded_indexes: str = ""
+    """Which succeeded."""
+    failed_indexes: str = ""
+    """Which failed."""
+    summary: str = ""
+    """The counts, for kubectl get."""
+
+
+class Progress(Model):
+    pass_: int | None = Field(default=None, alias="pass")
+    """The pass that is under way."""
+    passes: int | None = None
+    """Passes in all."""
+    step: int | None = None
+    """The latest step."""
+    steps: int | None = None
+    """Steps in all, if the ranks say."""
+    metrics: dict[str, float] = Field(default_factory=dict)
+    """The latest value of each metric, from the lowest rank that reports it."""
+    samples_per_second: float | None = None
+    """The sum over all ranks."""
+    summary: str = ""
+    """Pass and step, for kubectl get."""
+
+
+class Failure(Model):
+    attempt: int
+    """The attempt that it ended."""
+    role: Role | None = None
+    """The role of the culprit."""
+    rank: int | None = None
+    """The rank that failed first."""
+    pod: str | None = None
+    """Its pod."""
+    node: str | None = None
+    """Its node."""
+    exit_code: int | None = None
+    """Its exit code; 128 + n for signal n."""
+    reason: str
+    """The cause, in CamelCase."""
+    message: str
+    """The cause, for people."""
+    log_tail: str | None = None
+    """Its last lines, or its Python stack after a stall."""
+    step: int | None = None
+    """The step that the job had reached."""
+    disruption: bool | None = None
+    """True if the job was not at fault, so that it does not count toward maxRestarts."""
+    moved: bool | None = None
+    """True if the pod is replaced, on another node if there is room."""
+    time: datetime
+    """When it happened."""
+
+
+class Gang(Model):
+    revision: str = ""
+    """A digest of the spec that the ranks started with."""
+    replicas: int = 0
+    """The trainer.replicas that they started with."""
+    members: str = ""
+    """The indexes of the trainer pods that take part. Ranks are numbered in this order."""
+    since: datetime | None = None
+    """When the ranks started or, before that, when they may start."""
+    quick_failures: int = 0
+    """How many attempts in a row ended soon after their start. Each doubles the pause before the next."""
+    active_seconds: float = 0
+    """Time counted toward activeDeadlineSeconds before activeSince."""
+    active_since: datetime | None = None
+    """Since when time has been counting, if it is."""
+
+
+class JobStatus(Model):
+    """How the job is doing. Written by the operator."""
+
+    phase: Phase = "Pending"
+    """Where the job stands. Succeeded and Failed are final."""
+    reason: str = ""
+    """Why it waits or failed, in CamelCase."""
+    message: str = ""
+    """What happened, where, and what to do."""
+    conditions: list[Condition] = Field(
+        default_factory=list, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    )
+    """The phase as conditions, for kubectl wait."""
+    observed_generation: int | None = None
+    """The generation of the spec that this status describes."""
+    start_time: datetime | None = None
+    """When the job was first taken up."""
+    completion_time: datetime | None = None
+    """When it ended."""
+    output_dir: str | None = None
+    """The job's folder, relative to the mounted volume."""
+    attempt: int = 0
+    """Starts at 0, and grows with every restart of the gang."""
+    restarts: int = 0
+    """The restarts that count toward maxRestarts."""
+    replicas: int = 0
+    """Trainer pods that take part in this attempt."""
+    ranks: Ranks = Field(default_factory=Ranks)
+    """The trainer ranks of this attempt."""
+    progress: Progress | None = None
+    """What the ranks wrote to PADDLECREW_PROGRESS."""
+    failures: list[Failure] = Field(default_factory=list)
+    """The latest few failures, oldest first, root cause only."""
+    gang: Gang = Field(default_factory=Gang)
+    """The operator's notes on this attempt."""
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def started(self) -> bool:
+        """Whether agents may have been told to run this attempt, which fixes its members."""
+        return self.phase in ("Preparing", "Running")
+
+    def holds(self, condition: str) -> bool:
+        return any(each.type == condition and each.status == "True" for each in self.conditions)
