@@ -1,0 +1,1 @@
+"""Training recipes, and the one loop that runs them alone, collectively or against parameter servers."""

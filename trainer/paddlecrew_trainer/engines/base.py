@@ -1,0 +1,82 @@
+"""What the loop asks of an engine, and the part that both engines share."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import paddle
+
+from paddlecrew_trainer.checkpoints import pack, unpack
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.recipe import Arrays
+from paddlecrew_trainer.team import Team
+
+EMBEDDING_RANGE = 0.05
+"""The rows of an embedding start uniformly within this distance of zero."""
+
+
+class Engine(ABC):
+    mode: str
+    model: paddle.nn.Layer
+    team: Team
+    cannot_save: str | None = None
+    """Why this job can have no checkpoints, if it cannot."""
+
+    @abstractmethod
+    def update(self, share: float, learning_rate: float) -> None:
+        """Applies and clears the model's gradients, which stem from this fraction of the global batch."""
+
+    def settle(self) -> None:
+        """Gives every rank the same model, with all updates so far. Rank 0's batch-norm statistics stand for all."""
+        statistics = {name: value for name, value in self.model.state_dict().items() if value.stop_gradient}
+        if statistics and self.team.size > 1:
+            content = self.team.broadcast(pack({name: value.numpy() for name, value in statistics.items()}))
+            for name, array in unpack(content).items():
+                statistics[name].set_value(array)
+
+    def state(self) -> Arrays:
+        """What this process holds of a checkpoint."""
+        return {f"model/{name}": value.numpy() for name, value in self.model.state_dict().items()}
+
+    @abstractmethod
+    def save_remote_state(self, folder: Path) -> None:
+        """Adds what other processes hold of a checkpoint. Called on rank 0 only."""
+
+    def restore(self, state: Arrays, folder: Path | None) -> None:
+        """Every rank is given the state, and rank 0 also the checkpoint's folder."""
+        saved, own = section(state, "model"), self.model.state_dict()
+        for name in sorted(saved.keys() | own.keys()):
+            if name not in saved or name not in own or list(saved[name].shape) != list(own[name].shape):
+                raise TrainerError(
+                    "CheckpointMismatch",
+                    f"the checkpoint is of another model: they differ in {name}; use another output folder",
+                )
+            own[name].set_value(saved[name])
+
+    def whole_model(self) -> paddle.nn.Layer:
+        """The trained model, with nothing left on other processes. Called on rank 0 only."""
+        return self.model
+
+
+def local_embedding(rows: int, width: int) -> paddle.nn.Layer:
+    initializer = paddle.nn.initializer.Uniform(-EMBEDDING_RANGE, EMBEDDING_RANGE)
+    return paddle.nn.Embedding(rows, width, padding_idx=0, weight_attr=paddle.ParamAttr(initializer=initializer))
+
+
+def trainable(model: paddle.nn.Layer) -> list[paddle.Tensor]:
+    """The weights to train, each given a gradient of zeros: an empty share or an unused layer is then no special case."""
+    weights = [weight for weight in model.parameters() if not weight.stop_gradient]
+    paddle.autograd.backward([(weight * 0).sum() for weight in weights])
+    return weights
+
+
+def flatten(tensors: list[paddle.Tensor]) -> paddle.Tensor:
+    return paddle.concat([tensor.reshape([-1]) for tensor in tensors])
+
+
+def unflatten(flat: paddle.Tensor, into: list[paddle.Tensor]) -> None:
+    for piece, tensor in zip(flat.split([int(tensor.size) for tensor in into]), into, strict=True):
+        paddle.assign(piece.reshape(tensor.shape), tensor)
+
+
+def section(state: Arrays, prefix: str) -> Arrays:
+    return {name.partition("/")[2]: array for name, array in state.items() if name.startswith(f"{prefix}/")}

@@ -1,0 +1,65 @@
+"""Training alone or collectively: every rank holds the whole model and applies the gradient of the global batch."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from paddlecrew_trainer.engines.base import Engine, flatten, local_embedding, section, trainable, unflatten
+from paddlecrew_trainer.placement import Placement
+from paddlecrew_trainer.recipe import Arrays, Recipe
+from paddlecrew_trainer.settings import Settings
+from paddlecrew_trainer.team import Team
+
+
+class EagerEngine(Engine):
+    mode = "collective"
+
+    def __init__(self, recipe: Recipe, settings: Settings, placement: Placement) -> None:
+        if placement.ranks > 1:
+            if paddle.get_device() == "cpu":
+                # A job with GPUs expects NCCL, even when --device cpu leaves them idle.
+                os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
+            paddle.distributed.init_parallel_env()
+        self.team = Team(placement.rank, placement.ranks, _add_up)
+        self.model = recipe.model(local_embedding)
+        self._weights = trainable(self.model)
+        if self.team.size > 1:
+            # Equal seeds give equal weights only on equal hardware.
+            for weight in self.model.parameters():
+                paddle.distributed.broadcast(weight, src=0)
+        optimizer = {"adam": paddle.optimizer.Adam, "sgd": paddle.optimizer.SGD}[settings.optimizer]
+        self._optimizer = optimizer(
+            settings.learning_rate, parameters=self._weights, weight_decay=settings.weight_decay or None
+        )
+
+    def update(self, share: float, learning_rate: float) -> None:
+        if self.team.size > 1:
+            # paddle.DataParallel reduces inside the backward pass, which a rank with an empty share does not run.
+            gradients = [weight.grad for weight in self._weights]
+            flat = flatten(gradients)
+            paddle.distributed.all_reduce(flat)
+            unflatten(flat, gradients)
+        self._optimizer.set_lr(learning_rate)
+        self._optimizer.step()
+        self._optimizer.clear_grad()
+
+    def state(self) -> Arrays:
+        moments = {f"optimizer/{name}": value.numpy() for name, value in self._optimizer.state_dict().items()}
+        return super().state() | moments
+
+    def save_remote_state(self, folder: Path) -> None:
+        """There is none: every rank holds the same state."""
+
+    def restore(self, state: Arrays, folder: Path | None) -> None:
+        super().restore(state, folder)
+        moments = section(state, "optimizer")
+        self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in moments.items()})
+
+
+def _add_up(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    tensor = paddle.to_tensor(values)
+    paddle.distributed.all_reduce(tensor)
+    return np.asarray(tensor.numpy())

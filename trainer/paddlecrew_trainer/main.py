@@ -1,0 +1,52 @@
+"""The entry point of `paddlecrew-train`."""
+
+import importlib.util
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.options import parse_settings
+from paddlecrew_trainer.placement import read_placement
+from paddlecrew_trainer.progress import Progress
+from paddlecrew_trainer.recipes import RECIPES, Listing
+
+
+def main(arguments: Sequence[str] | None = None, recipes: Mapping[str, Listing] = RECIPES) -> int:
+    """Returns the exit code. A script can offer recipes of its own by passing them here."""
+    progress_file = os.environ.get("PADDLECREW_PROGRESS")
+    progress = Progress(Path(progress_file) if progress_file else None)
+    _log_to_stdout()
+    try:
+        settings = parse_settings(sys.argv[1:] if arguments is None else arguments, os.environ, recipes)
+        placement = read_placement(os.environ)
+        _prepare_for_paddle()
+        # Importing Paddle takes seconds, which --help and a mistyped option should not cost.
+        from paddlecrew_trainer.training import train
+
+        return train(recipes[settings.recipe].factory, settings, placement, progress)
+    except TrainerError as error:
+        progress.report_error(error)
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    finally:
+        progress.flush()
+
+
+def _log_to_stdout() -> None:
+    log = logging.getLogger("paddlecrew_trainer")
+    log.handlers = [logging.StreamHandler(sys.stdout)]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def _prepare_for_paddle() -> None:
+    if importlib.util.find_spec("paddle") is None:
+        raise TrainerError(
+            "PaddleNotInstalled", "Paddle is not installed; install paddlecrew[trainer] or paddlecrew[gpu]"
+        )
+    warnings.filterwarnings("ignore", "No ccache found")
+    warnings.filterwarnings("ignore", "When training, we now always track global mean and variance")

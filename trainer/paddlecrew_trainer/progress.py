@@ -1,0 +1,39 @@
+"""The JSON lines from which the operator fills a job's status."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from paddlecrew_trainer.errors import TrainerError
+
+SECONDS_BETWEEN_LINES = 0.25
+
+
+class Progress:
+    def __init__(self, file: Path | None, clock: Callable[[], float] = time.monotonic) -> None:
+        self._file = file
+        self._clock = clock
+        self._written_at = -math.inf
+        self._unwritten: dict[str, float] = {}
+
+    def report(self, figures: Mapping[str, float]) -> None:
+        """Figures that come too soon after the last line are kept for the next, so no metric is lost."""
+        self._unwritten.update({name: value for name, value in figures.items() if math.isfinite(value)})
+        if self._clock() - self._written_at >= SECONDS_BETWEEN_LINES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._unwritten:
+            self._append(self._unwritten)
+            self._unwritten = {}
+            self._written_at = self._clock()
+
+    def report_error(self, error: TrainerError) -> None:
+        self._append({"error": {"reason": error.reason, "message": str(error), "retry": error.retry}})
+
+    def _append(self, record: Mapping[str, object]) -> None:
+        if self._file is not None:
+            with self._file.open("a") as stream:
+                stream.write(json.dumps(record) + "\n")

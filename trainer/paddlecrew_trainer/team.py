@@ -1,0 +1,65 @@
+"""How the trainer ranks of a job agree on things. Every rank must make the same calls in the same order."""
+
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlecrew_trainer.errors import TrainerError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int
+    size: int
+    add_up: Callable[[NDArray[np.int64]], NDArray[np.int64]]
+    """Sums an array over all ranks: the one operation that Paddle offers in both distributed modes."""
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, in order of rank. JSON carries them."""
+        return [json.loads(part) for part in self._exchange(json.dumps(value).encode())]
+
+    def broadcast(self, content: bytes) -> bytes:
+        """Rank 0's content."""
+        return self._exchange(content if self.leads else b"")[0]
+
+    def on_leader(self, work: Callable[[], T]) -> T | None:
+        """Runs `work` on rank 0 while the others wait. If it raises a TrainerError, all ranks do.
+
+        Gloo aborts a rank that has waited 30 s for a peer, so the work runs in a thread and the ranks keep talking.
+        """
+        with ThreadPoolExecutor(1) as pool:
+            task = pool.submit(work if self.leads else lambda: None)
+            while True:
+                done = bool(wait([task], timeout=1).done)
+                error = task.exception() if done else None
+                if error and not isinstance(error, TrainerError):
+                    raise error
+                done, failure = self.gather([done, error and [error.reason, str(error), error.retry]])[0]
+                if failure:
+                    raise TrainerError(failure[0], failure[1], retry=failure[2])
+                if done:
+                    return task.result()
+
+    def _exchange(self, content: bytes) -> list[bytes]:
+        if self.size == 1:
+            return [content]
+        lengths = np.zeros(self.size, np.int64)
+        lengths[self.rank] = len(content)
+        lengths = self.add_up(lengths)
+        starts = np.cumsum(lengths) - lengths
+        # Each rank fills its own stretch of zeros, so the sum holds them all.
+        stretches = np.zeros(lengths.sum() // 8 + 1, np.int64)
+        stretches.view(np.uint8)[starts[self.rank] :][: len(content)] = np.frombuffer(content, np.uint8)
+        joined = self.add_up(stretches).tobytes()
+        return [joined[start : start + length] for start, length in zip(starts, lengths, strict=True)]

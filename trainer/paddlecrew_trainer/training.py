@@ -1,0 +1,103 @@
+"""Puts one process of a job together: device, recipe, engine, loop and export."""
+
+import contextlib
+import logging
+import pkgutil
+import signal
+import threading
+from collections.abc import Iterator
+
+import paddle
+
+from paddlecrew_trainer.checkpoints import Checkpoints
+from paddlecrew_trainer.device import choose_device
+from paddlecrew_trainer.engines.base import Engine
+from paddlecrew_trainer.engines.eager import EagerEngine
+from paddlecrew_trainer.engines.pserver import PserverEngine, check_pserver_mode, serve
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.export import export_model
+from paddlecrew_trainer.loop import Loop, Stopped
+from paddlecrew_trainer.output import Output
+from paddlecrew_trainer.placement import Placement
+from paddlecrew_trainer.progress import Progress
+from paddlecrew_trainer.recipe import Recipe
+from paddlecrew_trainer.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def train(factory: str, settings: Settings, placement: Placement, progress: Progress) -> int:
+    """Returns the exit code."""
+    device = choose_device(settings.device, placement)
+    paddle.set_device(device)
+    if placement.pservers:
+        check_pserver_mode(settings, placement)
+    recipe: Recipe = pkgutil.resolve_name(factory)(settings.data)
+    # Paddle takes the seed 0 to mean any seed.
+    paddle.seed(settings.seed + 1)
+    # The optimizer's state is saved under generated names, which must not depend on what this process built before.
+    with paddle.utils.unique_name.guard():
+        if placement.serves:
+            log.info("serving parameters at %s", placement.serves)
+            serve(recipe, settings, placement.serves)
+            return 0
+        engine = (PserverEngine if placement.pservers else EagerEngine)(recipe, settings, placement)
+        log.info(
+            "%s on %s, rank %d of %d in %s mode: %d samples to train on, %d held out",
+            *(settings.recipe, device, placement.rank, placement.ranks, engine.mode),
+            *(recipe.training_samples, recipe.held_out_samples),
+        )
+        try:
+            _train_and_export(recipe, engine, settings, placement.attempt, progress)
+        except Stopped as stop:
+            log.info("%s", stop)
+            return 128 + signal.SIGTERM
+    return 0
+
+
+def _train_and_export(recipe: Recipe, engine: Engine, settings: Settings, attempt: int, progress: Progress) -> None:
+    output = engine.team.on_leader(lambda: Output(settings.output, attempt))
+    try:
+        checkpoints = _open_checkpoints(output, recipe, engine, settings) if output else None
+        with _stop_on_signal() as stop:
+            figures = Loop(recipe, engine, settings, progress, checkpoints, stop).run()
+        progress.flush()
+        if output:
+            with output.publishing(output.folder / "model") as draft:
+                export_model(engine.whole_model(), recipe.input_spec(), figures, draft)
+            log.info("the model is in %s", output.folder / "model")
+    finally:
+        if output:
+            output.close()
+
+
+def _open_checkpoints(output: Output, recipe: Recipe, engine: Engine, settings: Settings) -> Checkpoints | None:
+    run = {
+        "recipe": settings.recipe,
+        "mode": engine.mode,
+        "training samples": recipe.training_samples,
+        "--batch-size": settings.batch_size,
+        "--optimizer": settings.optimizer,
+        "--seed": settings.seed,
+    }
+    checkpoints = Checkpoints(output, run)
+    if not engine.cannot_save:
+        return checkpoints
+    if checkpoints.latest():
+        raise TrainerError("OutputNotShared", f"cannot resume: {engine.cannot_save}; give the job a volume")
+    log.warning(
+        "no checkpoints will be saved, so a restart begins again: %s; give the job a volume", engine.cannot_save
+    )
+    return None
+
+
+@contextlib.contextmanager
+def _stop_on_signal() -> Iterator[threading.Event]:
+    """Outside the loop there is nothing to save, and a signal ends the process at once."""
+    stop = threading.Event()
+    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)
