@@ -3,6 +3,11 @@
 cluster-tools:
 	@sh tests/cluster/install-tools.sh .tools
 
-# `exec`, so that the SIGTERM which make passes on reaches the cluster and not a shell.
-cluster: install cluster-tools
-	@exec $(BIN)/python -m tests.cluster .cluster
+# make passes SIGTERM on to its child, hence `exec`. It does not pass on SIGINT, but it then deletes the
+# unfinished target, and the cluster stops when that file goes.
+CLUSTER_MARKER := .cluster/running-$(shell echo $$PPID)
+
+cluster: $(CLUSTER_MARKER)
+
+$(CLUSTER_MARKER): install cluster-tools
+	@mkdir -p $(@D) && touch $@ && exec .venv/bin/python -m tests.cluster $@

@@ -26,9 +26,12 @@ class ControlPlane:
         self._start_etcd()
         self._start_api_server()
         self._start_controllers()
-        # No pod can start before the controller manager has made these two.
-        self._wait_for("/api/v1/namespaces/default/serviceaccounts/default")
-        self._wait_for("/api/v1/namespaces/default/configmaps/kube-root-ca.crt")
+        self.wait_for_namespace("default")
+
+    def wait_for_namespace(self, name: str) -> None:
+        """No pod can start before the controller manager has made these two."""
+        self._wait_for(f"/api/v1/namespaces/{name}/serviceaccounts/default")
+        self._wait_for(f"/api/v1/namespaces/{name}/configmaps/kube-root-ca.crt")
 
     def stop_api_server(self) -> None:
         # A controller manager that lived through the outage would take the stale leases for lost nodes.
