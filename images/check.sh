@@ -31,9 +31,9 @@ python -m paddlecrew_trainer.digits "$work/data/mnist"
 cp images/check_cuda.py "$work/data"
 chmod -R a+rX "$work/data"
 
-# As a cluster may run it: a uid that has no passwd entry and no writable home.
+# As a cluster may run it: a uid that has no passwd entry.
 run() {
-    $engine run --user 54321:54321 --volume "$work/data:/data:ro" "$container" -- env HOME=/ "$@"
+    $engine run --user 54321:54321 --volume "$work/data:/data:ro" "$container" -- "$@"
 }
 
 for name; do
@@ -43,13 +43,15 @@ for name; do
     run python3 -c 'import asyncio, os, paddlecrew; assert all(os.path.exists(m.__cached__) for m in (asyncio, paddlecrew))'
     case $name in
     operator)
-        run paddlecrew-operator --help
+        run env HOME=/ paddlecrew-operator --help
         ;;
     trainer)
+        run env HOME=/ python -c 'import paddle'
         run paddlecrew-train mnist --data /data/mnist
         ;;
     trainer-gpu)
-        run python /data/check_cuda.py
+        run env HOME=/ python /data/check_cuda.py
+        run paddlecrew-train mnist --data /data/mnist --device gpu 2>&1 | grep 'GPU 0 is not visible'
         run paddlecrew-train mnist --data /data/mnist --device cpu
         ;;
     esac

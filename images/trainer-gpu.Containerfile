@@ -33,7 +33,7 @@ RUN pip install --no-cache-dir -r /opt/pins/requirements.txt -c /opt/pins/requir
 COPY . /usr/src/paddlecrew
 RUN pip install --no-cache-dir --no-deps /usr/src/paddlecrew && pip check
 
-# Any uid may run this image. /tmp is the one folder that all of them can write to.
+# Any uid may run this image, and paddle.jit.save writes under the home folder.
 ENV HOME=/tmp
 WORKDIR /tmp
 USER 1000:1000
