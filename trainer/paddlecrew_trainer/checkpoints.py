@@ -29,8 +29,8 @@ class Checkpoint:
     step: int
     loss: float
 
-    def read_state(self) -> bytes:
-        return (self.folder / _STATE).read_bytes()
+    def read_state(self) -> dict[str, NDArray[Any]]:
+        return unpack((self.folder / _STATE).read_bytes())
 
 
 class Checkpoints:
@@ -40,9 +40,11 @@ class Checkpoints:
         self._run = dict(run)
         self._folder = output.folder / "checkpoints"
 
-    def save(self, step: int, loss: float, state: bytes, add_files: Callable[[Path], None]) -> None:
+    def save(
+        self, step: int, loss: float, state: Mapping[str, NDArray[Any]], add_files: Callable[[Path], None]
+    ) -> None:
         with self._output.publishing(self._folder / f"step-{step:09d}") as draft:
-            (draft / _STATE).write_bytes(state)
+            (draft / _STATE).write_bytes(pack(state))
             add_files(draft)
             files = {str(path.relative_to(draft)): _crc(path) for path in sorted(draft.rglob("*")) if path.is_file()}
             manifest = {"format": FORMAT, "step": step, "loss": loss, "run": self._run, "files": files}

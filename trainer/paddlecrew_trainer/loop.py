@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import paddle
 
-from paddlecrew_trainer.checkpoints import Checkpoints, pack, unpack
+from paddlecrew_trainer.checkpoints import Checkpoints
 from paddlecrew_trainer.engines.base import Engine
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.meetings import Meetings
@@ -68,8 +68,7 @@ class Loop:
                 f"the checkpoint in {self.settings.output} is from pass {self._pass}, and only "
                 f"{self.settings.passes} were asked for; raise --passes, or use another output folder",
             )
-        state = self._team.on_leader(lambda: checkpoint.read_state() if checkpoint else b"")
-        self.engine.restore(unpack(self._team.broadcast(state or b"")), checkpoint.folder if checkpoint else None)
+        self.engine.restore(checkpoint)
         log.info("resumed from step %d of %d", self._step, self._steps)
 
     def _train_pass(self, pass_number: int) -> None:
@@ -124,7 +123,7 @@ class Loop:
             if not all(np.isfinite(array).all() for array in state.values()):
                 raise self._diverged("the weights are no longer finite")
             if self.checkpoints:
-                self.checkpoints.save(self._step, self._loss, pack(state), self.engine.save_remote_state)
+                self.checkpoints.save(self._step, self._loss, state, self.engine.save_remote_state)
 
         self._team.on_leader(write)
         self._saved_at = time.monotonic()

@@ -48,5 +48,7 @@ def _prepare_for_paddle() -> None:
         raise TrainerError(
             "PaddleNotInstalled", "Paddle is not installed; install paddlecrew[trainer] or paddlecrew[gpu]"
         )
+    # At its own level Paddle logs several lines for each save.
+    os.environ.setdefault("GLOG_minloglevel", "1")
     warnings.filterwarnings("ignore", "No ccache found")
     warnings.filterwarnings("ignore", "When training, we now always track global mean and variance")

@@ -1,6 +1,7 @@
 """The JSON lines from which the operator fills a job's status."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping
@@ -9,6 +10,8 @@ from pathlib import Path
 from paddlecrew_trainer.errors import TrainerError
 
 SECONDS_BETWEEN_LINES = 0.25
+
+log = logging.getLogger(__name__)
 
 
 class Progress:
@@ -34,6 +37,11 @@ class Progress:
         self._append({"error": {"reason": error.reason, "message": str(error), "retry": error.retry}})
 
     def _append(self, record: Mapping[str, object]) -> None:
-        if self._file is not None:
+        if self._file is None:
+            return
+        try:
             with self._file.open("a") as stream:
                 stream.write(json.dumps(record) + "\n")
+        except OSError as error:
+            # A stale status is no reason to end the training.
+            log.warning("cannot report progress to %s: %s", self._file, error.strerror)

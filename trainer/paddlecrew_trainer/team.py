@@ -41,15 +41,16 @@ class Team:
         with ThreadPoolExecutor(1) as pool:
             task = pool.submit(work if self.leads else lambda: None)
             while True:
-                done = bool(wait([task], timeout=1).done)
-                error = task.exception() if done else None
-                if error and not isinstance(error, TrainerError):
-                    raise error
-                done, failure = self.gather([done, error and [error.reason, str(error), error.retry]])[0]
+                done, result, failure = bool(wait([task], timeout=1).done), None, None
+                try:
+                    result = task.result() if done else None
+                except TrainerError as error:
+                    failure = [error.reason, str(error), error.retry]
+                done, failure = self.gather([done, failure])[0]
                 if failure:
                     raise TrainerError(failure[0], failure[1], retry=failure[2])
                 if done:
-                    return task.result()
+                    return result
 
     def _exchange(self, content: bytes) -> list[bytes]:
         if self.size == 1:

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 def train(factory: str, settings: Settings, placement: Placement, progress: Progress) -> int:
     """Returns the exit code."""
+    # Paddle answers SIGTERM with a C++ stack, though it is how a job is stopped and how a pserver ends.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     device = choose_device(settings.device, placement)
     paddle.set_device(device)
     if placement.pservers:
@@ -43,15 +45,16 @@ def train(factory: str, settings: Settings, placement: Placement, progress: Prog
             return 0
         engine = (PserverEngine if placement.pservers else EagerEngine)(recipe, settings, placement)
         log.info(
-            "%s on %s, rank %d of %d in %s mode: %d samples to train on, %d held out",
-            *(settings.recipe, device, placement.rank, placement.ranks, engine.mode),
-            *(recipe.training_samples, recipe.held_out_samples),
+            "%s on %s, rank %d of %d, %s mode", settings.recipe, device, placement.rank, placement.ranks, engine.mode
         )
+        log.info("%d samples to train on, %d held out", recipe.training_samples, recipe.held_out_samples)
         try:
             _train_and_export(recipe, engine, settings, placement.attempt, progress)
         except Stopped as stop:
             log.info("%s", stop)
             return 128 + signal.SIGTERM
+        finally:
+            engine.close()
     return 0
 
 
@@ -64,7 +67,7 @@ def _train_and_export(recipe: Recipe, engine: Engine, settings: Settings, attemp
         progress.flush()
         if output:
             with output.publishing(output.folder / "model") as draft:
-                export_model(engine.whole_model(), recipe.input_spec(), figures, draft)
+                export_model(engine.whole_model(), recipe, figures, draft)
             log.info("the model is in %s", output.folder / "model")
     finally:
         if output:

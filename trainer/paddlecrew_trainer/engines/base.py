@@ -5,7 +5,7 @@ from pathlib import Path
 
 import paddle
 
-from paddlecrew_trainer.checkpoints import pack, unpack
+from paddlecrew_trainer.checkpoints import Checkpoint, pack, unpack
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays
 from paddlecrew_trainer.team import Team
@@ -41,20 +41,32 @@ class Engine(ABC):
     def save_remote_state(self, folder: Path) -> None:
         """Adds what other processes hold of a checkpoint. Called on rank 0 only."""
 
-    def restore(self, state: Arrays, folder: Path | None) -> None:
-        """Every rank is given the state, and rank 0 also the checkpoint's folder."""
-        saved, own = section(state, "model"), self.model.state_dict()
-        for name in sorted(saved.keys() | own.keys()):
-            if name not in saved or name not in own or list(saved[name].shape) != list(own[name].shape):
-                raise TrainerError(
-                    "CheckpointMismatch",
-                    f"the checkpoint is of another model: they differ in {name}; use another output folder",
-                )
-            own[name].set_value(saved[name])
+    @abstractmethod
+    def restore(self, checkpoint: Checkpoint | None) -> None:
+        """Called on every rank. Only rank 0 is given the checkpoint."""
 
     def whole_model(self) -> paddle.nn.Layer:
         """The trained model, with nothing left on other processes. Called on rank 0 only."""
         return self.model
+
+    def close(self) -> None:  # noqa: B027
+        """Leaves the job."""
+
+    def _read_state(self, checkpoint: Checkpoint | None) -> Arrays:
+        """The checkpoint's state on rank 0, and nothing on the others. All ranks fail if it does not fit the model."""
+        shapes = {name: tuple(value.shape) for name, value in self.model.state_dict().items()}
+
+        def read() -> Arrays:
+            state = checkpoint.read_state() if checkpoint else {}
+            saved = {name: array.shape for name, array in section(state, "model").items()}
+            if differing := sorted(saved.items() ^ shapes.items()):
+                raise TrainerError(
+                    "CheckpointMismatch",
+                    f"the checkpoint is of another model: they differ in {differing[0][0]}; use another output folder",
+                )
+            return state
+
+        return self.team.on_leader(read) or {}
 
 
 def local_embedding(rows: int, width: int) -> paddle.nn.Layer:
@@ -63,7 +75,7 @@ def local_embedding(rows: int, width: int) -> paddle.nn.Layer:
 
 
 def trainable(model: paddle.nn.Layer) -> list[paddle.Tensor]:
-    """The weights to train, each given a gradient of zeros: an empty share or an unused layer is then no special case."""
+    """The weights to train, each with a gradient of zeros, so an empty share or an unused layer is no special case."""
     weights = [weight for weight in model.parameters() if not weight.stop_gradient]
     paddle.autograd.backward([(weight * 0).sum() for weight in weights])
     return weights

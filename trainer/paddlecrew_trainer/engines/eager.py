@@ -7,6 +7,7 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
+from paddlecrew_trainer.checkpoints import Checkpoint, pack, unpack
 from paddlecrew_trainer.engines.base import Engine, flatten, local_embedding, section, trainable, unflatten
 from paddlecrew_trainer.placement import Placement
 from paddlecrew_trainer.recipe import Arrays, Recipe
@@ -53,8 +54,9 @@ class EagerEngine(Engine):
     def save_remote_state(self, folder: Path) -> None:
         """There is none: every rank holds the same state."""
 
-    def restore(self, state: Arrays, folder: Path | None) -> None:
-        super().restore(state, folder)
+    def restore(self, checkpoint: Checkpoint | None) -> None:
+        state = unpack(self.team.broadcast(pack(self._read_state(checkpoint))))
+        self.model.set_state_dict(section(state, "model"))
         moments = section(state, "optimizer")
         self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in moments.items()})
 

@@ -50,11 +50,18 @@ class FleetTables:
         self._widths = widths
         self._scope = paddle.static.Scope()
         with _static_graph():
-            fleet.init(is_collective=False)
+            fleet.init(is_collective=False, log_level="WARNING")
             _declare_tables(dense_size, widths, settings)
         self._runtime = fleet.fleet._runtime_handle
 
     def serve(self) -> None:
+        builder = self._runtime.ps_desc_builder
+        with _static_graph():
+            builder.build_server_desc()
+        # Piping the tables through gzip slows a save down, and fleet has no setting for the dense one.
+        for table in builder.ps_desc.server_param.downpour_server_param.downpour_table_param:
+            table.compress_in_save = False
+        builder.build_server_desc = lambda: str(builder.ps_desc)
         with _static_graph():
             fleet.init_server()
         fleet.run_server()
@@ -112,9 +119,19 @@ class FleetTables:
     def save(self, folder: Path) -> None:
         """The pservers put `folder` into shell commands unquoted, so it must be free of special characters."""
         self._client.save_all_model(str(folder), 0)
+        # That call only logs a failure, and a pserver that died in it leaves short files. This one changes nothing,
+        # and fails unless every pserver answers.
+        try:
+            self.overwrite_dense(self.pull_dense())
+        except ValueError:
+            raise TrainerError("PserverLost", "a pserver stopped answering during a save", retry=True) from None
 
     def load(self, folder: Path) -> None:
         self._client.load_model(str(folder), 0)
+
+    def disconnect(self) -> None:
+        """Stops the threads that send, which would otherwise crash while the process exits."""
+        self._client.stop_worker()
 
     def add_up(self, values: NDArray[np.int64]) -> NDArray[np.int64]:
         total = fleet.fleet._role_maker._gloo._worker_comm.all_reduce(values.view(np.uint64).tolist(), "sum")

@@ -3,16 +3,16 @@
 import os
 from pathlib import Path
 
-import numpy as np
 import paddle
 
-from paddlecrew_trainer.engines.base import Engine, flatten, local_embedding, trainable, unflatten
+from paddlecrew_trainer.checkpoints import Checkpoint
+from paddlecrew_trainer.engines.base import Engine, flatten, local_embedding, section, trainable, unflatten
 from paddlecrew_trainer.engines.fleet_tables import FleetTables, require_parameter_server
 from paddlecrew_trainer.engines.remote_embedding import RemoteEmbedding
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.output import explain_write_errors
 from paddlecrew_trainer.placement import Placement
-from paddlecrew_trainer.recipe import Arrays, Recipe
+from paddlecrew_trainer.recipe import Recipe
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.team import Team
 
@@ -35,12 +35,10 @@ def serve(recipe: Recipe, settings: Settings, address: str) -> None:
     """Runs one parameter server until it is signalled."""
     tables = _RemoteModel(recipe, settings).tables
     with explain_write_errors(settings.output):
-        _marker(settings.output, address).parent.mkdir(parents=True, exist_ok=True)
+        settings.output.mkdir(parents=True, exist_ok=True)
         _marker(settings.output, address).touch()
     # Trainers name checkpoints relative to this folder, which keeps the user's path out of Paddle's shell commands.
     os.chdir(settings.output)
-    # SIGTERM is the normal end, for which Paddle would print a C++ stack.
-    paddle.disable_signal_handler()
     tables.serve()
 
 
@@ -56,7 +54,7 @@ class PserverEngine(Engine):
         self._tables.connect(flatten(self._weights).numpy())
         self.team = Team(placement.rank, placement.ranks, self._tables.add_up)
         self._pull()
-        unseen = [address for address in placement.pservers if not _marker(settings.output, address).exists()]
+        unseen = [address for address in placement.pservers if self.team.leads and not self._take_marker(address)]
         if unseen := self.team.gather(unseen)[0]:
             self.cannot_save = f"pserver {unseen[0]} does not share {settings.output} with trainer 0"
 
@@ -75,20 +73,21 @@ class PserverEngine(Engine):
 
     def settle(self) -> None:
         self._tables.flush()
-        self._wait_for_all()
+        self.team.gather(None)  # Until all have flushed.
         self._pull()
         super().settle()
 
     def save_remote_state(self, folder: Path) -> None:
         self._tables.save(folder.relative_to(self._settings.output) / "tables")
 
-    def restore(self, state: Arrays, folder: Path | None) -> None:
-        super().restore(state, folder)
-        if folder:
-            self._tables.load(folder.relative_to(self._settings.output) / "tables")
-            # The servers' files keep six digits.
+    def restore(self, checkpoint: Checkpoint | None) -> None:
+        state = self._read_state(checkpoint)
+        if checkpoint:
+            self.model.set_state_dict(section(state, "model"))
+            self._tables.load(checkpoint.folder.relative_to(self._settings.output) / "tables")
+            # The servers' files keep only six digits.
             self._tables.overwrite_dense(flatten(self._weights).numpy())
-        self._wait_for_all()
+        self.settle()
 
     def whole_model(self) -> paddle.nn.Layer:
         tables = []
@@ -104,12 +103,20 @@ class PserverEngine(Engine):
             table.weight.set_value(remote.all_rows())
         return whole
 
+    def close(self) -> None:
+        self._tables.disconnect()
+
     def _pull(self) -> None:
         with paddle.no_grad():
             unflatten(paddle.to_tensor(self._tables.pull_dense()), self._weights)
 
-    def _wait_for_all(self) -> None:
-        self.team.gather(None)
+    def _take_marker(self, address: str) -> bool:
+        with explain_write_errors(self._settings.output):
+            try:
+                _marker(self._settings.output, address).unlink()
+            except FileNotFoundError:
+                return False
+        return True
 
 
 class _RemoteModel:
@@ -119,7 +126,7 @@ class _RemoteModel:
         self.embeddings: list[RemoteEmbedding] = []
         self.model = recipe.model(self._embedding)
         self.weights = trainable(self.model)
-        dense_size = int(np.sum([int(weight.size) for weight in self.weights]))
+        dense_size = sum(int(weight.size) for weight in self.weights)
         self.tables = FleetTables(dense_size, [embedding.width for embedding in self.embeddings], settings)
         for embedding in self.embeddings:
             embedding.tables = self.tables
@@ -131,4 +138,4 @@ class _RemoteModel:
 
 def _marker(output: Path, address: str) -> Path:
     """A file by which trainer 0 can tell that a pserver writes to the same folder."""
-    return output / ".pservers" / address.replace(":", "-")
+    return output / f".pserver-{address.replace(':', '-')}"

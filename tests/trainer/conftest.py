@@ -1,0 +1,59 @@
+import json
+import pickle
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from paddlecrew_trainer.digits import write_digits
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("digits") / "mnist"
+    write_digits(folder)
+    return folder
+
+
+@dataclass
+class Outcome:
+    code: int
+    lines: list[dict]
+    output: Path
+
+    @property
+    def error(self):
+        return next(line["error"] for line in self.lines if "error" in line)
+
+    @property
+    def weights(self):
+        return read_weights(self.output)
+
+
+def read_weights(output):
+    saved = pickle.loads((output / "model/weights.pdparams").read_bytes())
+    return {name: array for name, array in saved.items() if not name.endswith("@@")}
+
+
+def plan_fault(data, *, rank, step, signal_number):
+    (data / "fault.json").write_text(json.dumps({"rank": rank, "step": step, "signal": signal_number}))
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    """Trains alone, in this process, which saves importing Paddle each time."""
+    from paddlecrew_trainer.main import main
+    from tests.trainer.probes import PROBES
+
+    progress = tmp_path / "progress"
+    monkeypatch.setenv("PADDLECREW_PROGRESS", str(progress))
+
+    def run(recipe, *options, data=tmp_path, output="alone"):
+        progress.write_text("")
+        code = main([recipe, "--data", str(data), "--output", str(tmp_path / output), *map(str, options)], PROBES)
+        return Outcome(code, [json.loads(line) for line in progress.read_text().splitlines()], tmp_path / output)
+
+    handler = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,99 @@
+import math
+import signal
+
+import numpy as np
+import pytest
+
+from tests.trainer.conftest import plan_fault
+
+pytestmark = pytest.mark.slow
+
+
+def test_progress_runs_from_the_first_step_to_the_final_figures(train):
+    lines = train("tally").lines
+    first = {"step": 1, "steps": 12, "pass": 1, "passes": 3, "samples": 4}
+    last = {"step": 12, "pass": 3, "samples": 39, "scored": 13}
+    assert first.items() <= lines[0].items()
+    assert last.items() <= lines[-1].items()
+
+
+def test_sigterm_saves_and_the_resumed_run_ends_bit_for_bit_as_an_unbroken_one(train, tmp_path):
+    options = ("sequences", "--passes", 2, "--schedule", "cosine", "--weight-decay", 0.01)
+    unbroken = train(*options, output="unbroken")
+    plan_fault(tmp_path, rank=0, step=1, signal_number=signal.SIGTERM)
+    stopped = train(*options)
+    assert stopped.code == 128 + signal.SIGTERM
+    assert not (stopped.output / "model").exists()
+    resumed = train(*options)
+    assert (resumed.code, resumed.lines[0]["step"], resumed.lines[0]["samples"]) == (0, 2, 32)
+    np.testing.assert_equal(resumed.weights, unbroken.weights)
+
+
+def test_a_finished_run_reports_its_figures_again_without_training(train):
+    first = train("sequences", "--passes", 1)
+    again = train("sequences", "--passes", 1)
+    assert again.code == 0
+    assert again.lines == [first.lines[-1] | {"samples": 0}]
+
+
+def test_a_finished_run_can_be_given_more_passes_but_not_fewer(train):
+    train("tally", "--passes", 1, "--optimizer", "sgd")
+    assert train("tally", "--passes", 2, "--optimizer", "sgd", "--learning-rate", 8).weights["dense"][0] == 1 + 2
+    assert train("tally", "--passes", 1, "--optimizer", "sgd").error["reason"] == "CheckpointMismatch"
+
+
+def test_the_seed_decides_the_weights(train):
+    one, other = (train("tally", "--seed", seed, output=f"seed{seed}").weights["sparse.weight"] for seed in (0, 1))
+    assert not np.allclose(one, other)
+
+
+def test_the_schedule_and_weight_decay_take_effect(train):
+    outcome = train("tally", "--passes", 1, "--optimizer", "sgd", "--schedule", "cosine", "--weight-decay", 0.01)
+    rates = [4 * (1 + math.cos(math.pi * step / 4)) / 2 for step in range(4)]
+    assert outcome.weights["idle"] == pytest.approx(math.prod(1 - 0.01 * rate for rate in rates))
+
+
+@pytest.mark.parametrize(("option", "kept"), [("--save-steps=2", [2, 4]), ("--save-seconds=1e-9", [1, 4])])
+def test_saves_happen_inside_a_pass_when_asked(train, monkeypatch, option, kept):
+    # With meetings far apart, the only one inside this pass is that after the first step.
+    monkeypatch.setattr("paddlecrew_trainer.meetings.SECONDS_APART", 1e9)
+    output = train("tally", "--passes", 1, option).output
+    assert sorted(int(path.name.removeprefix("step-")) for path in (output / "checkpoints").iterdir()) == kept
+
+
+def test_a_loss_that_is_not_finite_fails_for_good_and_is_not_saved(train, digits):
+    outcome = train("mnist", "--optimizer", "sgd", "--learning-rate", 1e30, data=digits)
+    assert (outcome.code, outcome.error["reason"], outcome.error["retry"]) == (1, "LossNotFinite", False)
+    assert not (outcome.output / "checkpoints").exists()
+
+
+def test_missing_data_is_one_line_with_no_traceback(train, tmp_path, capsys):
+    outcome = train("mnist", data=tmp_path / "absent")
+    assert (outcome.code, outcome.error["reason"]) == (1, "DataNotFound")
+    assert capsys.readouterr().err == f"error: {outcome.error['message']}\n"
+
+
+def test_a_gpu_job_on_a_cpu_build_says_so_before_reading_data_unless_told_to_use_the_cpu(train, monkeypatch):
+    monkeypatch.setattr("paddle.is_compiled_with_cuda", lambda: False)
+    monkeypatch.setenv("FLAGS_selected_gpus", "0")
+    error = train("mnist").error
+    assert (error["reason"], error["retry"]) == ("CudaNotAvailable", False)
+    assert train("tally", "--device", "cpu").code == 0
+
+
+def test_a_gpu_that_is_not_visible_is_named(train, monkeypatch):
+    monkeypatch.setattr("paddle.is_compiled_with_cuda", lambda: True)
+    monkeypatch.setattr("paddle.device.cuda.device_count", lambda: 2)
+    monkeypatch.setenv("FLAGS_selected_gpus", "3")
+    assert "GPU 3 is not visible: this process sees 2" in train("tally").error["message"]
+
+
+def test_a_paddle_without_a_parameter_server_says_so(train, monkeypatch):
+    monkeypatch.delattr("paddle.base.core.DistFleetWrapper")
+    monkeypatch.setenv("PADDLE_PSERVERS_IP_PORT_LIST", "127.0.0.1:1")
+    assert train("tally").error["reason"] == "ParameterServerNotAvailable"
+
+
+def test_a_schedule_is_refused_on_pservers(train, monkeypatch):
+    monkeypatch.setenv("PADDLE_PSERVERS_IP_PORT_LIST", "127.0.0.1:1")
+    assert train("tally", "--schedule", "cosine").error["reason"] == "UnsupportedSetting"

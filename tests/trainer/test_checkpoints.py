@@ -1,0 +1,133 @@
+import errno
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from paddlecrew_trainer.checkpoints import Checkpoints
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.output import Output
+
+
+@pytest.fixture
+def start(tmp_path):
+    outputs = []
+
+    def start(attempt=0, run=None):
+        outputs.append(Output(tmp_path, attempt))
+        return Checkpoints(outputs[-1], run or {})
+
+    yield start
+    for output in outputs:
+        output.close()
+
+
+def save(checkpoints, step, meanwhile=lambda draft: None):
+    checkpoints.save(step, 0.5, {"weight": np.array([step])}, meanwhile)
+
+
+def steps_in(folder):
+    return sorted(int(path.name.removeprefix("step-")) for path in (folder / "checkpoints").iterdir())
+
+
+def test_the_two_newest_are_kept_and_the_newest_is_resumed(start, tmp_path):
+    checkpoints = start()
+    assert checkpoints.latest() is None
+    for step in (8, 9, 10):
+        save(checkpoints, step)
+    assert steps_in(tmp_path) == [9, 10]
+    assert start(1).latest().read_state()["weight"] == 10
+
+
+def test_a_kill_in_the_middle_of_a_save_loses_only_that_save(start, tmp_path):
+    script = """if True:
+        import os, pathlib, signal, sys
+        from paddlecrew_trainer.checkpoints import Checkpoints
+        from paddlecrew_trainer.output import Output
+        checkpoints = Checkpoints(Output(pathlib.Path(sys.argv[1]), 3), {})
+        checkpoints.save(1, 0.5, {}, lambda draft: None)
+        checkpoints.save(2, 0.5, {}, lambda draft: os.kill(os.getpid(), signal.SIGKILL))
+    """
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == -signal.SIGKILL
+    # A new job with the same folder counts its attempts from 0 again.
+    assert start(0).latest().step == 1
+    assert not list(tmp_path.rglob("step-000000002"))
+
+
+def test_an_older_attempt_that_lives_on_can_neither_add_nor_prune(start, tmp_path):
+    old = start(0)
+    save(old, 1)
+    save(start(1), 2)
+    with pytest.raises(TrainerError, match="a newer run has taken over"):
+        save(old, 50)
+    assert steps_in(tmp_path) == [1, 2]
+
+
+def test_a_save_in_flight_is_void_once_a_newer_attempt_starts(start, tmp_path):
+    def overtaken(draft):
+        save(start(1), 1)
+        (draft / "tables").mkdir(parents=True)  # As a pserver of the older attempt would.
+
+    with pytest.raises(TrainerError, match="a newer run has taken over"):
+        save(start(0), 50, overtaken)
+    assert steps_in(tmp_path) == [1]
+
+
+def test_an_older_attempt_that_starts_late_yields_to_the_newer(start, tmp_path):
+    new = start(1)
+    with pytest.raises(TrainerError, match="a newer run has taken over"):
+        start(0)
+    save(new, 1)
+    assert steps_in(tmp_path) == [1]
+
+
+@pytest.mark.parametrize("file", ["state.npz", "checkpoint.json"])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(start, tmp_path, file):
+    checkpoints = start()
+    save(checkpoints, 1)
+    save(checkpoints, 2)
+    (tmp_path / "checkpoints/step-000000002" / file).write_bytes(b"PK")
+    assert checkpoints.latest().step == 1
+    assert steps_in(tmp_path) == [1]
+
+
+def test_training_never_starts_again_silently_when_all_are_damaged(start, tmp_path):
+    checkpoints = start()
+    save(checkpoints, 1)
+    (tmp_path / "checkpoints/step-000000001/state.npz").unlink()
+    with pytest.raises(TrainerError, match=r"every checkpoint .* is damaged"):
+        checkpoints.latest()
+
+
+def test_another_format_is_refused_and_left_alone(start, tmp_path):
+    checkpoints = start()
+    save(checkpoints, 1)
+    save(checkpoints, 2)
+    (tmp_path / "checkpoints/step-000000002/checkpoint.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(TrainerError, match="has format 2 and this trainer reads format 1"):
+        checkpoints.latest()
+    assert steps_in(tmp_path) == [1, 2]
+
+
+def test_a_checkpoint_of_other_settings_is_refused_by_name(start):
+    save(start(run={"--batch-size": 256}), 1)
+    with pytest.raises(TrainerError, match="trained with --batch-size 256, and this run has 64"):
+        start(run={"--batch-size": 64}).latest()
+
+
+def test_a_full_disk_is_named(start):
+    def fill(draft):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(TrainerError) as caught:
+        save(start(), 1, fill)
+    assert caught.value.reason == "DiskFull"
+
+
+def test_an_output_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(TrainerError, match=r"cannot write to .*file/run"):
+        Output(tmp_path / "file/run", 0)

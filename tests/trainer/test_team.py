@@ -1,0 +1,52 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.team import Team
+
+
+def on_three_ranks(act, on_sum=lambda: None):
+    barrier, parts = threading.Barrier(3, on_sum, timeout=30), [None] * 3
+
+    def run(rank):
+        def add_up(values):
+            parts[rank] = values
+            barrier.wait()
+            total = sum(parts)
+            barrier.wait()
+            return total
+
+        return act(Team(rank, 3, add_up))
+
+    with ThreadPoolExecutor(3) as pool:
+        return list(pool.map(run, range(3)))
+
+
+def test_every_rank_gets_all_values_whatever_their_lengths():
+    values = [None, {"text": "é" * 9}, [0.1, 2]]
+    assert on_three_ranks(lambda team: team.gather(values[team.rank])) == [values] * 3
+
+
+def test_every_rank_gets_the_bytes_of_rank_0():
+    content = bytes(range(256)) + b"\xff" * 9
+    assert on_three_ranks(lambda team: team.broadcast(content[team.rank :])) == [content] * 3
+
+
+def test_the_ranks_keep_talking_while_rank_0_works():
+    talked = threading.Event()
+    results = on_three_ranks(lambda team: team.on_leader(lambda: talked.wait(20)), talked.set)
+    assert results == [True, None, None]
+
+
+def test_every_rank_gives_the_diagnosis_of_rank_0():
+    def fail():
+        raise TrainerError("DiskFull", "no space")
+
+    def act(team):
+        with pytest.raises(TrainerError) as caught:
+            team.on_leader(fail)
+        return caught.value.reason
+
+    assert on_three_ranks(act) == ["DiskFull"] * 3
