@@ -17,6 +17,7 @@ from tests.cluster.node.leases import renew_for_ever
 from tests.cluster.node.machine import Machine
 from tests.cluster.node.server import Server
 from tests.cluster.node.settings import Settings
+from tests.cluster.node.tasks import cancel_all
 
 
 async def run(settings: Settings) -> None:
@@ -32,8 +33,11 @@ async def run(settings: Settings) -> None:
         # Containers would inherit a signal that is ignored here, as SIGINT is under `nohup` or `&`.
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, running.cancel)
-        with contextlib.suppress(asyncio.CancelledError):
-            await running
+        try:
+            with contextlib.suppress(asyncio.CancelledError):
+                await running
+        finally:
+            await cancel_all()  # This kills the containers.
 
 
 def main() -> None:
@@ -43,7 +47,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     shutil.rmtree(settings.memory, ignore_errors=True)
     try:
-        asyncio.run(run(settings))  # On its way out it cancels every task, and that kills the containers.
+        asyncio.run(run(settings))
     finally:
         shutil.rmtree(settings.memory, ignore_errors=True)
 

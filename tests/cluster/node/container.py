@@ -182,7 +182,7 @@ class Container:
         message = self._message_file.read_bytes()[-MESSAGE_BYTES:]
         if failed and not message and self.spec["terminationMessagePolicy"] == "FallbackToLogsOnError":
             message = log.tail(80)[-2048:]
-        share = POD_MESSAGE_BYTES // len(self._pod.spec.get("initContainers", []) + self._pod.spec["containers"])
+        share: int = POD_MESSAGE_BYTES // len(self._pod.spec.get("initContainers", []) + self._pod.spec["containers"])
         return message[:share].decode(errors="replace")
 
     def _prober(self, process: Process) -> Prober:
@@ -229,7 +229,7 @@ class Container:
 
     def _stop_unhealthy(self, why: str, probe: Json) -> None:
         if not self._stopping:
-            grace = probe.get("terminationGracePeriodSeconds", self._pod.spec["terminationGracePeriodSeconds"])
+            grace = (self._pod.spec | probe)["terminationGracePeriodSeconds"]
             grace_over = asyncio.Event()
             asyncio.get_running_loop().call_later(grace, grace_over.set)
             spawn(self.stop(grace_over, why))

@@ -19,7 +19,7 @@ class PodContext:
         self.path = f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
         self.folder = node.settings.pods / folder_name(self.namespace, self.name, self.uid)
         self.hosts_file = self.folder / "hosts"
-        own_name = self.spec.get("hostname", self.name)[:63].rstrip("-.")
+        own_name: str = self.spec.get("hostname", self.name)[:63].rstrip("-.")
         self.address, self.hostname = (node.address, node.name) if self.spec.get("hostNetwork") else (address, own_name)
         subject = {"apiVersion": "v1", "kind": "Pod", "namespace": self.namespace, "name": self.name, "uid": self.uid}
         self.events = Recorder(node.api, node.name, subject)
@@ -34,7 +34,8 @@ class PodContext:
         return spec
 
     def container(self, name: str) -> Json:
-        return next(c for c in self.spec.get("initContainers", []) + self.spec["containers"] if c["name"] == name)
+        containers: list[Json] = self.spec.get("initContainers", []) + self.spec["containers"]
+        return next(container for container in containers if container["name"] == name)
 
     def downward(self) -> Json:
         """The pod as the downward API sees it, which is ahead of its status."""

@@ -49,9 +49,8 @@ class Projection:
         return files
 
     async def _token(self, source: Json, pod: Json) -> bytes:
-        token, stale_at = self._tokens.get(source["path"], (b"", 0.0))
-        if time.monotonic() < stale_at:
-            return token
+        if (held := self._tokens.get(source["path"])) and time.monotonic() < held[1]:
+            return held[0]
         meta, account = pod["metadata"], pod["spec"]["serviceAccountName"]
         spec = {
             "audiences": [source["audience"]] if source.get("audience") else [],
@@ -60,7 +59,7 @@ class Projection:
         }
         path = f"/api/v1/namespaces/{meta['namespace']}/serviceaccounts/{account}/token"
         try:
-            token = (await self._api.request("POST", path, {"spec": spec}))["status"]["token"].encode()
+            token = str((await self._api.request("POST", path, {"spec": spec}))["status"]["token"]).encode()
         except StatusError as error:
             raise ConfigError(f"failed to fetch token: {error}") from error
         self._tokens[source["path"]] = token, time.monotonic() + 0.8 * source["expirationSeconds"]

@@ -21,6 +21,13 @@ def _forget(task: asyncio.Task[Any]) -> None:
         logging.error("a task failed", exc_info=task.exception())
 
 
+async def cancel_all() -> None:
+    while _alive:
+        for task in _alive:
+            task.cancel()
+        await asyncio.wait(_alive)
+
+
 async def race(*works: Coroutine[Any, Any, Any]) -> None:
     """Runs until one of them ends, and cancels the rest."""
     tasks = [spawn(work) for work in works]
