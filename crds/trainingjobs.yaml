@@ -897,9 +897,6 @@ spec:
                   revision:
                     description: A digest of the spec that the ranks started with.
                     type: string
-                  replicas:
-                    description: The trainer.replicas that they started with.
-                    type: integer
                   members:
                     description: The indexes of the trainer pods that take part. Ranks are numbered in this order.
                     type: string

@@ -62,6 +62,11 @@ class TrainingJob(Model):
     status: JobStatus = Field(default_factory=JobStatus)
 
     @property
+    def key(self) -> str:
+        """With the namespace, so that no pod of another can pass for the job's by copying its UID."""
+        return f"{self.metadata.namespace}/{self.metadata.uid}"
+
+    @property
     def stem(self) -> str:
         """Starts the names of all that the job makes. The UID keeps them apart from an earlier job's."""
         return f"{self.metadata.name[:32].rstrip('-')}-{self.metadata.uid[:8]}"

@@ -31,7 +31,7 @@ class JobFileError(Exception):
 
 
 class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar = {
         None: [(_YAML + tag, re.compile(rf"({pattern})\Z")) for tag, pattern in _PLAIN_VALUES.items()]
     }
     bool_values: ClassVar = yaml.SafeLoader.bool_values | {"y": True, "n": False}  # type: ignore[misc]
@@ -70,6 +70,15 @@ def read_job(path: Path) -> TrainingJob:
         raise JobFileError("\n".join(f"{path}:{line}: {text}" for line, text in found)) from None
 
 
+def locate(path: Path, message: str) -> str:
+    """Puts the file and line before a message that starts with a field of a job that read_job accepted."""
+    field = [int(part) if part.isdigit() else part for part in re.findall(r"\w+", message.partition(":")[0])]
+    if not path.is_file():  # A pipe cannot be read twice.
+        return f"{path}: {message}"
+    node = _only_job(path, list(yaml.compose_all(path.read_bytes(), _Loader)))
+    return f"{path}:{_line(node, tuple(field))}: {message}"
+
+
 def _only_job(path: Path, documents: list[yaml.Node]) -> yaml.Node:
     mappings = [node for node in documents if isinstance(node, yaml.MappingNode)]
     jobs = [node for node in mappings if any((key.value, value.value) == ("kind", KIND) for key, value in node.value)]
@@ -105,7 +114,7 @@ def _line(node: yaml.Node, path: FieldPath) -> int:
     """The line of the field or, if it is missing, of its nearest parent."""
     mark = node.start_mark
     for part in path:
-        if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
+        if isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
             node = node.value[part]
             mark = node.start_mark
         elif isinstance(node, yaml.MappingNode) and (found := [pair for pair in node.value if pair[0].value == part]):

@@ -24,12 +24,13 @@ def _rows(parent: Json, prefix: str, shown: list[tuple[str, Json]]) -> Iterator[
     for name, field in parent["properties"].items():
         path = prefix + name
         default = f"`{json.dumps(field['default'])}`" if "default" in field else ""
+        default = "required" if name in parent.get("required", ()) else default
         text = field["description"].replace("<", "&lt;")
         inner = field.get("items", field)
         twin = next((first for first, fields in shown if fields == inner.get("properties")), None)
         if twin:
             text += f" Its fields are those of `{twin}`."
-        yield f"| `{path}` | {_kind(field)} | {'required' if name in parent.get('required', ()) else default} | {text} |"
+        yield f"| `{path}` | {_kind(field)} | {default} | {text} |"
         if "properties" in inner and not twin:
             shown.append((path, inner["properties"]))
             yield from _rows(inner, f"{path}[]." if "items" in field else f"{path}.", shown)

@@ -11,7 +11,11 @@ def job_schema() -> Json:
     generated = TrainingJob.model_json_schema()
     schema = _structural(generated, generated["$defs"])
     # The API server owns these three, and allows little to be said about them.
-    schema["properties"] |= {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
+    schema["properties"] |= {
+        "apiVersion": {"type": "string"},
+        "kind": {"type": "string"},
+        "metadata": {"type": "object"},
+    }
     schema["required"] = ["spec"]
     _drop_defaults(schema["properties"]["status"])
     return schema

@@ -94,8 +94,6 @@ class Failure(Model):
 class Gang(Model):
     revision: str = ""
     """A digest of the spec that the ranks started with."""
-    replicas: int = 0
-    """The trainer.replicas that they started with."""
     members: str = ""
     """The indexes of the trainer pods that take part. Ranks are numbered in this order."""
     since: datetime | None = None
@@ -118,7 +116,8 @@ class JobStatus(Model):
     message: str = ""
     """What happened, where, and what to do."""
     conditions: list[Condition] = Field(
-        default_factory=list, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
     """The phase as conditions, for kubectl wait."""
     observed_generation: int | None = None

@@ -1,0 +1,1 @@
+"""The paddlecrew command. Commands import what they need when they run, so that --help is quick."""

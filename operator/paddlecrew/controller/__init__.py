@@ -1,0 +1,1 @@
+"""The operator: the runtime's host on a cluster."""

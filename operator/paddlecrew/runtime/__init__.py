@@ -1,0 +1,1 @@
+"""The reconcile loop and the agents' endpoint, shared by the controller and the local runner."""

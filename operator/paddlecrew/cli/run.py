@@ -1,0 +1,41 @@
+"""paddlecrew run."""
+
+import asyncio
+import json
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from paddlecrew.api.jobfile import JobFileError, locate, read_job
+from paddlecrew.api.model import SpecError
+from paddlecrew.local.runner import run_job
+
+from .plain import PlainDisplay
+
+_EXIT_CODES = {"Succeeded": 0, "Failed": 1, "Suspended": 130}
+_REFUSED = 2
+
+
+def run_file(file: Path, volume: Path, datasets: dict[str, Path], as_json: bool) -> int:
+    stream = sys.stderr if as_json else sys.stdout
+    try:
+        job = read_job(file)
+        if job.spec.suspend:
+            raise SpecError("spec.suspend: is true, so there is nothing to run")
+        if stream.isatty():
+            from .live import LiveDisplay
+
+            display: PlainDisplay = LiveDisplay(stream)
+        else:
+            display = PlainDisplay(stream)
+        with closing(display):
+            job = asyncio.run(run_job(job, volume, datasets, display))
+    except JobFileError as error:
+        print(error, file=sys.stderr)
+        return _REFUSED
+    except SpecError as error:
+        print(locate(file, str(error)), file=sys.stderr)
+        return _REFUSED
+    if as_json:
+        print(json.dumps(job.to_json(), indent=2))
+    return _EXIT_CODES[job.status.phase]

@@ -1,0 +1,132 @@
+"""Creates a job's pods, or says what prevents that."""
+
+import asyncio
+from collections.abc import Iterator
+from http import HTTPStatus
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.model import Json, SpecError
+from paddlecrew.api.spec import Role
+from paddlecrew.coordinator.world import Worker
+from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.manifests.placement import away_from_bad_nodes, on_one_node
+from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_template
+
+from .kube import ApiError, Kube, path_of
+from .mirror import Mirror
+from .waits import ONE_NODE_HINT
+
+_AT_ONCE = 32
+_INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class BlockedError(Exception):
+    def __init__(self, reason: str, message: str, retry: bool = True) -> None:
+        self.obstacle = Diagnosis(reason, message, retry)
+
+
+class Creation:
+    def __init__(self, kube: Kube, mirror: Mirror, defaults: ClusterDefaults, job: TrainingJob) -> None:
+        self._kube, self._mirror, self._defaults, self._job = kube, mirror, defaults, job
+        self._templates: dict[Role, Json] = {}
+
+    async def run(self, workers: list[Worker]) -> Diagnosis | None:
+        try:
+            await self._run(workers)
+        except SpecError as error:
+            return Diagnosis("InvalidSpec", str(error), retry=False)
+        except BlockedError as error:
+            return error.obstacle
+        return None
+
+    async def _run(self, workers: list[Worker]) -> None:
+        job = self._job
+        self._templates = {role: role_template(job, role, self._defaults) for role in job.spec.roles()}
+        config_map = config_map_of(job, self._templates)
+        if workers[0].role == "prepare":
+            await self._try_later_roles()
+        one_node = await self._needs_one_node()
+        for role, template in self._templates.items():
+            self._templates[role] = away_from_bad_nodes(job, on_one_node(job, template) if one_node else template)
+        await self._post("configmaps", config_map, "the job's ConfigMap")
+        # One first, so that a refusal is not asked for many times over.
+        pending = iter(workers)
+        await self._create(next(pending))
+        lanes = [self._create_each(pending) for _ in workers[1 : 1 + _AT_ONCE]]
+        for outcome in await asyncio.gather(*lanes, return_exceptions=True):
+            if outcome:
+                raise outcome
+
+    async def _try_later_roles(self) -> None:
+        """A mistake in the trainers' template should not wait until an hour of preparing is over."""
+        for role in self._templates.keys() - {"prepare"}:
+            pod = pod_of(self._job, Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), self._templates[role])
+            try:
+                await self._post("pods", pod, f"the {role} pod", dryRun="All")
+            except BlockedError as error:
+                if not error.obstacle.retry:
+                    raise
+
+    async def _needs_one_node(self) -> bool:
+        spec, one_node = self._job.spec, False
+        pods = spec.trainer.replicas + (spec.pserver.replicas if spec.pserver else 0)
+        for name in claims_of(self._job):
+            try:
+                claim = await self._kube.request("GET", path_of("persistentvolumeclaims", self._namespace, name))
+            except ApiError as error:
+                if error.code != HTTPStatus.NOT_FOUND:
+                    raise
+                message = (
+                    f"namespace {self._namespace} has no PersistentVolumeClaim {name}; create it, and the job goes on"
+                )
+                raise BlockedError("ClaimMissing", message) from None
+            modes = set(claim["spec"]["accessModes"])
+            if pods > 1 and "ReadWriteOncePod" in modes:
+                raise BlockedError("ClaimSingleNode", f"only one pod can mount the claim {name}; {ONE_NODE_HINT}")
+            written = spec.volume and spec.volume.claim_name == name
+            shared = "ReadWriteMany" in modes or ("ReadOnlyMany" in modes and not written)
+            one_node = one_node or (pods > 1 and not shared)
+        return one_node
+
+    @property
+    def _namespace(self) -> str:
+        return self._job.metadata.namespace
+
+    async def _create_each(self, pending: Iterator[Worker]) -> None:
+        for worker in pending:
+            await self._create(worker)
+
+    async def _create(self, worker: Worker) -> None:
+        pod = await self._post(
+            "pods", pod_of(self._job, worker, self._templates[worker.role]), f"the {worker.role} pod"
+        )
+        if not pod:
+            raise BlockedError("Starting", "Waiting for the pods to start")
+        self._mirror.see("pods", pod)
+
+    async def _post(self, plural: str, body: Json, what: str, **query: str) -> Json | None:
+        """None if it exists already."""
+        path = path_of(plural, self._namespace)
+        try:
+            return await self._kube.request("POST", path, body, fieldValidation="Strict", **query)
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                return None
+            raise _refusal(error, what) from None
+
+
+def _refusal(error: ApiError, what: str) -> Exception:
+    # Without the object's name, the message stays the same from try to try.
+    text = str(error)
+    for lead in (" is forbidden: ", " is invalid: ", " cannot be handled as a Pod: "):
+        text = text.partition(lead)[2] or text
+    if error.code == HTTPStatus.CONFLICT:  # Concurrent charges to one quota.
+        return BlockedError("Starting", "Waiting for the pods to start")
+    if "exceeded quota" in text:
+        return BlockedError("QuotaExceeded", f"{what} does not fit the namespace's quota: {text}")
+    # Policies refuse with any of these codes, and can be changed.
+    if error.code == HTTPStatus.FORBIDDEN or "denied the request" in text or "denied request" in text:
+        return BlockedError("AdmissionRefused", f"the cluster refused {what}: {text}")
+    if error.code in _INVALID:
+        return BlockedError("InvalidSpec", f"the spec and its templates make {what} invalid: {text}", retry=False)
+    return error

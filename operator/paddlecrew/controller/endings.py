@@ -1,0 +1,72 @@
+"""Why a pod ended, and whether that was the job's fault."""
+
+import re
+
+from paddlecrew.api.model import Json
+from paddlecrew.coordinator.world import Ending
+
+_DISRUPTIONS = {
+    "PreemptionByScheduler": ("Preempted", "was preempted"),
+    "EvictionByEvictionAPI": ("Evicted", "was evicted, as for a drain"),
+    "TerminationByKubelet": ("Evicted", "was ended by its node"),
+    "DeletionByTaintManager": ("NodeLost", "was deleted because its node is lost or tainted"),
+    "DeletionByPodGC": ("NodeLost", "was lost with its node"),
+}
+# The kubelet's three messages for a pod, a container and an emptyDir that outgrew their own limits.
+_OWN_STORAGE = re.compile(
+    r"exceeds the total limit|exceeded its local ephemeral storage limit|Usage of EmptyDir volume"
+)
+_NO_PYTHON = re.compile(r'"python3": executable file not found|`python3` not found|paddlecrew needs Python')
+_KILLED = 137
+
+
+def ending_of(pod: Json, conditions: dict[str, Json], terminated: Json | None) -> Ending | None:
+    status, deleting = pod.get("status", {}), "deletionTimestamp" in pod["metadata"]
+    reason, message, failed = status.get("reason"), status.get("message", ""), status.get("phase") == "Failed"
+    if not (deleting or failed or terminated):
+        return None
+    # It would do so again, so it must not be free.
+    if reason == "Evicted" and _OWN_STORAGE.search(message):
+        return Ending("StorageLimit", f"was evicted: {message.strip(' .')}; write to the volume, or raise the limit")
+    target = conditions.get("DisruptionTarget", {})
+    if target.get("status") == "True":
+        name, what = _DISRUPTIONS.get(target.get("reason", ""), ("Evicted", "was evicted"))
+        return Ending(name, f"{what}: {message}" if message else what, disruption=True)
+    if reason == "DeadlineExceeded":
+        return Ending("PodDeadlineExceeded", "ran past the activeDeadlineSeconds of its pod template")
+    if failed and reason:
+        refused = not terminated or terminated.get("reason") == "ContainerStatusUnknown"
+        name, what = (
+            ("PodRejected", "was refused by its node")
+            if refused and reason != "Evicted"
+            else ("Evicted", "was evicted")
+        )
+        return Ending(name, f"{what} ({reason}): {message}", disruption=True)
+    if deleting and (not terminated or terminated.get("reason") != "OOMKilled"):
+        return None
+    return _container_ending(terminated) if terminated else _init_ending(status)
+
+
+def _container_ending(terminated: Json) -> Ending:
+    code, reason, text = terminated.get("exitCode"), terminated.get("reason"), terminated.get("message", "")
+    if reason in ("ContainerStatusUnknown", "Unknown"):
+        return Ending("NodeLost", "was lost when its node restarted", disruption=True)
+    if _NO_PYTHON.search(text):
+        what = "cannot start, because its image has no python3 of 3.8 or later on PATH; add one to the image"
+        return Ending("NoPython", what, disruption=True, log_tail=text)
+    if reason in ("StartError", "ContainerCannotRun"):
+        return Ending("StartError", f"could not be started: {text}", exit_code=code)
+    # With cgroup v2 the kernel kills the whole container, and the runtime may call that just Error.
+    if reason == "OOMKilled" or code == _KILLED:
+        what = f"{'ran' if reason == 'OOMKilled' else 'was killed, most likely for running'} out of memory"
+        return Ending("OutOfMemory", f"{what}; raise memory, or lower the batch size", exit_code=code, log_tail=text)
+    return Ending("AgentExited", f"lost its agent (exit code {code})", exit_code=code, log_tail=text)
+
+
+def _init_ending(status: Json) -> Ending:
+    for container in status.get("initContainerStatuses", []):
+        terminated = container.get("state", {}).get("terminated", {})
+        if code := terminated.get("exitCode"):
+            what = f"could not start, because its init container {container['name']} failed (exit code {code})"
+            return Ending("InitContainerFailed", what, exit_code=code, log_tail=terminated.get("message", ""))
+    return Ending("PodFailed", "failed before its agent started")

@@ -1,0 +1,69 @@
+"""Tells of a job's changes of phase, failures and waits as Events."""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, datetime
+
+from paddlecrew.api.job import KIND, TrainingJob
+from paddlecrew.api.status import JobStatus
+
+from .kube import REQUEST_ERRORS, Kube, path_of
+
+_log = logging.getLogger(__name__)
+_REPEAT_SECONDS = 60
+_PASSING = ("", "Starting", "Stopping")
+
+
+class Events:
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._told: dict[tuple[str, str], float] = {}
+        self._posts: set[asyncio.Task[None]] = set()
+
+    def tell(self, job: TrainingJob, status: JobStatus) -> None:
+        """`job` has the status before."""
+        before = job.status
+        if status.phase != before.phase or not before.start_time:
+            cause = (
+                f"{status.reason}: "
+                if status.phase in ("Failed", "Restarting") and status.reason not in _PASSING
+                else ""
+            )
+            self._post(
+                job, status.phase, cause + (status.message or f"Attempt {status.attempt} has started."), bool(cause)
+            )
+        elif status.reason not in (*_PASSING, before.reason):
+            self._post(job, status.reason, status.message, warning=status.phase != "Suspended")
+
+    def _post(self, job: TrainingJob, reason: str, message: str, warning: bool) -> None:
+        now = time.monotonic()
+        # The oldest come first.
+        while self._told and now - next(iter(self._told.values())) > _REPEAT_SECONDS:
+            del self._told[next(iter(self._told))]
+        if (job.key, reason) in self._told:
+            return
+        self._told[job.key, reason] = now
+        _log.info("%s/%s: %s: %s", job.metadata.namespace, job.metadata.name, reason, message)
+        post = asyncio.create_task(self._create(job, reason, message, warning))
+        self._posts.add(post)
+        post.add_done_callback(self._posts.discard)
+
+    async def _create(self, job: TrainingJob, reason: str, message: str, warning: bool) -> None:
+        metadata, now = job.metadata, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        subject = {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
+        event = {
+            "metadata": {"name": f"{metadata.name}.{time.time_ns():x}"},
+            "involvedObject": {"apiVersion": job.api_version, "kind": KIND, **subject},
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message,
+            "source": {"component": "paddlecrew"},
+            "count": 1,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+        }
+        try:
+            await self._kube.request("POST", path_of("events", metadata.namespace), event)
+        except REQUEST_ERRORS as error:
+            _log.warning("could not post an Event for %s: %s", job.stem, error or type(error).__name__)

@@ -1,0 +1,78 @@
+"""The runtime's host on a cluster: workers are pods, and the status is stored in the resource."""
+
+import asyncio
+from http import HTTPStatus
+
+from paddlecrew.api.job import KIND, PLURAL, TrainingJob
+from paddlecrew.api.status import JobStatus
+from paddlecrew.coordinator.world import Worker
+from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.manifests.pods import ClusterDefaults
+from paddlecrew.runtime.host import Caller, StaleJobError
+from paddlecrew.runtime.jobs import Runtime
+
+from .creation import Creation
+from .events import Events
+from .kube import ApiError, Kube, path_of
+from .mirror import Mirror
+from .tokens import Tokens
+
+
+class ClusterHost:
+    progress_seconds = 5.0
+
+    def __init__(self, kube: Kube, defaults: ClusterDefaults) -> None:
+        self._kube, self._defaults = kube, defaults
+        self.runtime = Runtime(self)
+        self.mirror = Mirror(self.runtime)
+        self._events, self._tokens = Events(kube), Tokens(kube, self.mirror)
+
+    async def store_status(self, job: TrainingJob, status: JobStatus) -> None:
+        metadata = {
+            "name": job.metadata.name,
+            "uid": job.metadata.uid,
+            "resourceVersion": job.metadata.resource_version,
+        }
+        body = {"apiVersion": job.api_version, "kind": KIND, "metadata": metadata, "status": status.to_json()}
+        try:
+            stored = await self._kube.request("PUT", f"{_path(job)}/status", body)
+        except ApiError as error:
+            if error.code not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                raise
+            await self._read_again(job)
+            raise StaleJobError from None
+        self._events.tell(job, status)
+        self.mirror.see(PLURAL, stored)
+
+    async def _read_again(self, job: TrainingJob) -> None:
+        try:
+            current = await self._kube.request("GET", _path(job))
+        except ApiError as error:
+            if error.code != HTTPStatus.NOT_FOUND:
+                raise
+            current = None
+        if current and current["metadata"]["uid"] == job.metadata.uid:
+            self.mirror.see(PLURAL, current)
+        else:
+            self.mirror.lose(PLURAL, job.metadata.uid)
+
+    async def create(self, job: TrainingJob, workers: list[Worker]) -> Diagnosis | None:
+        return await Creation(self._kube, self.mirror, self._defaults, job).run(workers)
+
+    async def remove(self, job: TrainingJob, workers: list[Worker]) -> None:
+        paths = {worker.uid: path_of("pods", job.metadata.namespace, worker.name) for worker in workers}
+        answers = await asyncio.gather(*(self._kube.delete(path, uid) for uid, path in paths.items()))
+        for pod in answers:
+            if pod and pod["kind"] == "Pod":
+                self.mirror.see("pods", pod)
+
+    async def delete_job(self, job: TrainingJob) -> None:
+        # Someone may just have raised the TTL.
+        await self._kube.delete(_path(job), job.metadata.uid, resourceVersion=job.metadata.resource_version or "")
+
+    async def identify(self, token: str) -> Caller | None:
+        return await self._tokens.identify(token)
+
+
+def _path(job: TrainingJob) -> str:
+    return path_of(PLURAL, job.metadata.namespace, job.metadata.name)

@@ -1,0 +1,85 @@
+"""Requests to the API server as plain JSON, which costs a third of the CPU that the generated models do."""
+
+import asyncio
+import json
+import random
+from collections.abc import AsyncIterator
+from http import HTTPStatus
+
+import aiohttp
+from kubernetes.aio.client.configuration import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+
+from paddlecrew.api.job import GROUP, PLURAL, VERSION
+from paddlecrew.api.model import Json
+
+_TRIES = 6
+_PAGE = 500
+_ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+class ApiError(Exception):
+    def __init__(self, code: int, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.code, self.reason = code, reason
+
+
+REQUEST_ERRORS = (ApiError, aiohttp.ClientError, TimeoutError)
+
+
+def path_of(plural: str, namespace: str = "", name: str = "") -> str:
+    root = {PLURAL: f"/apis/{GROUP}/{VERSION}", "leases": "/apis/coordination.k8s.io/v1"}.get(plural, "/api/v1")
+    return "/".join(filter(None, [root, namespace and f"namespaces/{namespace}", plural, name]))
+
+
+class Kube:
+    def __init__(self, configuration: Configuration, in_flight: int) -> None:
+        self._configuration = configuration
+        self._slots = asyncio.Semaphore(in_flight)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=RESTClientObject(configuration).ssl_context),
+            timeout=aiohttp.ClientTimeout(total=30),
+            headers={"User-Agent": "paddlecrew"},
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def request(
+        self, method: str, path: str, body: Json | None = None, accept: str = "application/json", **query: str
+    ) -> Json:
+        # A request that is told to wait keeps its slot, so that a busy server gets fewer of all kinds.
+        async with self._slots:
+            for tries_left in reversed(range(_TRIES)):
+                token = await self._configuration.get_api_key_with_prefix("BearerToken")
+                headers = {"Accept": accept} | ({"Authorization": token} if token else {})
+                url = self._configuration.host + path
+                async with self._session.request(method, url, json=body, params=query, headers=headers) as response:
+                    text = await response.read()
+                if response.status != HTTPStatus.TOO_MANY_REQUESTS or not tries_left:
+                    break
+                await asyncio.sleep(int(response.headers.get("Retry-After", 1)) * random.uniform(1, 1.5))
+        is_json = response.content_type == "application/json"
+        answer: Json = json.loads(text) if is_json else {"message": text[:300].decode(errors="replace")}
+        if not response.ok:
+            raise ApiError(response.status, answer.get("reason", ""), answer.get("message", ""))
+        return answer
+
+    async def pages(self, path: str, only_metadata: bool = False, **query: str) -> AsyncIterator[Json]:
+        accept, query = _ONLY_METADATA if only_metadata else "application/json", query | {"limit": str(_PAGE)}
+        while True:
+            page = await self.request("GET", path, None, accept, **query)
+            yield page | {"items": page["items"] or []}
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    async def delete(self, path: str, uid: str, **preconditions: str) -> Json | None:
+        """Deletes that very object, and not a later one of its name."""
+        options = {"preconditions": {"uid": uid, **preconditions}, "propagationPolicy": "Background"}
+        try:
+            return await self.request("DELETE", path, options)
+        except ApiError as error:
+            if error.code not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                raise
+            return None

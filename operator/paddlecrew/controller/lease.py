@@ -1,0 +1,82 @@
+"""Keeps a second operator, such as one on a node that was given up for lost, from acting at the same time.
+
+The kubernetes package's election cannot hand a Lease over, and ends at the first refused connection.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from .kube import REQUEST_ERRORS, ApiError, Kube, path_of
+
+_log = logging.getLogger(__name__)
+_NAME = "paddlecrew"
+_DURATION_SECONDS = 10
+_RENEW_SECONDS = 2
+
+
+class Lease:
+    def __init__(self, kube: Kube, namespace: str, identity: str) -> None:
+        self._kube, self._namespace, self._identity = kube, namespace, identity
+        self._version, self._changed_at = "", 0.0
+
+    async def acquire(self) -> None:
+        while not await self._try():
+            await asyncio.sleep(_RENEW_SECONDS / 4)
+
+    async def hold(self, after_absence: Callable[[], None]) -> None:
+        """Returns when another holds it. Without an API server nobody can act, so that alone ends nothing."""
+        renewed_at = time.monotonic()
+        while True:
+            await asyncio.sleep(_RENEW_SECONDS)
+            held = await self._try()
+            if held is False:
+                _log.error("another operator has taken the Lease")
+                return
+            if time.monotonic() - renewed_at > 3 * _RENEW_SECONDS:
+                after_absence()
+            if held:
+                renewed_at = time.monotonic()
+
+    async def release(self) -> None:
+        with suppress(*REQUEST_ERRORS):
+            lease = await self._kube.request("GET", self._path)
+            if lease["spec"].pop("holderIdentity", None) == self._identity:
+                await self._kube.request("PUT", self._path, lease)
+
+    @property
+    def _path(self) -> str:
+        return path_of("leases", self._namespace, _NAME)
+
+    async def _try(self) -> bool | None:
+        """None if that could not be found out."""
+        try:
+            return await self._take_or_renew()
+        except REQUEST_ERRORS as error:
+            _log.warning("could not take or renew the Lease: %s", error or type(error).__name__)
+            return None
+
+    async def _take_or_renew(self) -> bool:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        ours = {"holderIdentity": self._identity, "leaseDurationSeconds": _DURATION_SECONDS, "renewTime": now}
+        try:
+            lease = await self._kube.request("GET", self._path)
+        except ApiError as error:
+            if error.code != HTTPStatus.NOT_FOUND:
+                raise
+            await self._kube.request(
+                "POST", path_of("leases", self._namespace), {"metadata": {"name": _NAME}, "spec": ours}
+            )
+            return True
+        # Expiry is judged on our own clock, which need not agree with the holder's.
+        if lease["metadata"]["resourceVersion"] != self._version:
+            self._version, self._changed_at = lease["metadata"]["resourceVersion"], time.monotonic()
+        taken = lease["spec"].get("holderIdentity") not in (None, "", self._identity)
+        if taken and time.monotonic() - self._changed_at < _DURATION_SECONDS:
+            return False
+        await self._kube.request("PUT", self._path, lease | {"spec": ours})
+        return True

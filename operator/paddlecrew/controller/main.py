@@ -1,0 +1,87 @@
+"""paddlecrew-operator: what the chart's pod runs."""
+
+import argparse
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from aiohttp import web
+from kubernetes.aio import config
+from kubernetes.aio.client.configuration import Configuration
+
+from paddlecrew.manifests.pods import ClusterDefaults
+from paddlecrew.runtime.endpoint import serve
+
+from .audit import Audit
+from .host import ClusterHost
+from .kube import Kube
+from .lease import Lease
+from .troubles import follow_troubles
+from .watches import watch
+
+_log = logging.getLogger(__name__)
+_PORT = 8080
+_IN_FLIGHT = 48
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Runs the TrainingJobs of the cluster that this pod is in.")
+    parser.add_argument("config", type=Path, help="the config.json that the Helm chart writes")
+    defaults = ClusterDefaults.model_validate_json(parser.parse_args().config.read_bytes())
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # kopf logs a line for each event that it has handled.
+    logging.getLogger("kopf").setLevel(logging.WARNING)
+    asyncio.run(_operate(defaults))
+
+
+async def _operate(defaults: ClusterDefaults) -> None:
+    configuration = Configuration()
+    config.load_incluster_config(configuration)
+    # The Lease has a connection of its own, so that a burst of pods cannot delay its renewal.
+    kube, lease_kube = Kube(configuration, _IN_FLIGHT), Kube(configuration, 1)
+    host = ClusterHost(kube, defaults)
+    lease = Lease(lease_kube, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"])
+    audit, stop = Audit(kube, host.mirror), asyncio.Event()
+
+    async def alive(_: web.Request) -> web.Response:
+        dead = ", ".join(sorted(audit.dead_watches))
+        return web.Response(status=500, text=f"the watch on {dead} is dead") if dead else web.Response(text="ok")
+
+    async def ready(_: web.Request) -> web.Response:
+        return web.Response(text="ok") if host.runtime.listening_since else web.Response(status=503, text="starting")
+
+    def take_signals() -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    async def control() -> None:
+        await audit.load()
+        host.runtime.start()
+        _log.info("in control of %d jobs", len(host.runtime.jobs))
+        await asyncio.gather(audit.run(), follow_troubles(kube, host.mirror))
+
+    async def lead() -> None:
+        await lease.acquire()
+        await _until_one_ends(
+            lease.hold(host.runtime.restart_clock), watch(configuration, host.mirror, take_signals), control()
+        )
+
+    take_signals()
+    await serve(host.runtime, os.environ["POD_IP"], _PORT, web.get("/healthz", alive), web.get("/readyz", ready))
+    await _until_one_ends(stop.wait(), lead())
+    host.runtime.close()
+    await _until_one_ends(lease.release(), asyncio.sleep(2))
+    # All that matters is stored, and kopf would spend seconds on winding down.
+    os._exit(0 if stop.is_set() else 1)
+
+
+async def _until_one_ends(*duties: Coroutine[Any, Any, object]) -> None:
+    tasks = [asyncio.create_task(duty) for duty in duties]
+    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in done:
+        if not task.cancelled() and task.exception():
+            _log.error("giving up", exc_info=task.exception())

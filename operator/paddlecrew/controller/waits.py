@@ -1,0 +1,65 @@
+"""Why a pod has not started. Each message continues a sentence that names the pod."""
+
+import re
+
+from paddlecrew.api.model import Json
+from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.manifests.labels import JOB_UID
+
+_PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
+ONE_NODE_HINT = "use a ReadWriteMany claim, or one pod with several processes"
+
+
+def wait_of(pod: Json, conditions: dict[str, Json]) -> Diagnosis | None:
+    scheduled, status = conditions.get("PodScheduled", {}), pod.get("status", {})
+    if scheduled.get("status") == "False":
+        return _scheduling_wait(pod, scheduled.get("message", ""))
+    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+        waiting = container.get("state", {}).get("waiting", {})
+        reason, message = waiting.get("reason", ""), waiting.get("message", "")
+        if reason in _PULL_REASONS:
+            hint = "check its name, that it was pushed, and imagePullSecrets"
+            return Diagnosis(
+                "ImagePullFailed", f"cannot pull the image {container['image']}; {hint}: {message or reason}"
+            )
+        if reason in ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff"):
+            return Diagnosis(
+                _missing(message) or "ContainerNotStarting", f"cannot start {container['name']}: {message}"
+            )
+    return None
+
+
+def _scheduling_wait(pod: Json, answer: str) -> Diagnosis:
+    # The rest is about preemption, which helps nobody here.
+    answer = re.split(r" (no new claims to deallocate, )?preemption:", answer)[0].rstrip(".")
+    if "unbound" in answer or "persistentvolumeclaim" in answer:
+        hint = "see `kubectl describe pvc`"
+        return Diagnosis("ClaimUnbound", f"waits for a claim that has no volume: {answer}; {hint}")
+    tied = JOB_UID in str(pod["spec"].get("affinity", {}).get("podAffinity"))
+    if "ReadWriteOncePod" in answer or (tied and "pod affinity" in answer):
+        return Diagnosis(
+            "ClaimSingleNode", f"has no room on the one node that can mount its claim; {ONE_NODE_HINT}: {answer}"
+        )
+    reason = "InsufficientGpus" if re.search(r"Insufficient \S+/", answer) else "Unschedulable"
+    return Diagnosis(reason, f"the scheduler says: {answer}")
+
+
+def wait_from_event(event: Json) -> Diagnosis | None:
+    """The kubelet tells of these only in Events."""
+    reason, message = event.get("reason"), event.get("message", "")
+    if "Multi-Attach" in message:
+        return Diagnosis(
+            "ClaimSingleNode", f"cannot mount a claim that another node is using; {ONE_NODE_HINT}: {message}"
+        )
+    if reason in ("FailedMount", "FailedAttachVolume"):
+        return Diagnosis(_missing(message) or "MountFailed", f"cannot mount a volume: {message}")
+    if reason == "FailedCreatePodSandBox":
+        return Diagnosis("SandboxFailed", f"cannot be set up by its node: {message}")
+    return None
+
+
+def _missing(message: str) -> str | None:
+    found = re.search(r'(?i)(secret|configmap) "[^"]+" not found|couldn\'t find key \S+ in (secret|configmap)', message)
+    return (
+        {"secret": "SecretMissing", "configmap": "ConfigMapMissing"}[(found[1] or found[2]).lower()] if found else None
+    )

@@ -1,0 +1,50 @@
+"""kopf's part: the two watches. Event handlers write nothing, and add no finalizer."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import kopf
+from kubernetes.aio.client.configuration import Configuration
+
+from paddlecrew.api.job import GROUP, PLURAL, VERSION
+
+from .audit import SELECTORS
+from .mirror import Mirror
+
+
+async def watch(configuration: Configuration, mirror: Mirror, take_signals: Callable[[], None]) -> None:
+    registry = kopf.OperatorRegistry()
+
+    @kopf.on.startup(registry=registry)
+    async def started(**_: Any) -> None:
+        # kopf has just put its own handlers in their place.
+        take_signals()
+
+    @kopf.on.login(registry=registry)
+    async def login(**_: Any) -> kopf.ConnectionInfo:
+        header = await configuration.get_api_key_with_prefix("BearerToken")
+        return kopf.ConnectionInfo(
+            server=configuration.host,
+            ca_path=configuration.ssl_ca_cert,
+            token=header.partition(" ")[2] if header else None,
+            certificate_path=configuration.cert_file,
+            private_key_path=configuration.key_file,
+        )
+
+    @kopf.on.event("", "v1", "pods", registry=registry)
+    async def pod_changed(event: Any, **_: Any) -> None:
+        mirror.watched("pods", event)
+
+    @kopf.on.event(GROUP, VERSION, PLURAL, registry=registry)
+    async def job_changed(event: Any, **_: Any) -> None:
+        mirror.watched(PLURAL, event)
+
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.watching.label_selectors["pods"] = SELECTORS["pods"]
+    settings.watching.chunk_size = 500
+    # By default kopf gives a watch up after a minute without an API server.
+    settings.networking.error_backoffs = itertools.repeat(1)
+    await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)

@@ -1,0 +1,56 @@
+"""Reads a pod as the coordinator's neutral record."""
+
+from datetime import datetime
+
+from paddlecrew.api.model import Json
+from paddlecrew.coordinator.world import Worker
+from paddlecrew.manifests import labels
+
+from .endings import ending_of
+from .waits import wait_of
+
+
+def job_key_of(pod: Json) -> str | None:
+    """None for a pod that has our labels but is not ours, such as a copy made for debugging."""
+    metadata = pod["metadata"]
+    marks = metadata.get("labels", {})
+    owned = any(owner["uid"] == marks.get(labels.JOB_UID) for owner in metadata.get("ownerReferences", []))
+    numbered = all(marks.get(name, "").isdecimal() for name in (labels.INDEX, labels.ATTEMPT))
+    if owned and numbered and marks.get(labels.ROLE) in ("prepare", "pserver", "trainer"):
+        return f"{metadata['namespace']}/{marks[labels.JOB_UID]}"
+    return None
+
+
+def worker_of(pod: Json) -> Worker:
+    metadata, status = pod["metadata"], pod.get("status", {})
+    marks, node = metadata["labels"], pod["spec"].get("nodeName")
+    conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
+    main: Json = next((each for each in status.get("containerStatuses", []) if each["name"] == labels.MAIN), {})
+    state = main.get("state", {})
+    created_at = _seconds(metadata["creationTimestamp"]) or 0
+    ready = {kind: conditions.get(kind, {}).get("status") for kind in ("Ready", "ContainersReady")}
+    return Worker(
+        name=metadata["name"],
+        role=marks[labels.ROLE],
+        index=int(marks[labels.INDEX]),
+        attempt=int(marks[labels.ATTEMPT]),
+        revision=marks.get(labels.REVISION, ""),
+        uid=metadata["uid"],
+        created_at=created_at,
+        node=node,
+        scheduled_at=(_seconds(conditions.get("PodScheduled", {}).get("lastTransitionTime")) or created_at)
+        if node
+        else None,
+        started_at=_seconds(state.get("running", state.get("terminated", {})).get("startedAt")),
+        grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 30),
+        waiting=wait_of(pod, conditions),
+        ending=ending_of(pod, conditions, state.get("terminated")),
+        # When a node falls silent, the node controller turns only the first of these to False.
+        unreachable=ready == {"Ready": "False", "ContainersReady": "True"} and not pod["spec"].get("readinessGates"),
+        released=status.get("phase") in ("Succeeded", "Failed"),
+        deleting="deletionTimestamp" in metadata,
+    )
+
+
+def _seconds(timestamp: str | None) -> float | None:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None

@@ -1,0 +1,87 @@
+"""Before an attempt starts: gets a ready worker into every place."""
+
+from paddlecrew.inpod.protocol import Orders
+
+from .attempts import fail_attempt, next_attempt
+from .faults import Fault, loss_of, root_cause
+from .indexes import format_indexes
+from .sizing import is_enough
+from .tally import tally_ranks
+from .turn import Member, Turn
+from .waiting import explain_wait, wait_of
+
+# From when a pod has its node, and so its GPUs. Pulling a large image takes minutes.
+_ASSEMBLY_SECONDS = 900
+
+
+def assemble(turn: Turn) -> None:
+    status, obstacle = turn.status, turn.world.obstacle
+    if obstacle and not obstacle.retry:
+        turn.enter("Failed", obstacle.reason, obstacle.message)
+        return
+    trainers = [] if turn.preparing else turn.members("trainer", range(turn.spec.trainer.replicas))
+    essential = turn.members("prepare", [0]) if turn.preparing else turn.pservers()
+    gang = essential + trainers
+    spent = [member for member in gang if _is_spent(turn, member)]
+    fit = [member for member in gang if member.worker and not _is_spent(turn, member)]
+
+    # A worker of this attempt has its successor's name, so the attempt ends with it.
+    spent_now = [member for member in spent if member.worker and member.worker.attempt == status.attempt]
+    faults = [fault for member in spent_now if (fault := loss_of(turn, member, awaited=True))]
+    faults += [fault for member in fit if (fault := _unreadiness(turn, member))]
+    if cause := root_cause(faults):
+        fail_attempt(turn, cause)
+        return
+    if spent_now:
+        next_attempt(turn)
+        return
+
+    due = turn.passed(turn.since)
+    for member in spent + [member for member in gang if not member.worker]:
+        if member.worker:
+            turn.remove(member.worker)
+        if due:
+            turn.create(member)
+    turn.order(fit, Orders("hold", status.attempt))
+
+    ready = {(member.role, member.index) for member in fit if member.report}
+    present = [member for member in trainers if ("trainer", member.index) in ready]
+    absent = [member for member in trainers if ("trainer", member.index) not in ready]
+    if due and all((member.role, member.index) in ready for member in essential) and is_enough(turn, present, absent):
+        _start(turn, [member.index for member in present])
+        return
+    tally_ranks(turn, trainers)
+    if not explain_wait(turn, gang):
+        last = status.failures[-1] if status.failures else None
+        if last and last.attempt == status.attempt - 1:
+            turn.explain(last.reason, last.message)
+        else:
+            turn.explain("Starting", "Waiting for the pods to start")
+
+
+def _is_spent(turn: Turn, member: Member) -> bool:
+    worker = member.worker
+    if not worker:
+        return False
+    moved = any(failure.moved and failure.pod == worker.name for failure in turn.status.failures)
+    return moved or worker.revision != turn.revision or loss_of(turn, member, awaited=True) is not None
+
+
+def _unreadiness(turn: Turn, member: Member) -> Fault | None:
+    if member.report and (problem := member.report.problem):
+        return Fault(member, problem.reason, f": {problem.message}", turn.now, final=not problem.retry)
+    if member.report or not member.worker or not member.worker.scheduled_at:
+        return None
+    if not turn.passed(max(member.worker.scheduled_at, turn.since, turn.world.listening_since) + _ASSEMBLY_SECONDS):
+        return None
+    wait = wait_of(turn, member)
+    what = f"was not ready after {_ASSEMBLY_SECONDS // 60} minutes" + (f": {wait.message}" if wait else "")
+    return Fault(member, wait.reason if wait else "NotReady", what, turn.now, unfit=True)
+
+
+def _start(turn: Turn, indexes: list[int]) -> None:
+    turn.enter("Preparing" if turn.preparing else "Running")
+    gang = turn.status.gang
+    gang.members, gang.revision, gang.since = format_indexes(indexes), turn.revision, turn.moment()
+    turn.status.replicas = len(indexes)
+    tally_ranks(turn, turn.members("trainer", indexes))

@@ -1,0 +1,75 @@
+"""The coordinator's entry: picks the policy for the job's phase."""
+
+from paddlecrew.inpod.protocol import Orders
+
+from .assembly import assemble
+from .attempts import next_attempt
+from .conditions import mirror_phase, stamp_conditions
+from .deadline import fail_if_overdue, keep_time
+from .ending import dismiss, wrap_up
+from .running import follow
+from .tally import rank_states, store_ranks
+from .turn import Turn
+from .world import Decision, World
+
+
+def decide(world: World) -> Decision:
+    turn, before = Turn(world), world.job.status
+    status = turn.status
+    status.observed_generation = world.job.metadata.generation
+    if before.finished:
+        stamp_conditions(turn)
+        wrap_up(turn)
+        return turn.decision
+    status.start_time = status.start_time or turn.whole_second()
+    status.output_dir = world.job.output_dir
+    if status.started:
+        follow(turn)
+    elif turn.spec.suspend:
+        _suspend(turn)
+    elif status.phase == "Suspended":
+        status.gang.since, status.gang.quick_failures = turn.moment(), 0
+        turn.enter("Pending", "Starting", "Waiting for the pods to start")
+    elif not fail_if_overdue(turn):
+        status.gang.since = status.gang.since or turn.moment()
+        assemble(turn)
+    if status.finished:
+        status.completion_time = turn.whole_second()
+        ended = {rank: state for rank, state in rank_states(turn, []).items() if state != "running"}
+        store_ranks(turn, status.ranks.total, ended)
+    keep_time(turn)
+    mirror_phase(turn)
+    if (status.phase, status.attempt) != (before.phase, before.attempt):
+        # Only what is stored may have effects, so these wait for the next turn.
+        return Decision(status, wake_at=world.now)
+    _clear_away(turn)
+    return turn.decision
+
+
+def _suspend(turn: Turn) -> None:
+    # The pods of a quick resume must not need the names of those that are still terminating.
+    if any(worker.attempt == turn.status.attempt for worker in turn.world.workers.values()):
+        next_attempt(turn)
+    store_ranks(turn, 0, {})
+    turn.enter("Suspended", "Suspended", "Set spec.suspend to false to go on")
+
+
+def _clear_away(turn: Turn) -> None:
+    """Removes the workers that no place is left for."""
+    spec, status = turn.spec, turn.status
+    places = {
+        "prepare": 1 if spec.prepare else 0,
+        "pserver": spec.pserver.replicas if spec.pserver and not turn.preparing else 0,
+        "trainer": 0 if turn.preparing else spec.trainer.replicas,
+    }
+    prepared = next((each for each in status.conditions if each.type == "Prepared"), None)
+    for worker in turn.world.workers.values():
+        if status.phase == "Suspended" or turn.holders[worker.role, worker.index] is not worker:
+            turn.remove(worker)
+        elif worker.role == "prepare" and prepared:
+            dismiss(
+                turn, worker, Orders("exit", status.attempt, succeeded=True), prepared.last_transition_time.timestamp()
+            )
+        # A member that the job was scaled down from has orders: it goes once the gang has stopped.
+        elif worker.index >= places[worker.role] and worker.name not in turn.decision.orders:
+            turn.remove(worker)

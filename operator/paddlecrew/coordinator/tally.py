@@ -1,0 +1,78 @@
+"""Sums the agents' reports up as status.ranks and status.progress."""
+
+import math
+from collections import defaultdict
+
+from paddlecrew.api.status import Progress, Ranks
+from paddlecrew.inpod.protocol import MAX_METRIC_NAME, MAX_METRICS
+
+from .indexes import format_indexes, parse_indexes
+from .turn import Member, Turn
+from .wording import head
+
+
+def rank_states(turn: Turn, members: list[Member]) -> dict[int, str]:
+    """By rank, for those that have started. The stored status stands in for agents that have not been heard."""
+    stored = turn.status.ranks
+    remembered = {
+        "running": stored.running_indexes,
+        "succeeded": stored.succeeded_indexes,
+        "failed": stored.failed_indexes,
+    }
+    states = {rank: state for state, indexes in remembered.items() for rank in parse_indexes(indexes)}
+    for member in members:
+        if member.report:
+            states.update((number, rank.state) for number, rank in zip(member.ranks, member.report.ranks, strict=False))
+    return states
+
+
+def tally_ranks(turn: Turn, trainers: list[Member]) -> None:
+    total = sum(len(member.ranks) for member in trainers)
+    store_ranks(turn, total, rank_states(turn, trainers))
+
+
+def store_ranks(turn: Turn, total: int, states: dict[int, str]) -> None:
+    groups = defaultdict(list)
+    for rank, state in states.items():
+        groups["running" if state == "idle" else state].append(rank)
+    shown = [(len(groups[state]), word) for state, word in _WORDS.items() if groups[state]] or [(0, "running")]
+    turn.status.ranks = Ranks(
+        total=total,
+        running=len(groups["running"]),
+        succeeded=len(groups["succeeded"]),
+        failed=len(groups["failed"]),
+        running_indexes=format_indexes(groups["running"]),
+        succeeded_indexes=format_indexes(groups["succeeded"]),
+        failed_indexes=format_indexes(groups["failed"]),
+        summary=", ".join(f"{number}/{total} {word}" for number, word in shown) if total else "",
+    )
+
+
+_WORDS = {"running": "running", "succeeded": "done", "failed": "failed"}
+
+
+def tally_progress(turn: Turn, trainers: list[Member]) -> None:
+    reported = [rank.progress for member in trainers if member.report for rank in member.report.ranks if rank.progress]
+    if not reported or not trainers[0].report:
+        return
+    metrics: dict[str, float] = {}
+    for each in reported:
+        for name, value in each.metrics.items():
+            if name not in metrics and len(metrics) < MAX_METRICS and math.isfinite(value):
+                metrics[name] = value
+    lead, rate = reported[0], sum(each.samples_per_second or 0 for each in reported)
+    passes = lead.passes or turn.spec.passes
+    counters = (("pass", lead.pass_, passes), ("step", lead.step, lead.steps))
+    turn.status.progress = Progress.model_validate(
+        {
+            "pass": lead.pass_,
+            "passes": passes,
+            "step": lead.step,
+            "steps": lead.steps,
+            "metrics": {head(name, MAX_METRIC_NAME): float(f"{value:.6g}") for name, value in metrics.items()},
+            "samplesPerSecond": float(f"{rate:.3g}") if 0 < rate < math.inf else None,
+            "summary": ", ".join(
+                f"{word} {done}" + (f"/{of}" if of else "") for word, done, of in counters if done is not None
+            ),
+        }
+    )

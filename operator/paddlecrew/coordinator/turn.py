@@ -1,0 +1,113 @@
+"""One run of the coordinator: the world, the decision so far, and the ways to add to it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from paddlecrew.api.spec import Role
+from paddlecrew.api.status import Phase
+from paddlecrew.inpod.protocol import Orders, Report
+
+from .wording import head, sentence
+from .world import Decision, Heard, Worker, World
+
+# After a restart of the host, agents need this long to give up on its predecessor and find it.
+_RECONNECT_SECONDS = 20
+MESSAGE_BYTES = 700
+
+
+@dataclass(frozen=True)
+class Member:
+    """A place in the gang, with whoever holds it."""
+
+    role: Role
+    index: int
+    ranks: range
+    worker: Worker | None
+    heard: Heard | None
+    # The heard report, if it is about the current attempt.
+    report: Report | None
+
+    def title(self, rank: int | None = None) -> str:
+        if self.role == "prepare":
+            name = "the prepare step"
+        elif rank is not None or len(self.ranks) == 1:
+            name = f"{self.role} {self.ranks[0] if rank is None else rank}"
+        else:
+            name = f"{self.role} pod {self.index}"
+        return f"{name} on node {self.worker.node}" if self.worker and self.worker.node else name
+
+
+class Turn:
+    def __init__(self, world: World) -> None:
+        self.world, self.now, self.spec = world, world.now, world.job.spec
+        self.status = world.job.status.model_copy(deep=True)
+        self.decision = Decision(self.status)
+        self.revision = self.spec.revision()
+        by_age = sorted(world.workers.values(), key=lambda worker: worker.attempt)
+        self.holders = {(worker.role, worker.index): worker for worker in by_age}
+
+    def moment(self, at: float | None = None) -> datetime:
+        return datetime.fromtimestamp(self.now if at is None else at, UTC)
+
+    def whole_second(self, at: float | None = None) -> datetime:
+        return self.moment(at).replace(microsecond=0)
+
+    def passed(self, at: float) -> bool:
+        """If it has not, the host is asked to call again then."""
+        if self.now < at:
+            self.decision.wake_at = min(at, self.decision.wake_at or at)
+        return self.now >= at
+
+    @property
+    def since(self) -> float:
+        return self.status.gang.since.timestamp() if self.status.gang.since else self.now
+
+    @property
+    def preparing(self) -> bool:
+        if self.status.started:
+            return self.status.phase == "Preparing"
+        return self.spec.prepare is not None and not self.status.holds("Prepared")
+
+    def members(self, role: Role, indexes: list[int] | range) -> list[Member]:
+        each = self.spec.processes_of(role) if role in self.spec.roles() else 1
+        members = []
+        for position, index in enumerate(indexes):
+            worker = self.holders.get((role, index))
+            heard = self.world.heard.get(worker.name) if worker else None
+            report = heard.report if heard and heard.report.attempt == self.status.attempt else None
+            members.append(Member(role, index, range(position * each, (position + 1) * each), worker, heard, report))
+        return members
+
+    def pservers(self) -> list[Member]:
+        return self.members("pserver", range(self.spec.pserver.replicas if self.spec.pserver else 0))
+
+    def silent_for(self, member: Member, seconds: float) -> bool:
+        listening = self.world.listening_since
+        if member.heard:
+            since = member.heard.silent_since
+        else:
+            since = (member.worker and member.worker.started_at) or listening
+        if since is None:
+            return False
+        return self.passed((listening + _RECONNECT_SECONDS if since <= listening else since) + seconds)
+
+    def explain(self, reason: str = "", message: str = "") -> None:
+        self.status.reason, self.status.message = reason, head(sentence(message), MESSAGE_BYTES) if message else ""
+
+    def enter(self, phase: Phase, reason: str = "", message: str = "") -> None:
+        self.status.phase = phase
+        self.explain(reason, message)
+
+    def order(self, members: list[Member], orders: Orders) -> None:
+        self.decision.orders.update({member.worker.name: orders for member in members if member.worker})
+
+    def create(self, member: Member) -> None:
+        attempt = self.status.attempt
+        place = member.role if member.role == "prepare" else f"{member.role}-{member.index}"
+        name = f"{self.world.job.stem}-{place}" + (f"-a{attempt}" if attempt else "")
+        self.decision.create.append(Worker(name, member.role, member.index, attempt, self.revision))
+
+    def remove(self, worker: Worker) -> None:
+        # The host keeps the record of a worker that is gone until it is told to remove it.
+        if worker.gone or not worker.deleting:
+            self.decision.remove.append(worker)

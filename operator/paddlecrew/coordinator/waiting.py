@@ -1,0 +1,43 @@
+"""Says why members are not ready."""
+
+from paddlecrew.inpod.protocol import Diagnosis
+
+from .turn import Member, Turn
+from .wording import count
+
+# Waits for room in the cluster. They are normal, have no deadline, and do not count toward activeDeadlineSeconds.
+QUEUED = ("InsufficientGpus", "Unschedulable", "QuotaExceeded")
+_FIRST_REPORT_SECONDS = 5
+
+
+def wait_of(turn: Turn, member: Member) -> Diagnosis | None:
+    worker = member.worker
+    if not worker or worker.ending or worker.gone:
+        return turn.world.obstacle
+    if member.heard:
+        return None
+    if worker.waiting:
+        needs = f" needs {_needs(turn, member)}, and" if worker.waiting.reason in QUEUED else ""
+        return Diagnosis(worker.waiting.reason, f"{member.title()}{needs} {worker.waiting.message}")
+    if worker.started_at and turn.silent_for(member, _FIRST_REPORT_SECONDS):
+        hint = f"check that pods here can reach the operator's Service, and see `kubectl logs {worker.name}`"
+        return Diagnosis("AgentNotReporting", f"{member.title()} has started, but its agent has not reported; {hint}")
+    return None
+
+
+def explain_wait(turn: Turn, members: list[Member]) -> bool:
+    waits = [wait for member in members if not member.report and (wait := wait_of(turn, member))]
+    if not waits:
+        return False
+    # What someone must fix comes before what only takes time.
+    first = min(waits, key=lambda wait: wait.reason in QUEUED)
+    alike = sum(wait.reason == first.reason for wait in waits)
+    others = f"{count(alike, 'pod')} wait: " if alike > 1 and first is not turn.world.obstacle else ""
+    turn.explain(first.reason, others + first.message)
+    return True
+
+
+def _needs(turn: Turn, member: Member) -> str:
+    role = turn.spec.roles()[member.role]
+    amounts = ((role.gpu, turn.spec.trainer.gpu_resource), (role.cpu, "cpu"), (role.memory, "of memory"))
+    return ", ".join(f"{amount} {unit}" for amount, unit in amounts if amount) or "a node"

@@ -1,0 +1,85 @@
+"""What the coordinator is told, and what it answers. Times are seconds since the epoch, on the host's clock."""
+
+from dataclasses import dataclass, field
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.spec import Role
+from paddlecrew.api.status import JobStatus
+from paddlecrew.inpod.protocol import Diagnosis, Orders, Report
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why a worker ended or is being taken away. The message continues a sentence that names the worker."""
+
+    reason: str
+    message: str
+    disruption: bool = False
+    exit_code: int | None = None
+    log_tail: str = ""
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A pod, or a local agent process."""
+
+    name: str
+    role: Role
+    index: int
+    # The attempt in which it was made. It is part of the name, so each place gets one new worker an attempt.
+    attempt: int
+    revision: str
+    uid: str = ""
+    created_at: float = 0
+    node: str | None = None
+    scheduled_at: float | None = None
+    started_at: float | None = None
+    grace_seconds: float = 30
+    waiting: Diagnosis | None = None
+    ending: Ending | None = None
+    # Its node has stopped reporting.
+    unreachable: bool = False
+    # All its containers have ended; its deletion has begun; it no longer exists.
+    released: bool = False
+    deleting: bool = False
+    gone: bool = False
+
+
+@dataclass(frozen=True)
+class Heard:
+    """An agent's latest report."""
+
+    report: Report
+    at: float
+    # The host's clock less the agent's.
+    offset: float
+    # The key of the orders that it has, and since when.
+    following: str = ""
+    following_since: float = 0
+    # Since when it owes the next report. None while its long poll is open.
+    silent_since: float | None = None
+
+
+@dataclass(frozen=True)
+class World:
+    job: TrainingJob
+    workers: dict[str, Worker]
+    heard: dict[str, Heard]
+    now: float
+    # Since when agents could have reached this host. Silence before that is not theirs.
+    listening_since: float = 0
+    # Why the host could not create workers.
+    obstacle: Diagnosis | None = None
+
+
+@dataclass
+class Decision:
+    """The status must be stored before anything else is carried out."""
+
+    status: JobStatus
+    create: list[Worker] = field(default_factory=list)
+    remove: list[Worker] = field(default_factory=list)
+    orders: dict[str, Orders] = field(default_factory=dict)
+    delete_job: bool = False
+    # When to decide again if nothing happens.
+    wake_at: float | None = None

@@ -1,0 +1,110 @@
+"""This pod's share of one attempt: its ports, its ranks, and their end."""
+
+from __future__ import annotations
+
+import signal
+import time
+from typing import Callable, Literal
+
+from .network import Ports
+from .output import say
+from .processes import Process, families, reap, send
+from .protocol import Orders, Peer, Report
+from .rank import Rank
+from .rendezvous import Rendezvous
+from .seat import Seat
+from .settings import Identity, Settings
+from .workplace import Workplace
+
+_STUCK_SECONDS = 10
+_STACK_SECONDS = 0.5
+
+
+class Attempt:
+    def __init__(self, number: int, settings: Settings, identity: Identity, workplace: Workplace) -> None:
+        self.number, self._settings, self._workplace = number, settings, workplace
+        self._ports = Ports(settings.processes + 1)
+        self._pod = Peer(int(identity.index), identity.address, self._ports.numbers)
+        self._problem = workplace.problem()
+        self._ranks: list[Rank] = []
+        self._rendezvous: Rendezvous | None = None
+        self._kill_at = 0.0
+        self.state: Literal["active", "stopping", "halted", "stuck"] = "active"
+        if self._problem:
+            say(self._problem.message)
+
+    def run(self, orders: Orders, wake: Callable[[], None]) -> None:
+        if self._ranks or self._problem or self.state != "active":
+            return
+        if self.number:
+            say(f"starting attempt {self.number}")
+        if self._settings.role == "pserver" and self._pod.index == 0:
+            self._rendezvous = Rendezvous(self._pod.address, self._pod.ports[-1])
+        seats = [Seat(self._settings, orders, self._pod, local) for local in range(self._settings.processes)]
+        self._ranks = [Rank(seat, self._workplace.launch(seat), wake) for seat in seats]
+
+    def stop(self, grace: float, stacks: bool = False) -> None:
+        if self.state != "active":
+            self._kill_at = min(self._kill_at, time.monotonic() + grace)
+            return
+        if stacks:
+            self._collect_stacks()
+        self.update()
+        now = time.monotonic()
+        self.state, self._kill_at = "stopping", now + grace
+        for rank in self._ranks:
+            rank.stop(now)
+        everyone = _everyone()
+        send(everyone, signal.SIGTERM)
+        send(everyone, signal.SIGCONT)
+
+    def _collect_stacks(self) -> None:
+        found = families()
+        for rank in self._ranks:
+            rank.ask_for_stack(_processes_of(rank, found))
+        time.sleep(_STACK_SECONDS)
+        for rank in self._ranks:
+            rank.collect_stack()
+
+    def update(self) -> None:
+        self._reap()
+        found = families() if any(rank.ending for rank in self._ranks) else []
+        now = time.monotonic()
+        for rank in self._ranks:
+            rank.update(_processes_of(rank, found) if rank.ending else [], now)
+        if self.state in ("stopping", "stuck"):
+            self._finish_stopping(now)
+
+    def _reap(self) -> None:
+        for child, code in reap():
+            for rank in self._ranks:
+                rank.reaped(child, code, time.monotonic())
+
+    def _finish_stopping(self, now: float) -> None:
+        left, overdue = _everyone(), now - self._kill_at
+        if not left and (overdue > 0 or all(rank.logged for rank in self._ranks)):
+            self.state = "halted"
+        elif overdue > 0:
+            send(left, signal.SIGKILL)
+            self.state = "stuck" if overdue > _STUCK_SECONDS else "stopping"
+
+    @property
+    def poll_seconds(self) -> float:
+        return 0.02 if any(rank.awaits_port for rank in self._ranks) else 0.25
+
+    def report(self) -> Report:
+        ranks = [rank.report() for rank in self._ranks]
+        return Report(self._pod.address, self.number, self._pod.ports, self._problem, ranks, self.state)
+
+    def close(self) -> None:
+        self._ports.release()
+        if self._rendezvous:
+            self._rendezvous.close()
+
+
+def _everyone() -> list[Process]:
+    return [process for family in families() for process in family]
+
+
+def _processes_of(rank: Rank, found: list[list[Process]]) -> list[Process]:
+    return [process for family in found if rank.owns(family[0]) for process in family]

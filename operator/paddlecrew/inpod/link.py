@@ -1,0 +1,107 @@
+"""The agent's line to the operator: one long poll at a time, cut short when there is news."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import random
+import socket
+import threading
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Callable
+from urllib.parse import urlsplit
+
+from .output import say
+from .protocol import HOLD_SECONDS, PATH, Envelope, Orders, Report
+from .settings import Identity
+
+_CONNECT_SECONDS = 3
+_LONGEST_PAUSE = 2
+
+
+class Link:
+    """Works in a thread of its own, so that the heartbeat outlasts a hung volume."""
+
+    def __init__(self, identity: Identity, report: Report, deliver: Callable[[Orders], None]) -> None:
+        self._identity, self._report, self._deliver = identity, report, deliver
+        # http.client knows nothing of HTTP_PROXY, which would capture these requests.
+        self._connection = http.client.HTTPConnection(urlsplit(identity.url).netloc, timeout=_CONNECT_SECONDS)
+        self._changed = threading.Condition()
+        self._waiting: socket.socket | None = None
+        self._news = False
+        self._answered: Report | None = None
+        self._sequence, self._following = 0, ""
+        threading.Thread(target=self._poll_for_ever, daemon=True).start()
+
+    def publish(self, report: Report, urgent: bool) -> None:
+        """What is not urgent goes with the next heartbeat."""
+        with self._changed:
+            self._report = report
+            if urgent:
+                self._news = True
+                self._hang_up()
+
+    def wait_until_heard(self, timeout: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._answered == self._report, timeout)
+
+    def _hang_up(self) -> None:
+        if self._waiting:
+            with suppress(OSError):
+                self._waiting.shutdown(socket.SHUT_RDWR)
+
+    def _poll_for_ever(self) -> None:
+        pause, complained = 0.05, False
+        while True:
+            try:
+                self._poll()
+            except (OSError, http.client.HTTPException, ValueError) as error:
+                self._connection.close()
+                if self._news:
+                    continue
+                if not complained and pause == _LONGEST_PAUSE:
+                    complained = True
+                    say(f"cannot reach the operator at {self._identity.url} ({error}); ranks go on, and so do retries")
+                time.sleep(random.uniform(pause / 2, pause))
+                pause = min(pause * 2, _LONGEST_PAUSE)
+            else:
+                if complained:
+                    say("reached the operator again")
+                pause, complained = 0.05, False
+
+    def _poll(self) -> None:
+        with self._changed:
+            report, self._news = self._report, False
+        self._sequence += 1
+        # The token is read each time, because it rotates.
+        headers = {"Authorization": f"Bearer {Path(self._identity.token_file).read_text().strip()}"}
+        if not self._connection.sock:
+            self._connection.connect()
+        self._connection.sock.settimeout(HOLD_SECONDS + 5)
+        envelope = Envelope(report, self._sequence, time.monotonic(), self._following)
+        self._connection.request("POST", PATH, json.dumps(asdict(envelope)).encode(), headers)
+        with self._changed:
+            self._waiting = self._connection.sock
+            if self._news:
+                self._hang_up()
+        try:
+            response = self._connection.getresponse()
+            body = response.read()
+        finally:
+            with self._changed:
+                self._waiting = None
+        if response.status not in (200, 204):
+            raise http.client.HTTPException(f"{response.status} {body[:200].decode(errors='replace')}")
+        if body:
+            orders = Orders.decode(body)
+            self._following = orders.key
+            self._deliver(orders)
+        with self._changed:
+            self._answered = report
+            self._changed.notify_all()
+        if self._news:
+            # A hang-up that came after the answer has spoilt the connection.
+            self._connection.close()

@@ -1,0 +1,93 @@
+"""The variables that Paddle reads, as paddle.distributed.launch would set them."""
+
+from __future__ import annotations
+
+from .network import interface_of
+from .protocol import Peer
+from .seat import Seat
+
+# These would override PADDLE_MASTER.
+CONFLICTING = ("MASTER_ADDR", "MASTER_PORT")
+_DEVICE_FLAGS = {"huawei.com/": "FLAGS_selected_npus", "kunlunxin.com/": "FLAGS_selected_xpus"}
+
+
+def paddle_variables(seat: Seat) -> dict[str, object]:
+    resource = seat.settings.device_resource
+    flag = next((flag for vendor, flag in _DEVICE_FLAGS.items() if resource.startswith(vendor)), "FLAGS_selected_gpus")
+    devices: dict[str, object] = {flag: ",".join(map(str, seat.devices))} if seat.devices else {}
+    if seat.settings.role == "prepare":
+        return devices
+    if seat.settings.launcher:
+        return _launcher(seat)
+    return {**devices, **(_parameter_server(seat) if seat.orders.pservers else _collective(seat))}
+
+
+def paddle_defaults(seat: Seat, log_dir: str) -> dict[str, object]:
+    """What a user's own variables override."""
+    defaults: dict[str, object] = {}
+    if not seat.devices:
+        defaults["PADDLE_DISTRI_BACKEND"] = "gloo"
+    # Otherwise gloo resolves the host's name, which fails or gives loopback with host networking.
+    interface = interface_of(seat.pod.address)
+    if interface:
+        defaults["GLOO_SOCKET_IFNAME"] = interface
+    if seat.orders.pservers:
+        defaults["FLAGS_enable_pir_api"] = 0
+    elif seat.settings.processes == 1 and "--log_dir" not in " ".join(seat.settings.command):
+        # A launcher would log to its working directory, which may be read-only or shared.
+        defaults["PADDLE_LOG_DIR"] = log_dir
+    return defaults
+
+
+def _rendezvous(peer: Peer) -> str:
+    return f"{peer.address}:{peer.ports[-1]}"
+
+
+def _launcher(seat: Seat) -> dict[str, object]:
+    return {
+        "POD_IP": seat.pod.address,
+        "PADDLE_MASTER": _rendezvous(seat.orders.trainers[0]),
+        "PADDLE_NNODES": len(seat.orders.trainers),
+        "PADDLE_RANK": seat.pod_rank,
+    }
+
+
+def _collective(seat: Seat) -> dict[str, object]:
+    endpoints = seat.trainer_endpoints
+    return {
+        # For a launcher inside a script, with trainer.processes set to 1.
+        **_launcher(seat),
+        "PADDLE_TRAINER_ID": seat.rank,
+        "PADDLE_TRAINERS_NUM": len(endpoints),
+        "PADDLE_CURRENT_ENDPOINT": endpoints[seat.rank],
+        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+        "PADDLE_GLOBAL_RANK": seat.rank,
+        "PADDLE_GLOBAL_SIZE": len(endpoints),
+        "PADDLE_LOCAL_RANK": seat.local,
+        "PADDLE_LOCAL_SIZE": seat.settings.processes,
+        "PADDLE_RANK_IN_NODE": seat.local,
+    }
+
+
+def _parameter_server(seat: Seat) -> dict[str, object]:
+    role, pservers, endpoints = seat.settings.role.upper(), seat.orders.pservers, seat.trainer_endpoints
+    shared = {
+        "TRAINING_ROLE": role,
+        "PADDLE_ROLE": role,
+        "POD_IP": seat.pod.address,
+        "PADDLE_PORT": seat.port,
+        "PADDLE_PSERVERS_IP_PORT_LIST": ",".join(f"{peer.address}:{peer.ports[0]}" for peer in pservers),
+        "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+        "PADDLE_TRAINERS_NUM": len(endpoints),
+    }
+    if role == "PSERVER":
+        # With gloo, a pserver would wait for the trainers, which wait for its port.
+        return {**shared, "PADDLE_WITH_GLOO": 0}
+    # Without gloo, barriers do nothing, and a trainer that is ahead of trainer 0 starts from zero weights.
+    return {
+        **shared,
+        "PADDLE_TRAINER_ID": seat.rank,
+        "PADDLE_WITH_GLOO": 1,
+        "PADDLE_GLOO_RENDEZVOUS": 3,
+        "PADDLE_GLOO_HTTP_ENDPOINT": _rendezvous(pservers[0]),
+    }

@@ -1,0 +1,90 @@
+"""This process's descendants, read from /proc."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Iterable, Iterator
+
+_PR_SET_CHILD_SUBREAPER = 36
+_TICKS = os.sysconf("SC_CLK_TCK")
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    parent: int
+    session: int
+    # With that of the children that it has reaped.
+    cpu_seconds: float
+
+
+def adopt_orphans() -> None:
+    """Makes orphans our children, as they are anyway for PID 1."""
+    if os.getpid() != 1:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def families() -> list[list[Process]]:
+    """For each child, a list of it and all its descendants."""
+    children = defaultdict(list)
+    for name in os.listdir("/proc"):
+        process = _describe(int(name)) if name.isdigit() else None
+        if process:
+            children[process.parent].append(process)
+    found = [[child] for child in children[os.getpid()]]
+    for family in found:
+        for member in family:
+            family += children.pop(member.pid, [])
+    return found
+
+
+def reap() -> Iterator[tuple[Process, int]]:
+    """Yields each child that has ended, with its exit code as a shell would give it."""
+    with suppress(ChildProcessError):
+        while True:
+            ended = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            if not ended:
+                return
+            process = _describe(ended.si_pid) or Process(ended.si_pid, os.getpid(), 0, 0)
+            os.waitpid(ended.si_pid, 0)
+            yield process, ended.si_status + (0 if ended.si_code == os.CLD_EXITED else 128)
+
+
+def send(processes: Iterable[Process], number: int) -> None:
+    for process in processes:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(process.pid, number)
+
+
+def has_variable(process: Process, name: str, value: str) -> bool:
+    return os.fsencode(f"{name}={value}") in _read(process.pid, "environ").split(b"\0")
+
+
+def handles(process: Process, number: int) -> bool:
+    return bool(_number(process, "status", b"SigCgt:", 16) >> (number - 1) & 1)
+
+
+def bytes_written(process: Process) -> int:
+    return _number(process, "io", b"wchar:", 10)
+
+
+def _number(process: Process, file: str, label: bytes, base: int) -> int:
+    after = _read(process.pid, file).partition(label)[2].split()
+    return int(after[0], base) if after else 0
+
+
+def _describe(pid: int) -> Process | None:
+    stat = _read(pid, "stat").rpartition(b")")[2].split()
+    return Process(pid, int(stat[1]), int(stat[3]), sum(map(int, stat[11:15])) / _TICKS) if stat else None
+
+
+def _read(pid: int, file: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{file}", "rb") as opened:
+            return opened.read()
+    except OSError:  # It has just ended.
+        return b""

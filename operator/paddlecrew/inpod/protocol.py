@@ -1,0 +1,121 @@
+"""What an agent and the operator tell each other.
+
+An agent posts its whole state and gets its orders, so a lost or repeated message does no harm. Running jobs keep
+their agents through an upgrade: add fields with defaults, and change PATH for anything else.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Literal
+
+PATH = "/v1/report"
+AUDIENCE = "paddlecrew.io/agent"
+# How long the operator holds a report for which it has no new orders. This is also the heartbeat.
+HOLD_SECONDS = 10.0
+MAX_METRICS = 16
+MAX_METRIC_NAME = 64
+
+# idle: exited 0, and what it left running has long done nothing.
+# stopped: ended by the agent, whatever its exit code.
+RankState = Literal["running", "idle", "succeeded", "failed", "stopped"]
+# hold: get ready for the attempt, or carry on with it. The others start it, stop it, and end the agent.
+Action = Literal["hold", "run", "stop", "exit"]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    reason: str
+    message: str
+    retry: bool = True
+
+
+@dataclass(frozen=True)
+class RankProgress:
+    step: int | None = None
+    steps: int | None = None
+    pass_: int | None = None
+    passes: int | None = None
+    samples_per_second: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    loss_not_finite: bool = False
+
+
+@dataclass(frozen=True)
+class RankReport:
+    """Times are on the agent's own clock."""
+
+    state: RankState
+    active_at: float = 0
+    # For a pserver: whether its port has opened.
+    listened: bool = False
+    ended_at: float | None = None
+    exit_code: int | None = None
+    log_tail: str = ""
+    diagnosis: Diagnosis | None = None
+    progress: RankProgress | None = None
+    # Set, if only to "", once the agent has been asked for stacks.
+    stack: str | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    address: str = ""
+    # The attempt that all below belongs to. An agent moves on only when the last one's processes are gone.
+    attempt: int = -1
+    ports: list[int] = field(default_factory=list)
+    # Why this pod cannot run the attempt.
+    problem: Diagnosis | None = None
+    # In local order. Empty until they have been started.
+    ranks: list[RankReport] = field(default_factory=list)
+    # stopping: told to stop. halted: no process is left. stuck: one has survived SIGKILL.
+    state: Literal["active", "stopping", "halted", "stuck"] = "active"
+    # When the agent was told to end by someone other than the operator.
+    leaving_at: float | None = None
+
+
+@dataclass(frozen=True)
+class Envelope:
+    report: Report
+    sequence: int
+    clock: float
+    # The key of the last orders received. The operator answers at once if it has others.
+    following: str = ""
+
+
+@dataclass(frozen=True)
+class Peer:
+    index: int
+    address: str
+    ports: list[int]
+
+
+@dataclass(frozen=True)
+class Orders:
+    action: Action
+    attempt: int
+    trainers: list[Peer] = field(default_factory=list)
+    pservers: list[Peer] = field(default_factory=list)
+    # With stop: nothing can be saved, so wait less; and whether to collect stacks first.
+    hurry: bool = False
+    stacks: bool = False
+    # With exit: how the pod should end and, for one agent, the text to leave in OUTPUT_DIR.
+    succeeded: bool = False
+    result: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.action} {self.attempt} {self.hurry}"
+
+    @cached_property
+    def encoded(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    @classmethod
+    def decode(cls, body: bytes) -> Orders:
+        data = json.loads(body)
+        for role in ("trainers", "pservers"):
+            data[role] = [Peer(peer["index"], peer["address"], peer["ports"]) for peer in data[role]]
+        return cls(**{each.name: data[each.name] for each in fields(cls) if each.name in data})

@@ -1,0 +1,208 @@
+"""One rank: its command, and every process that comes of it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+from typing import Callable
+
+from . import stack_hook
+from .expansion import expand
+from .leftovers import IDLE_SECONDS, Leftovers
+from .network import is_listening
+from .output import Output, say
+from .processes import Process, handles, has_variable, send
+from .progress import ProgressFile
+from .protocol import Diagnosis, RankReport, RankState
+from .seat import Seat
+from .workplace import Launch, storage_fault
+
+# A helper that dies of one of these right after the script's end was cleaned up by the script.
+_CLEAN_UP_CODES = {
+    128 + each for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE, signal.SIGKILL)
+}
+_CLEAN_UP_SECONDS = 2
+_STACK_BYTES = 8192
+
+
+class Rank:
+    def __init__(self, seat: Seat, launch: Launch, wake: Callable[[], None]) -> None:
+        self._seat, self._launch = seat, launch
+        self._state: RankState = "running"
+        self._main: subprocess.Popen[bytes] | None = None
+        self._sessions: set[int] = set()
+        self._exit_code: int | None = None
+        self._ended_at: float | None = None
+        self._diagnosis: Diagnosis | None = None
+        self._leftovers: Leftovers | None = None
+        self._output: Output | None = None
+        self._progress: ProgressFile | None = None
+        self._active_at = time.monotonic()
+        self._stack: str | None = None
+        self._log_tail = ""
+        self._listened = False
+        try:
+            self._start(wake)
+        except OSError as error:
+            self._refuse(storage_fault(error), 1)
+
+    def _start(self, wake: Callable[[], None]) -> None:
+        launch, attempt = self._launch, self._seat.orders.attempt
+        self._progress = ProgressFile(launch.progress_file)
+        launch.log_dir.mkdir(parents=True, exist_ok=True)
+        (launch.log_dir / "env.log").write_text(
+            "".join(f"{name}={launch.ours[name]}\n" for name in sorted(launch.ours))
+        )
+        log = open(launch.log_dir / "log.txt", "ab", buffering=0)  # noqa: SIM115 (the output thread closes it)
+        if log.tell():
+            log.write(f"\n--- attempt {attempt} ---\n".encode())
+        read_end, write_end = os.pipe()
+        self._output = Output(self._seat.name, read_end, log, wake)
+        command = [expand(word, launch.environment) for word in self._seat.settings.command]
+        try:
+            self._main = subprocess.Popen(
+                command,
+                env=launch.environment,
+                cwd=launch.directory,
+                stdin=subprocess.DEVNULL,
+                stdout=write_end,
+                stderr=write_end,
+                start_new_session=True,
+            )
+            self._sessions.add(self._main.pid)
+        except FileNotFoundError:
+            hint = "check the command and the image, and give each word of the command as an item of its own"
+            self._refuse(Diagnosis("CommandNotFound", f"could not find {command[0][:200]!r}; {hint}", False), 127)
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", error)
+            self._refuse(Diagnosis("CommandNotRunnable", f"could not run {command[0][:200]!r}: {cause}", False), 126)
+        finally:
+            os.close(write_end)
+
+    def _refuse(self, diagnosis: Diagnosis, exit_code: int) -> None:
+        say(f"{self._seat.name} {diagnosis.message}")
+        self._state, self._diagnosis, self._exit_code, self._ended_at = "failed", diagnosis, exit_code, time.monotonic()
+
+    @property
+    def over(self) -> bool:
+        return self._state in ("succeeded", "failed", "stopped")
+
+    @property
+    def ending(self) -> bool:
+        """Whether its command has exited, so that its fate depends on the processes that are left."""
+        return self._exit_code is not None and not self.over
+
+    @property
+    def awaits_port(self) -> bool:
+        return self._seat.settings.role == "pserver" and not self._listened and not self.over
+
+    @property
+    def logged(self) -> bool:
+        return not self._output or self._output.ended
+
+    def owns(self, child: Process) -> bool:
+        # An orphan may have left the rank's session, but seldom its environment.
+        marker = str(self._launch.progress_file)
+        if child.session in self._sessions or has_variable(child, "PADDLECREW_PROGRESS", marker):
+            self._sessions.add(child.session)
+            return True
+        return False
+
+    def reaped(self, child: Process, code: int, now: float) -> None:
+        if self._main and child.pid == self._main.pid:
+            self._main.returncode = code
+            if not self.over:
+                self._exit_code, self._ended_at = code, now
+        elif code and self.ending and self._exit_code == 0 and child.session in self._sessions:
+            cleaned_up = code in _CLEAN_UP_CODES and now - (self._ended_at or now) < _CLEAN_UP_SECONDS
+            if not cleaned_up:
+                self._exit_code, self._ended_at = code, now
+
+    def update(self, processes: list[Process], now: float) -> None:
+        """`processes` are the rank's own. They are needed only while it is ending."""
+        if not self._progress or not self._output or self._state in ("succeeded", "failed"):
+            return
+        self._progress.poll(now, final=self.ending and not processes)
+        if self.over:
+            return
+        if self._stack is None:
+            self._active_at = max(self._output.active_at, self._progress.active_at)
+        if self.awaits_port and is_listening(self._seat.pod.address, self._seat.port):
+            self._listened = True
+        if self._ended_at is None:
+            return
+        # Wait for the last lines, but not for ever: a process that is left may hold the pipe.
+        logged = self.logged or now - self._ended_at > (0.5 if processes else 10)
+        if self._exit_code == 0 and processes:
+            self._follow_leftovers(processes, self._output.active_at, self._progress.active_at, now)
+        elif logged and self._exit_code:
+            self._fail(self._progress.diagnosis)
+        elif logged and self.awaits_port:
+            hint = "its command must start a server when TRAINING_ROLE is PSERVER, or remove spec.pserver"
+            self._fail(Diagnosis("PserverNeverListened", f"exited without listening on its port; {hint}", False))
+        elif logged:
+            self._state = "succeeded"
+
+    def _follow_leftovers(self, processes: list[Process], output_at: float, progress_at: float, now: float) -> None:
+        if self._seat.settings.role == "pserver":
+            return
+        if not self._leftovers:
+            say(f"{self._seat.name} exited 0; waiting for the processes that it left running")
+            self._leftovers = Leftovers(_idle_seconds(self._launch.environment), now)
+        self._state = "idle" if self._leftovers.are_idle(processes, output_at, progress_at, now) else "running"
+
+    def _fail(self, diagnosis: Diagnosis | None) -> None:
+        self._state, self._diagnosis = "failed", diagnosis
+        self._log_tail = self._output.tail if self._output else ""
+        say(f"{self._seat.name} failed with exit code {self._exit_code}")
+
+    def stop(self, now: float) -> None:
+        """From here on, no exit is the rank's own: one that saves on SIGTERM and exits 0 has not finished."""
+        if self.over:
+            return
+        diagnosis = self._progress.diagnosis if self._progress else None
+        if self._exit_code:
+            self._fail(diagnosis)
+        elif self._exit_code == 0 and not self._leftovers and self._seat.settings.role != "pserver":
+            self._state = "succeeded"
+        else:
+            self._state, self._exit_code, self._ended_at = "stopped", None, now
+
+    def ask_for_stack(self, processes: list[Process]) -> None:
+        # The signal would kill a process that has no hook.
+        send((process for process in processes if handles(process, stack_hook.SIGNAL)), stack_hook.SIGNAL)
+
+    def collect_stack(self) -> None:
+        if self.over:
+            return
+        self._stack, self._log_tail = "", self._output.tail if self._output else ""
+        with suppress(OSError), open(self._launch.stack_file, errors="replace") as file:
+            self._stack = file.read(_STACK_BYTES)
+        if self._stack:
+            say(f"the stacks of {self._seat.name}:\n{self._stack.rstrip()}")
+            with suppress(OSError):
+                (self._launch.log_dir / f"stack-{self._seat.orders.attempt}.txt").write_text(self._stack)
+
+    def report(self) -> RankReport:
+        return RankReport(
+            self._state,
+            active_at=self._active_at,
+            listened=self._listened,
+            ended_at=self._ended_at if self.over else None,
+            exit_code=self._exit_code if self.over else None,
+            log_tail=self._log_tail,
+            diagnosis=self._diagnosis,
+            progress=self._progress.latest if self._progress else None,
+            stack=self._stack,
+        )
+
+
+def _idle_seconds(environment: dict[str, str]) -> float:
+    try:
+        return float(environment.get("PADDLECREW_IDLE_SECONDS", IDLE_SECONDS))
+    except ValueError:
+        say(f"PADDLECREW_IDLE_SECONDS is not a number; using {IDLE_SECONDS:.0f}")
+        return IDLE_SECONDS

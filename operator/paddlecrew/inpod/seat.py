@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .protocol import Orders, Peer
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One rank's place in an attempt."""
+
+    settings: Settings
+    orders: Orders
+    pod: Peer
+    local: int
+
+    @property
+    def pod_rank(self) -> int:
+        """A job that runs with fewer pods has gaps in their indexes, but none in its ranks."""
+        if self.settings.role != "trainer":
+            return self.pod.index
+        return sum(peer.index < self.pod.index for peer in self.orders.trainers)
+
+    @property
+    def rank(self) -> int:
+        return self.pod_rank * self.settings.processes + self.local
+
+    @property
+    def name(self) -> str:
+        return f"{self.settings.role}-{self.rank}"
+
+    @property
+    def port(self) -> int:
+        return self.pod.ports[self.local]
+
+    @property
+    def trainer_endpoints(self) -> list[str]:
+        # A pod has one port for each rank, and a last one for a rendezvous.
+        return [f"{peer.address}:{port}" for peer in self.orders.trainers for port in peer.ports[:-1]]
+
+    @property
+    def devices(self) -> range:
+        devices, processes = self.settings.devices, self.settings.processes
+        first = self.local * devices // processes
+        return range(first, first + max(1, devices // processes)) if devices else range(0)

@@ -1,0 +1,45 @@
+"""What an agent is given at its start: a file for its role, and a few variables for its pod."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import MutableMapping
+
+
+@dataclass(frozen=True)
+class Settings:
+    role: str
+    command: list[str]
+    processes: int = 1
+    devices: int = 0
+    device_resource: str = "nvidia.com/gpu"
+    launcher: bool = False
+    passes: int | None = None
+    working_dir: str | None = None
+    require: list[str] = field(default_factory=list)
+    stop_seconds: float = 20
+    # End when standard input does. That is how a local run's agents notice its death.
+    watch_stdin: bool = False
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Each field arrives as PADDLECREW_AGENT_<NAME>."""
+
+    url: str
+    token_file: str
+    scratch: str
+    address: str
+    index: str
+    millicores: str
+
+    def variables(self) -> dict[str, str]:
+        return {variable_for(each.name): getattr(self, each.name) for each in fields(self)}
+
+    @classmethod
+    def take_from(cls, environment: MutableMapping[str, str]) -> Identity:
+        return cls(**{each.name: environment.pop(variable_for(each.name)) for each in fields(cls)})
+
+
+def variable_for(name: str) -> str:
+    return f"PADDLECREW_AGENT_{name.upper()}"

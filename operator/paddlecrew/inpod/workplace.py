@@ -1,0 +1,116 @@
+"""The folders and variables that a pod gives its ranks."""
+
+from __future__ import annotations
+
+import errno
+import os
+import pkgutil
+import pwd
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from .paddle import CONFLICTING, paddle_defaults, paddle_variables
+from .protocol import Diagnosis
+from .seat import Seat
+from .settings import Identity, Settings
+
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that it takes to start one rank."""
+
+    environment: dict[str, str]
+    # The part of it that we set, which holds no secret.
+    ours: dict[str, str]
+    directory: Path | None
+    log_dir: Path
+    progress_file: Path
+    stack_file: Path
+
+
+class Workplace:
+    def __init__(self, settings: Settings, identity: Identity, inherited: dict[str, str]) -> None:
+        self._settings, self._identity = settings, identity
+        self._inherited = {name: value for name, value in inherited.items() if name not in CONFLICTING}
+        self._data, self._output = Path(inherited["DATA_DIR"]), Path(inherited["OUTPUT_DIR"])
+        self._scratch = Path(identity.scratch)
+        self._directory = self._data / settings.working_dir if settings.working_dir else None
+        for name in ("home", "site"):
+            (self._scratch / name).mkdir(parents=True, exist_ok=True)
+        (self._scratch / "site" / "sitecustomize.py").write_bytes(pkgutil.get_data(__name__, "stack_hook.py") or b"")
+
+    def problem(self) -> Diagnosis | None:
+        try:
+            missing = [path for path in self._settings.require if not (self._data / path).exists()]
+            if missing:
+                listed = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
+                message = f"spec.volume.require: the volume lacks {listed}; stage the data, then run the job again"
+                return Diagnosis("MissingData", message, retry=False)
+            if self._directory and not self._directory.is_dir():
+                message = f"spec.volume.workingDir: the volume has no folder {self._settings.working_dir}"
+                return Diagnosis("MissingData", message, retry=False)
+            (self._output / "logs").mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._output).close()
+        except OSError as error:
+            return storage_fault(error)
+        return None
+
+    def launch(self, seat: Seat) -> Launch:
+        log_dir = self._output / "logs" / seat.name
+        private = self._scratch / f"{seat.name}-attempt-{seat.orders.attempt}"
+        progress_file, stack_file = private.with_suffix(".jsonl"), private.with_suffix(".stack")
+        threads = max(1, int(self._identity.millicores) // 1000 // self._settings.processes)
+        defaults: dict[str, object] = {
+            "PYTHONUNBUFFERED": 1,
+            **dict.fromkeys(_THREAD_COUNTS, threads),
+            **paddle_defaults(seat, str(log_dir)),
+        }
+        if not _has_account():
+            defaults["USER"] = "paddlecrew"
+        chosen = {name: value for name, value in defaults.items() if name not in self._inherited}
+        chosen.update(
+            RANK_ID=seat.rank,
+            RANK_SIZE=len(seat.trainer_endpoints) or 1,
+            DEVICE_ID=seat.devices[0] if seat.devices else seat.local,
+            DATA_DIR=self._data,
+            OUTPUT_DIR=self._output,
+            LOG_DIR=log_dir,
+            PADDLECREW_ATTEMPT=seat.orders.attempt,
+            PADDLECREW_PROGRESS=progress_file,
+            PADDLECREW_STACK=stack_file,
+            **paddle_variables(seat),
+        )
+        if self._settings.passes:
+            chosen["PASSES"] = self._settings.passes
+        # The user of a restricted pod has no home, and Paddle makes a cache there when it is imported.
+        if not os.access(self._inherited.get("HOME", ""), os.W_OK) or self._inherited["HOME"] == "/":
+            chosen["HOME"] = self._scratch / "home"
+        ours = {name: str(value) for name, value in chosen.items()}
+        path = (self._scratch / "site", self._directory, self._inherited.get("PYTHONPATH"))
+        environment = {**self._inherited, **ours, "PYTHONPATH": ":".join(str(entry) for entry in path if entry)}
+        if self._directory:
+            environment["PWD"] = str(self._directory)
+        return Launch(environment, ours, self._directory, log_dir, progress_file, stack_file)
+
+    def leave_result(self, text: str) -> None:
+        partial = self._output / f".job.json.{self._settings.role}-{self._identity.index}"
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(self._output / "job.json")
+
+
+def storage_fault(error: OSError) -> Diagnosis:
+    where = f"{error.filename or 'the output folder'}: {error.strerror}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Diagnosis("DiskFull", f"could not write {where}; free some space or enlarge the volume")
+    message = f"could not use {where}; the volume must be writable by user {os.getuid()} or group {os.getgid()}"
+    return Diagnosis("VolumeNotWritable", message, retry=error.errno in (errno.EIO, errno.ESTALE))
+
+
+def _has_account() -> bool:
+    try:
+        return bool(pwd.getpwuid(os.getuid()))
+    except KeyError:
+        return False

@@ -1,0 +1,65 @@
+"""The command and environment that start each local agent."""
+
+import os
+import sys
+from dataclasses import replace
+from ipaddress import IPv4Address
+from pathlib import Path
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.spec import Role
+from paddlecrew.api.values import millicores
+from paddlecrew.coordinator.world import Worker
+from paddlecrew.inpod.settings import Identity
+from paddlecrew.manifests.agent import PYTHON_FLAGS, ZIPAPP, settings_of, settings_text, zipapp
+from paddlecrew.manifests.pods import ClusterDefaults, role_template
+
+from .folders import Folders
+from .variables import container_variables, device_variables
+
+# Paddle's launcher counts pods by their addresses, and takes any that has 127.0.0.1 for the master.
+_FIRST_ADDRESS = IPv4Address("127.0.1.1")
+
+
+class AgentPlans:
+    """Raises SpecError, before anything has started, for a job that cannot run here."""
+
+    def __init__(self, job: TrainingJob, folders: Folders, scratch: Path) -> None:
+        self._job, self._folders, self._scratch = job, folders, scratch
+        self._pods = {role: role_template(job, role, ClusterDefaults())["spec"] for role in job.spec.roles()}
+        (scratch / ZIPAPP).write_bytes(zipapp())
+        for role in self._pods:
+            settings = settings_of(job.spec, role, self.grace_seconds(role))
+            settings = replace(settings, command=list(map(folders.translate, settings.command)), watch_stdin=True)
+            (scratch / f"{role}.json").write_text(settings_text(settings), encoding="utf-8")
+            container_variables(job, self._pods[role]["containers"][0], folders, "", "")
+
+    def grace_seconds(self, role: Role) -> float:
+        return float(self._pods[role]["terminationGracePeriodSeconds"])
+
+    def command(self, role: Role) -> list[str]:
+        return [sys.executable, *PYTHON_FLAGS, str(self._scratch / ZIPAPP), str(self._scratch / f"{role}.json")]
+
+    def environment(self, worker: Worker, url: str, token: str) -> dict[str, str]:
+        spec, own = self._job.spec, self._job.spec.roles()[worker.role]
+        # Pservers come after the trainers, for addresses as for GPUs.
+        before = spec.trainer.replicas if worker.role == "pserver" else 0
+        address = str(_FIRST_ADDRESS + before + worker.index)
+        scratch = self._scratch / worker.name
+        scratch.mkdir(exist_ok=True)
+        (scratch / "token").write_text(token)
+        identity = Identity(url, str(scratch / "token"), str(scratch), address, str(worker.index), self._share(worker))
+        variables = container_variables(
+            self._job, self._pods[worker.role]["containers"][0], self._folders, worker.name, address
+        )
+        return (
+            variables
+            | device_variables(before * spec.trainer.gpu + worker.index * own.gpu, own.gpu)
+            | identity.variables()
+        )
+
+    def _share(self, worker: Worker) -> str:
+        """The pod's request, but no more than its share of this machine: more threads than cores are slower."""
+        pods = 1 if worker.role == "prepare" else self._job.spec.trainer.replicas
+        share = len(os.sched_getaffinity(0)) * 1000 // pods
+        return str(min(millicores(self._job.spec.roles()[worker.role].cpu or 0), share))

@@ -1,0 +1,81 @@
+"""Runs one job here until it ends or is interrupted."""
+
+import asyncio
+import signal
+import tempfile
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.inpod.processes import adopt_orphans
+from paddlecrew.inpod.protocol import RankReport
+from paddlecrew.runtime.endpoint import serve
+
+from .agents import AgentPlans
+from .folders import folders_of
+from .host import LocalHost
+
+_REFRESH_SECONDS = 0.25
+
+
+class Display(Protocol):
+    def output(self, lines: bytes) -> None:
+        """Called from other threads."""
+
+    def note(self, text: str) -> None: ...
+
+    def update(self, job: TrainingJob, ranks: dict[str, RankReport]) -> None: ...
+
+
+async def run_job(job: TrainingJob, volume: Path, datasets: dict[str, Path], display: Display) -> TrainingJob:
+    """Returns the final resource. An interrupt suspends the job, so that its ranks can save. Raises SpecError."""
+    job = job.model_copy(update={"metadata": job.metadata.model_copy(update={"uid": str(uuid.uuid4())})})
+    adopt_orphans()
+    with tempfile.TemporaryDirectory(prefix="paddlecrew-", ignore_cleanup_errors=True) as scratch:
+        folders = folders_of(job, volume, datasets, Path(scratch))
+        host = LocalHost(job, AgentPlans(job, folders, Path(scratch)), display.output)
+        if job.output_dir:
+            display.note(f"Output goes to {folders.output}")
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # As under nohup.
+                asyncio.get_running_loop().add_signal_handler(number, _interrupt, host, display)
+        server = await serve(host.runtime, "127.0.0.1", 0)
+        try:
+            host.url = f"http://127.0.0.1:{server.addresses[0][1]}"
+            host.runtime.start()
+            await _watch(host, display)
+        finally:
+            host.runtime.close()
+            await server.cleanup()
+    return host.job
+
+
+async def _watch(host: LocalHost, display: Display) -> None:
+    while True:
+        host.changed.clear()
+        display.update(host.job, _ranks(host))
+        if not host.agents and (host.job.status.finished or host.job.status.phase == "Suspended"):
+            return
+        with suppress(TimeoutError):
+            await asyncio.wait_for(host.changed.wait(), _REFRESH_SECONDS)
+
+
+def _interrupt(host: LocalHost, display: Display) -> None:
+    if host.job.spec.suspend:
+        for name in host.agents:
+            host.signal_agent(name, signal.SIGKILL)
+        return
+    display.note("Stopping the ranks; press Ctrl-C again to kill them")
+    host.update(host.job.model_copy(update={"spec": host.job.spec.model_copy(update={"suspend": True})}))
+
+
+def _ranks(host: LocalHost) -> dict[str, RankReport]:
+    heard = host.runtime.jobs[host.job.key].mailbox.heard
+    return {
+        f"{worker.role}-{worker.index * host.job.spec.processes_of(worker.role) + local}": rank
+        for worker in sorted(host.workers.values(), key=lambda worker: (worker.role, worker.index))
+        if worker.name in heard
+        for local, rank in enumerate(heard[worker.name].report.ranks)
+    }

@@ -1,0 +1,57 @@
+"""A local agent's environment: the caller's, with what the kubelet would add for the pod."""
+
+import os
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.model import Json, SpecError
+from paddlecrew.inpod.expansion import expand
+from paddlecrew.inpod.settings import variable_for
+
+from .folders import Folders
+
+
+def container_variables(
+    job: TrainingJob, container: Json, folders: Folders, pod_name: str, address: str
+) -> dict[str, str]:
+    fields = {
+        "metadata.name": pod_name,
+        "metadata.namespace": job.metadata.namespace,
+        "spec.nodeName": os.uname().nodename,
+        "status.podIP": address,
+        "status.hostIP": "127.0.0.1",
+    }
+    given = {"DATA_DIR": str(folders.data), "OUTPUT_DIR": str(folders.output)}
+    variables = dict(given)
+    for entry in container["env"]:
+        name, source = entry["name"], entry.get("valueFrom")
+        if name in given or name.startswith(variable_for("")):
+            continue
+        if not source:
+            variables[name] = expand(folders.translate(str(entry.get("value", ""))), variables)
+        elif (value := fields.get(source.get("fieldRef", {}).get("fieldPath"), os.environ.get(name))) is not None:
+            variables[name] = value
+        elif not any(reference.get("optional") for reference in source.values()):
+            raise SpecError(f"spec.env: {name} comes from the cluster; to run the job here, export {name} first")
+    if bad := next((name for name, value in variables.items() if "\0" in value), None):
+        raise SpecError(f"spec.env: {bad} holds a NUL character, which no process can be given")
+    return dict(os.environ) | {"PATH": _search_path()} | variables
+
+
+def _search_path() -> str:
+    """If this installation has Paddle, it stands in for the trainer image, whether or not it is activated."""
+    ours, theirs = sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)
+    return os.pathsep.join((ours, theirs) if find_spec("paddle") else (theirs, ours))
+
+
+def device_variables(first: int, count: int) -> dict[str, str]:
+    """Gives a pod its own slice of this machine's GPUs, numbered from 0 as a device plugin would."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is not None:
+        return {"CUDA_VISIBLE_DEVICES": ",".join(visible.split(",")[first : first + count])}
+    # Paddle's launcher takes an empty list for one GPU, so it is set only where there is one to hide.
+    if count or Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists():
+        return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(first, first + count)))}
+    return {}

@@ -1,0 +1,61 @@
+"""The files that an agent starts from: its zipapp, and its role's settings."""
+
+import io
+import json
+import zipfile
+from dataclasses import asdict
+from functools import cache
+from importlib.resources import files
+
+from paddlecrew.api.model import SpecError
+from paddlecrew.api.spec import JobSpec, Role
+from paddlecrew.inpod.settings import Settings
+
+ZIPAPP = "agent.pyz"
+# Users' PYTHONPATH and site-packages must not reach the agent, nor the image's locale its handling of text.
+PYTHON_FLAGS = ["-I", "-S", "-X", "utf8"]
+
+_MAIN = """\
+import sys
+if sys.version_info < (3, 8):
+    sys.exit("paddlecrew needs Python 3.8 or later, but the image's python3 is " + sys.version.split()[0])
+from inpod.agent import main
+main()
+"""
+
+
+@cache
+def zipapp() -> bytes:
+    modules = [entry for entry in files("paddlecrew.inpod").iterdir() if entry.name.endswith(".py")]
+    sources = {"__main__.py": _MAIN.encode()} | {f"inpod/{entry.name}": entry.read_bytes() for entry in modules}
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as opened:
+        for name in sorted(sources):
+            # A ZipInfo has a fixed date, so the same code gives the same bytes.
+            opened.writestr(zipfile.ZipInfo(name), sources[name], zipfile.ZIP_DEFLATED)
+    return archive.getvalue()
+
+
+def settings_of(spec: JobSpec, role: Role, grace_seconds: float) -> Settings:
+    launcher = role == "trainer" and spec.runs_launcher()
+    if launcher and spec.pserver:
+        raise SpecError("spec.command: with spec.pserver, run the script itself; paddlecrew does the launcher's work")
+    if launcher and spec.processes_of(role) > 1:
+        raise SpecError("spec.trainer.processes: must be 1, because the command is a launcher that starts the ranks")
+    return Settings(
+        role=role,
+        command=spec.command_of(role),
+        processes=spec.processes_of(role),
+        devices=spec.roles()[role].gpu,
+        device_resource=spec.trainer.gpu_resource,
+        launcher=launcher,
+        passes=spec.passes,
+        working_dir=spec.volume.working_dir if spec.volume else None,
+        require=(spec.volume.require or []) if spec.volume and role != "prepare" else [],
+        # The agent needs the rest of the pod's grace period to kill what is left, and to say so.
+        stop_seconds=max(grace_seconds - 10, grace_seconds / 2),
+    )
+
+
+def settings_text(settings: Settings) -> str:
+    return json.dumps(asdict(settings), ensure_ascii=False)

@@ -1,0 +1,139 @@
+"""A job's pods and its ConfigMap."""
+
+import base64
+import json
+from functools import cache
+
+import jinja2
+
+from paddlecrew.api.job import KIND, TrainingJob
+from paddlecrew.api.model import Json, Model, SpecError
+from paddlecrew.api.spec import Role
+from paddlecrew.coordinator.world import Worker
+from paddlecrew.inpod.protocol import AUDIENCE
+from paddlecrew.inpod.settings import variable_for
+
+from . import labels
+from .agent import PYTHON_FLAGS, ZIPAPP, settings_of, settings_text, zipapp
+from .containers import settle_containers
+from .merge import merge
+
+_HOME = "/var/run/paddlecrew"
+
+
+class ClusterDefaults(Model):
+    """The operator's config.json, which the chart writes."""
+
+    url: str = ""
+    cpu_image: str = ""
+    gpu_image: str = ""
+    pod_template: Json | None = None
+    gpu_pod_template: Json | None = None
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), undefined=jinja2.StrictUndefined)
+    return environment.get_template("pod.json.j2")
+
+
+def claims_of(job: TrainingJob) -> dict[str, str]:
+    """The volume's name for each claim. A claim that two volumes of a pod name hangs the kubelet."""
+    claims = {job.spec.volume.claim_name: "data"} if job.spec.volume else {}
+    for index, dataset in enumerate(job.spec.datasets or []):
+        claims.setdefault(dataset.claim_name, f"dataset-{index}")
+    return claims
+
+
+def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Json:
+    """What all pods of a role share. Raises SpecError."""
+    spec, own = job.spec, job.spec.roles()[role]
+    amounts = {"cpu": own.cpu, "memory": own.memory, spec.trainer.gpu_resource: own.gpu}
+    command = ["python3", *PYTHON_FLAGS, f"{_HOME}/agent/{ZIPAPP}", f"{_HOME}/agent/{role}.json"]
+    text = _template().render(
+        job=job,
+        spec=spec.to_json(),
+        # One image for all roles: a pserver must run the trainers' version of Paddle.
+        image=spec.image
+        or (defaults.gpu_image if any(each.gpu for each in spec.roles().values()) else defaults.cpu_image),
+        command=command,
+        resources={name: str(amount) for name, amount in amounts.items() if amount},
+        claims=claims_of(job),
+        data_dir=spec.volume.mount_path if spec.volume else f"{_HOME}/scratch",
+        config_map=_config_map_name(job),
+        url=defaults.url,
+        home=_HOME,
+        audience=AUDIENCE,
+        index_label=labels.INDEX,
+        agent_variable=variable_for,
+    )
+    ours: Json = json.loads(text)
+    # What the job's own fields say outranks the cluster's defaults, and its templates outrank both.
+    layers = {
+        "the chart's GPU pod defaults": defaults.gpu_pod_template if own.gpu else None,
+        "spec": ours,
+        "spec.template": spec.template and spec.template.to_json(),
+        f"spec.{role}.template": own.template and own.template.to_json(),
+    }
+    pod = defaults.pod_template or {}
+    for path, layer in layers.items():
+        if not layer:
+            continue
+        pod = merge(pod, layer, path)
+        if path.startswith("spec"):
+            _check_agent_is_kept(pod, command, path)
+    return pod | {"spec": settle_containers(pod["spec"])}
+
+
+def _check_agent_is_kept(pod: Json, command: list[str], path: str) -> None:
+    spec = pod["spec"]
+    main: Json = next((each for each in spec.get("containers", []) if each["name"] == labels.MAIN), {})
+    if main.get("command") != command or main.get("args"):
+        raise SpecError(f"{path}.spec.containers: main runs paddlecrew's agent; put the command in spec.command")
+    if spec.get("restartPolicy") != "Never":
+        raise SpecError(f"{path}.spec.restartPolicy: must be Never; spec.recovery says when ranks restart")
+    if not isinstance(spec.get("terminationGracePeriodSeconds"), int):
+        raise SpecError(f"{path}.spec.terminationGracePeriodSeconds: must be a whole number")
+    for container in spec["containers"]:
+        if container is not main and not container.get("image"):
+            hint = "the container of the ranks is named main, and any other is a sidecar"
+            raise SpecError(f"{path}.spec.containers: {container['name']} has no image; {hint}")
+
+
+def pod_of(job: TrainingJob, worker: Worker, template: Json) -> Json:
+    place = {
+        labels.ROLE: worker.role,
+        labels.INDEX: str(worker.index),
+        labels.ATTEMPT: str(worker.attempt),
+        labels.REVISION: worker.revision,
+    }
+    metadata = _metadata(job, worker.name)
+    metadata["labels"] = template["metadata"]["labels"] | metadata["labels"] | place
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | metadata, "spec": template["spec"]}
+
+
+def config_map_of(job: TrainingJob, templates: dict[Role, Json]) -> Json:
+    """Commands travel in here, because the kubelet would expand $(NAME) in a pod's before the agent could."""
+    graces = {role: template["spec"]["terminationGracePeriodSeconds"] for role, template in templates.items()}
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": _metadata(job, _config_map_name(job)),
+        "immutable": True,
+        "data": {f"{role}.json": settings_text(settings_of(job.spec, role, grace)) for role, grace in graces.items()},
+        "binaryData": {ZIPAPP: base64.b64encode(zipapp()).decode()},
+    }
+
+
+def _config_map_name(job: TrainingJob) -> str:
+    return f"{job.stem}-{job.spec.revision()}"
+
+
+def _metadata(job: TrainingJob, name: str) -> Json:
+    owner = {"apiVersion": job.api_version, "kind": KIND, "name": job.metadata.name, "uid": job.metadata.uid}
+    return {
+        "name": name,
+        "namespace": job.metadata.namespace,
+        "labels": {labels.JOB: job.metadata.name, labels.JOB_UID: job.metadata.uid},
+        "ownerReferences": [owner | {"controller": True, "blockOwnerDeletion": True}],
+    }

@@ -1,0 +1,42 @@
+"""What the runtime needs from the place where jobs run."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.status import JobStatus
+from paddlecrew.coordinator.world import Worker
+from paddlecrew.inpod.protocol import Diagnosis
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The worker that an agent's token belongs to."""
+
+    job_key: str
+    worker: str
+
+
+class StaleJobError(Exception):
+    """The job has changed, or is gone, since it was read. The host has told the runtime what it is now."""
+
+
+class NotYetError(Exception):
+    """The token may be good, but that cannot be told at the moment."""
+
+
+class Host(Protocol):
+    # Progress alone is stored at most this often.
+    progress_seconds: float
+
+    async def store_status(self, job: TrainingJob, status: JobStatus) -> None:
+        """Stores it only if the job is unchanged, and passes the result to `Runtime.see_job`."""
+
+    async def create(self, job: TrainingJob, workers: list[Worker]) -> Diagnosis | None:
+        """Passes each new worker to `Runtime.see_worker`. Returns what prevented the rest."""
+
+    async def remove(self, job: TrainingJob, workers: list[Worker]) -> None: ...
+
+    async def delete_job(self, job: TrainingJob) -> None: ...
+
+    async def identify(self, token: str) -> Caller | None: ...

@@ -1,0 +1,67 @@
+"""All jobs of a host. Its news only updates a job's record and marks it dirty."""
+
+import time
+from dataclasses import replace
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.coordinator.world import Worker
+
+from .host import Host
+from .reconciler import Reconciler
+
+
+class Runtime:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.jobs: dict[str, Reconciler] = {}
+        self.listening_since: float | None = None
+
+    def start(self) -> None:
+        """Call it once every existing worker has been seen: until then, one that is unknown may not be lost."""
+        self.restart_clock()
+        for reconciler in self.jobs.values():
+            reconciler.start()
+
+    def restart_clock(self) -> None:
+        """Says that agents may have been unable to report until now."""
+        self.listening_since = time.time()
+        for reconciler in self.jobs.values():
+            reconciler.listening_since = self.listening_since
+
+    def close(self) -> None:
+        for key in list(self.jobs):
+            self.forget_job(key)
+
+    def see_job(self, job: TrainingJob) -> None:
+        reconciler = self._reconciler(job.key)
+        reconciler.job = job
+        if self.listening_since:
+            reconciler.start()
+
+    def forget_job(self, key: str) -> None:
+        if reconciler := self.jobs.pop(key, None):
+            reconciler.close()
+
+    def see_worker(self, job_key: str, worker: Worker) -> None:
+        reconciler = self._reconciler(job_key)
+        before = reconciler.workers.get(worker.name)
+        if before and before.uid != worker.uid:
+            reconciler.mailbox.forget(worker.name)
+        if before != worker:
+            reconciler.workers[worker.name] = worker
+            reconciler.mark_dirty()
+
+    def lose_worker(self, job_key: str, worker: Worker) -> None:
+        """Its record stays for as long as the coordinator needs it to tell what happened."""
+        reconciler = self.jobs.get(job_key)
+        known = reconciler.workers.get(worker.name) if reconciler else None
+        if not reconciler or not known or known.uid != worker.uid:
+            return
+        self.see_worker(job_key, replace(known, gone=True))
+        if not reconciler.job and all(each.gone for each in reconciler.workers.values()):
+            self.forget_job(job_key)
+
+    def _reconciler(self, key: str) -> Reconciler:
+        if key not in self.jobs:
+            self.jobs[key] = Reconciler(self.host, self.listening_since or 0)
+        return self.jobs[key]

@@ -1,0 +1,134 @@
+"""Asks the coordinator about one job whenever it is dirty, and carries the decision out."""
+
+import asyncio
+import logging
+import time
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.status import JobStatus
+from paddlecrew.coordinator.lifecycle import decide
+from paddlecrew.coordinator.world import Decision, Worker, World
+from paddlecrew.inpod.protocol import Diagnosis
+
+from .host import Host, StaleJobError
+from .mailbox import Mailbox
+
+_log = logging.getLogger(__name__)
+_LONGEST_RETRY = 5.0
+# Deciding takes longer for a larger job, and its agents report more often. This caps its share of the loop.
+_REST_PER_SECOND_OF_WORK = 4
+
+
+class Reconciler:
+    """Each job has its own task, so one that is slow or broken holds up no other."""
+
+    def __init__(self, host: Host, listening_since: float) -> None:
+        self.job: TrainingJob | None = None
+        self.workers: dict[str, Worker] = {}
+        self.mailbox = Mailbox(self.mark_dirty)
+        self.listening_since = listening_since
+        self._host = host
+        self._dirty = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._creating: asyncio.Task[None] | None = None
+        self._obstacle: Diagnosis | None = None
+        self._obstacle_revision = ""
+        self._stored_at = 0.0
+
+    def start(self) -> None:
+        self._task = self._task or asyncio.create_task(self._loop())
+        self.mark_dirty()
+
+    def close(self) -> None:
+        for pending in (self._task, self._creating, self._timer):
+            if pending:
+                pending.cancel()
+        self.mailbox.close()
+
+    def mark_dirty(self, after: float = 0) -> None:
+        loop = asyncio.get_running_loop()
+        if after <= 0:
+            self._dirty.set()
+        elif not self._timer or loop.time() + after < self._timer.when():
+            if self._timer:
+                self._timer.cancel()
+            self._timer = loop.call_later(after, self._ring)
+
+    def _ring(self) -> None:
+        self._timer = None
+        self._dirty.set()
+
+    async def _loop(self) -> None:
+        retry = 0.1
+        while True:
+            await self._dirty.wait()
+            self._dirty.clear()
+            try:
+                await self._reconcile()
+                retry = 0.1
+            except StaleJobError:
+                self.mark_dirty()
+            except Exception:
+                _log.exception("could not reconcile %s; trying again", self.job.stem if self.job else "a job")
+                await asyncio.sleep(retry)
+                retry = min(retry * 2, _LONGEST_RETRY)
+                self.mark_dirty()
+
+    async def _reconcile(self) -> None:
+        job = self.job
+        if not job:
+            return
+        obstacle = self._obstacle if self._obstacle_revision == job.spec.revision() else None
+        began = time.thread_time()
+        decision = decide(World(job, self.workers, self.mailbox.heard, time.time(), self.listening_since, obstacle))
+        spent = time.thread_time() - began
+        await self._store(job, decision.status)
+        await self._carry_out(job, decision)
+        if decision.wake_at is not None:
+            self.mark_dirty(decision.wake_at - time.time())
+        await asyncio.sleep(spent * _REST_PER_SECOND_OF_WORK if spent > 0.002 else 0)
+
+    async def _store(self, job: TrainingJob, status: JobStatus) -> None:
+        if status == job.status:
+            return
+        early = self._stored_at + self._host.progress_seconds - time.time()
+        if (
+            early > 0
+            and job.status.progress
+            and status.model_copy(update={"progress": job.status.progress}) == job.status
+        ):
+            self.mark_dirty(early)
+            return
+        await self._host.store_status(job, status)
+        self._stored_at = time.time()
+
+    async def _carry_out(self, job: TrainingJob, decision: Decision) -> None:
+        self.mailbox.post(decision.orders)
+        if not decision.create:
+            self._obstacle = None
+        elif not self._creating:
+            # In the background, so that the agents of a large job get their orders meanwhile.
+            self._creating = asyncio.create_task(self._create(job, decision.create))
+        for worker in decision.remove:
+            if worker.gone and self.workers.get(worker.name) is worker:
+                del self.workers[worker.name]
+                self.mailbox.forget(worker.name)
+                self.mark_dirty()
+        if existing := [worker for worker in decision.remove if not worker.gone]:
+            await self._host.remove(job, existing)
+        if decision.delete_job:
+            await self._host.delete_job(job)
+
+    async def _create(self, job: TrainingJob, workers: list[Worker]) -> None:
+        try:
+            obstacle = await self._host.create(job, workers)
+        except Exception as error:
+            _log.exception("could not create the workers of %s; trying again", job.stem)
+            obstacle = Diagnosis("CreateFailed", f"could not create the pods: {error or type(error).__name__}")
+        self._obstacle, self._obstacle_revision = obstacle, job.spec.revision()
+        self.mark_dirty()
+        if obstacle:
+            await asyncio.sleep(_LONGEST_RETRY / 2)
+            self.mark_dirty()
+        self._creating = None
