@@ -28,7 +28,7 @@ RUNC_FAILED = (
 
 class Container:
     def __init__(self, pod: PodContext, spec: Json, init: bool) -> None:
-        self._pod, self.name, self.init = pod, spec["name"], init
+        self._pod, self.name, self.init = pod, str(spec["name"]), init
         self.sidecar = init and spec.get("restartPolicy") == "Always"
         self._field = f"spec.{'initContainers' if init else 'containers'}{{{self.name}}}"
         self._folder = pod.folder / "containers" / self.name
