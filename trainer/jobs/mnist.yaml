@@ -7,7 +7,7 @@ metadata:
 spec:
   command: [paddlecrew-train, mnist]
   args: [--data, $(DATA_DIR)/mnist, --batch-size, "256"]
-  passes: 10
+  passes: 12
   trainer:
     replicas: 2
     processes: 2

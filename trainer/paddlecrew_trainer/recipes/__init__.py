@@ -20,8 +20,8 @@ RECIPES = {
         summary="classify 28x28 grey images into ten classes with a small convolutional network",
         factory="paddlecrew_trainer.recipes.mnist:Mnist",
         data="a folder with MNIST's four IDX files, plain or gzipped",
-        passes=10,
+        passes=12,
         batch_size=256,
-        learning_rate=0.003,
+        learning_rate=0.002,
     ),
 }
