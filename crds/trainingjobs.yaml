@@ -360,7 +360,9 @@ spec:
                 - fieldPath: .minReplicas
                   message: must not exceed replicas
                   rule: '!has(self.minReplicas) || self.minReplicas <= self.replicas'
-                default: {}
+                default:
+                  replicas: 1
+                  gpu: 0
                 description: The pods that train.
               pserver:
                 properties:

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import ClassVar
 
 import yaml
 
@@ -31,10 +30,7 @@ class JobFileError(Exception):
 
 
 class _Loader(yaml.SafeLoader):
-    yaml_implicit_resolvers: ClassVar = {
-        None: [(_YAML + tag, re.compile(rf"({pattern})\Z")) for tag, pattern in _PLAIN_VALUES.items()]
-    }
-    bool_values: ClassVar = yaml.SafeLoader.bool_values | {"y": True, "n": False}  # type: ignore[misc]
+    bool_values = yaml.SafeLoader.bool_values | {"y": True, "n": False}
 
 
 def _construct_number(loader: _Loader, node: yaml.ScalarNode) -> float:
@@ -43,6 +39,9 @@ def _construct_number(loader: _Loader, node: yaml.ScalarNode) -> float:
     return int(number) if number.is_integer() else number
 
 
+_Loader.yaml_implicit_resolvers = {
+    None: [(_YAML + tag, re.compile(rf"({pattern})\Z")) for tag, pattern in _PLAIN_VALUES.items()]
+}
 _Loader.add_constructor(_YAML + "float", _construct_number)
 
 

@@ -137,7 +137,7 @@ class JobSpec(SpecModel):
     """Passes over the data, given as PASSES. The recipes obey it."""
     template: PodTemplate | None = None
     """A pod template for every role, merged by name as kubectl does."""
-    trainer: Trainer = Field(default_factory=Trainer, json_schema_extra={"default": {}})
+    trainer: Trainer = Field(default_factory=Trainer, json_schema_extra={"default": {"replicas": 1, "gpu": 0}})
     """The pods that train."""
     pserver: Pserver | None = None
     """Parameter servers. Present: parameter-server mode. Absent: collective mode."""

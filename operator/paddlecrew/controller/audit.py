@@ -41,7 +41,8 @@ class Audit:
                 self._listed[plural] = 0
 
     async def _check(self, plural: str) -> None:
-        kind, versions, listed = self._mirror.kinds[plural], {}, 0
+        kind, listed = self._mirror.kinds[plural], 0
+        versions: dict[str, int] = {}
         async for page in self._kube.pages(path_of(plural), only_metadata=True, labelSelector=SELECTORS[plural]):
             listed = version_of(page)
             versions |= {item["metadata"]["uid"]: version_of(item) for item in page["items"]}

@@ -83,10 +83,8 @@ class Turn:
 
     def silent_for(self, member: Member, seconds: float) -> bool:
         listening = self.world.listening_since
-        if member.heard:
-            since = member.heard.silent_since
-        else:
-            since = (member.worker and member.worker.started_at) or listening
+        started = (member.worker and member.worker.started_at) or listening
+        since = member.heard.silent_since if member.heard else started
         if since is None:
             return False
         return self.passed((listening + _RECONNECT_SECONDS if since <= listening else since) + seconds)
