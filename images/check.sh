@@ -38,7 +38,8 @@ run() {
 
 for name; do
     echo "== $name"
-    container=$($engine from --pull-never "$($engine images --quiet "localhost/paddlecrew-$name")")
+    image=$($engine images --format '{{.Name}}:{{.Tag}}' | grep "/paddlecrew-$name:")
+    container=$($engine from --pull-never "$image")
     test "$($engine run "$container" -- id -u)" = 1000
     run python3 -c 'import asyncio, os, paddlecrew; assert all(os.path.exists(m.__cached__) for m in (asyncio, paddlecrew))'
     case $name in
