@@ -32,6 +32,7 @@ unit: install
 	pytest -m 'not slow'
 
 test: lint cluster-tools
+	PYTHONPATH=operator .tools/python38/bin/python -m pytest -q -p no:cacheprovider -W "ignore:Unknown config option" tests/inpod
 	pytest
 
 demo: install

@@ -799,13 +799,13 @@ spec:
                     description: How many failed. Ranks that paddlecrew stopped are in none of the three groups.
                     type: integer
                   runningIndexes:
-                    description: Which run, such as 3,5-7.
+                    description: Which run, such as 3,5-7. A very long list ends in three dots.
                     type: string
                   succeededIndexes:
                     description: Which succeeded.
                     type: string
                   failedIndexes:
-                    description: Which failed.
+                    description: Which failed, in the same form.
                     type: string
                   summary:
                     description: The counts, for kubectl get.

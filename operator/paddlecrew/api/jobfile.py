@@ -1,5 +1,6 @@
 """Reads a job file as kubectl would, and points at the line of each mistake."""
 
+import json
 import re
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def read_job(path: Path) -> TrainingJob:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise JobFileError(f"{path}: is larger than the {MAX_BYTES // 2**20} MiB that a cluster accepts")
-        node = _only_job(path, list(yaml.compose_all(content, _Loader)))
+        node = _only_job(path, content)
         _check_shape(node)
         return check_job(_Loader("").construct_document(node))
     except OSError as error:
@@ -74,11 +75,25 @@ def locate(path: Path, message: str) -> str:
     field = [int(part) if part.isdigit() else part for part in re.findall(r"\w+", message.partition(":")[0])]
     if not path.is_file():  # A pipe cannot be read twice.
         return f"{path}: {message}"
-    node = _only_job(path, list(yaml.compose_all(path.read_bytes(), _Loader)))
+    node = _only_job(path, path.read_bytes())
     return f"{path}:{_line(node, tuple(field))}: {message}"
 
 
-def _only_job(path: Path, documents: list[yaml.Node]) -> yaml.Node:
+def _as_yaml(content: bytes) -> bytes:
+    """kubectl takes JSON too. PyYAML would trip over its tabs, and misread its surrogate pairs."""
+    try:
+        json.loads(content.decode())
+    except ValueError:
+        return content
+
+    def requote(string: re.Match[bytes]) -> bytes:
+        return b'"%s"' % json.loads(string[0]).encode("unicode_escape").replace(b'"', b'\\"')
+
+    return re.sub(rb'"(?:[^"\\]|\\.)*+"', requote, content).replace(b"\t", b" ")
+
+
+def _only_job(path: Path, content: bytes) -> yaml.Node:
+    documents = yaml.compose_all(_as_yaml(content), _Loader)
     mappings = [node for node in documents if isinstance(node, yaml.MappingNode)]
     jobs = [node for node in mappings if any((key.value, value.value) == ("kind", KIND) for key, value in node.value)]
     if len(jobs) == 1 or len(mappings) == 1:

@@ -36,11 +36,11 @@ class Ranks(Model):
     failed: int = 0
     """How many failed. Ranks that paddlecrew stopped are in none of the three groups."""
     running_indexes: str = ""
-    """Which run, such as 3,5-7."""
+    """Which run, such as 3,5-7. A very long list ends in three dots."""
     succeeded_indexes: str = ""
     """Which succeeded."""
     failed_indexes: str = ""
-    """Which failed."""
+    """Which failed, in the same form."""
     summary: str = ""
     """The counts, for kubectl get."""
 

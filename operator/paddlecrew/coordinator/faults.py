@@ -1,5 +1,6 @@
 """Finds what has gone wrong with a member, and which of several faults came first."""
 
+import math
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -107,6 +108,17 @@ def rank_faults(turn: Turn, member: Member) -> Iterator[Fault]:
             yield Fault(member, "PserverNeverListened", what, turn.now, number, log_tail=rank.log_tail)
 
 
+def first_stopped_at(gang: list[Member]) -> float:
+    stops = (
+        (rank.ended_at or 0) + member.heard.offset
+        for member in gang
+        if member.report and member.heard
+        for rank in member.report.ranks
+        if rank.state == "stopped"
+    )
+    return min(stops, default=math.inf)
+
+
 def _never_listened(turn: Turn, member: Member) -> bool:
     limit = turn.spec.recovery.stall_seconds or _LISTEN_SECONDS
     report = member.report
@@ -116,7 +128,10 @@ def _never_listened(turn: Turn, member: Member) -> bool:
 def _failure(member: Member, number: int, rank: RankReport, at: float) -> Fault:
     code = rank.exit_code or 0
     if own := rank.diagnosis:
-        return Fault(member, own.reason, f": {own.message}", at, number, code, rank.log_tail, final=not own.retry)
+        reason, echo = own.reason[:64], own.reason == "PserverLost"
+        return Fault(
+            member, reason, f": {own.message}", at, number, code, rank.log_tail, final=not own.retry, echo=echo
+        )
     diverged = "\nThe last loss was not finite." if rank.progress and rank.progress.loss_not_finite else ""
     signature, what = _diagnose(code, rank.log_tail + diverged)
     return Fault(

@@ -5,7 +5,7 @@ from paddlecrew.inpod.protocol import Orders, Peer
 from .attempts import fail_attempt, next_attempt
 from .conditions import set_condition
 from .deadline import fail_if_overdue, is_overdue
-from .faults import ANSWER_SECONDS, Fault, is_stuck, loss_of, rank_faults, root_cause
+from .faults import ANSWER_SECONDS, Fault, first_stopped_at, is_stuck, loss_of, rank_faults, root_cause
 from .indexes import parse_indexes
 from .sizing import must_resize, recruit_spares
 from .stalls import is_stalled, stall_fault
@@ -45,7 +45,12 @@ def follow(turn: Turn) -> None:
     resize = not turn.preparing and must_resize(turn, workers, spares)
     stopping = any(member.report and member.report.state != "active" for member in busy)
     lost = any(loss_of(turn, member) for member in busy)
-    if faults or stalled or resize or stopping or lost or turn.spec.suspend or is_overdue(turn):
+    wanted = resize or turn.spec.suspend or is_overdue(turn)
+    if wanted:
+        # A rank may abort because we stopped its peer, before its own agent has the order.
+        stopped_at = first_stopped_at(busy)
+        faults = [fault for fault in faults if fault.at < stopped_at]
+    if faults or stalled or wanted or stopping or lost:
         _stop(turn, pservers, workers, busy, faults, stalled)
     else:
         _run(turn, pservers, workers)

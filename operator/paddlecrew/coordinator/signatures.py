@@ -122,17 +122,21 @@ _SIGNAL_HINTS = {
     signal.SIGBUS: _SHM_HINT,
     signal.SIGILL: "the node's CPU may lack AVX, which Paddle needs",
 }
-_EXCEPTION_LINE = re.compile(r"^[\w.]+(Error|Exception|Exit|Interrupt)\b")
+# FatalError is what Paddle's handler prints for a signal.
+_EXCEPTION_LINE = re.compile(r"^(?!FatalError)[\w.]+(Error|Exception|Exit|Interrupt)\b")
 
 
 def diagnose(exit_code: int, log_tail: str) -> tuple[Signature, str]:
     """Returns the signature, and the rest of a sentence that begins with the rank."""
     lines = [line.strip() for line in plain(log_tail).splitlines() if line.strip()][-60:]
     number = signal.Signals(exit_code - 128) if 128 < exit_code < 160 else None
+    raised = max((at for at, line in enumerate(lines) if _EXCEPTION_LINE.match(line)), default=0)
     # These give no last words, so the log is about something else.
     if number not in (signal.SIGKILL, signal.SIGTERM):
         for signature in SIGNATURES:
-            evidence = _last_match(signature.pattern, lines[-3:] if signature.final else lines)
+            evidence = _last_match(
+                signature.pattern, lines[raised:][-3:] if signature.final else lines[raised if signature.echo else 0 :]
+            )
             if evidence and (not signature.exit_codes or exit_code in signature.exit_codes):
                 return signature, _describe(signature.what, exit_code, evidence, signature.hint)
     if number:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from paddlecrew.api.status import Progress, Ranks
 from paddlecrew.inpod.protocol import MAX_METRIC_NAME, MAX_METRICS
 
-from .indexes import format_indexes, parse_indexes
+from .indexes import abridge_indexes, format_indexes, parse_indexes
 from .turn import Member, Turn
 from .wording import head
 
@@ -41,9 +41,9 @@ def store_ranks(turn: Turn, total: int, states: dict[int, str]) -> None:
         running=len(groups["running"]),
         succeeded=len(groups["succeeded"]),
         failed=len(groups["failed"]),
-        running_indexes=format_indexes(groups["running"]),
+        running_indexes=abridge_indexes(groups["running"]),
         succeeded_indexes=format_indexes(groups["succeeded"]),
-        failed_indexes=format_indexes(groups["failed"]),
+        failed_indexes=abridge_indexes(groups["failed"]),
         summary=", ".join(f"{number}/{total} {word}" for number, word in shown) if total else "",
     )
 

@@ -6,9 +6,10 @@ import signal
 import time
 from typing import Callable, Literal
 
+from . import stack_hook
 from .network import Ports
 from .output import say
-from .processes import Process, families, reap, send
+from .processes import Process, families, handles, reap, send
 from .protocol import Orders, Peer, Report
 from .rank import Rank
 from .rendezvous import Rendezvous
@@ -59,9 +60,8 @@ class Attempt:
         send(everyone, signal.SIGCONT)
 
     def _collect_stacks(self) -> None:
-        found = families()
-        for rank in self._ranks:
-            rank.ask_for_stack(_processes_of(rank, found))
+        # The signal would kill a process that has no hook.
+        send((process for process in _everyone() if handles(process, stack_hook.SIGNAL)), stack_hook.SIGNAL)
         time.sleep(_STACK_SECONDS)
         for rank in self._ranks:
             rank.collect_stack()
@@ -69,16 +69,21 @@ class Attempt:
     def update(self) -> None:
         self._reap()
         found = families() if any(rank.ending for rank in self._ranks) else []
+        owned = [(self._owners(family[0]), family) for family in found]
         now = time.monotonic()
         for rank in self._ranks:
-            rank.update(_processes_of(rank, found) if rank.ending else [], now)
+            rank.update([process for owners, family in owned if rank in owners for process in family], now)
         if self.state in ("stopping", "stuck"):
             self._finish_stopping(now)
 
     def _reap(self) -> None:
         for child, code in reap():
-            for rank in self._ranks:
+            for rank in self._owners(child):
                 rank.reaped(child, code, time.monotonic())
+
+    def _owners(self, child: Process) -> list[Rank]:
+        """An orphan that cannot be traced, as in the middle of an exec, may be any rank's."""
+        return [rank for rank in self._ranks if rank.owns(child)] or self._ranks
 
     def _finish_stopping(self, now: float) -> None:
         left, overdue = _everyone(), now - self._kill_at
@@ -104,7 +109,3 @@ class Attempt:
 
 def _everyone() -> list[Process]:
     return [process for family in families() for process in family]
-
-
-def _processes_of(rank: Rank, found: list[list[Process]]) -> list[Process]:
-    return [process for family in found if rank.owns(family[0]) for process in family]

@@ -26,7 +26,8 @@ class Leftovers:
                 self._cpu += max(0, cpu - cpu_before)
                 self._written += max(0, written - written_before)
         self._totals = totals
-        window = self._idle_seconds / 4
+        # CPU time comes in ticks of 10 ms, too coarse for a shorter window.
+        window = max(self._idle_seconds / 4, 1)
         busy = self._cpu > window * _BUSY_SHARE_OF_A_CORE or self._written > window * _BUSY_BYTES_A_SECOND
         if busy:
             self._worked_at = now

@@ -9,12 +9,11 @@ import time
 from contextlib import suppress
 from typing import Callable
 
-from . import stack_hook
 from .expansion import expand
 from .leftovers import IDLE_SECONDS, Leftovers
 from .network import is_listening
 from .output import Output, say
-from .processes import Process, handles, has_variable, send
+from .processes import Process, has_variable
 from .progress import ProgressFile
 from .protocol import Diagnosis, RankReport, RankState
 from .seat import Seat
@@ -116,7 +115,7 @@ class Rank:
             self._main.returncode = code
             if not self.over:
                 self._exit_code, self._ended_at = code, now
-        elif code and self.ending and self._exit_code == 0 and child.session in self._sessions:
+        elif code and self.ending and self._exit_code == 0:
             cleaned_up = code in _CLEAN_UP_CODES and now - (self._ended_at or now) < _CLEAN_UP_SECONDS
             if not cleaned_up:
                 self._exit_code, self._ended_at = code, now
@@ -170,10 +169,6 @@ class Rank:
             self._state = "succeeded"
         else:
             self._state, self._exit_code, self._ended_at = "stopped", None, now
-
-    def ask_for_stack(self, processes: list[Process]) -> None:
-        # The signal would kill a process that has no hook.
-        send((process for process in processes if handles(process, stack_hook.SIGNAL)), stack_hook.SIGNAL)
 
     def collect_stack(self) -> None:
         if self.over:

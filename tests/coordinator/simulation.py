@@ -1,0 +1,176 @@
+"""A host and its agents in memory, on a clock that tests move."""
+
+from dataclasses import replace
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.coordinator.lifecycle import decide
+from paddlecrew.coordinator.world import Heard, World
+from paddlecrew.inpod.protocol import RankReport, Report
+from tests.jobs import job
+
+LIVE = ("running", "idle")
+
+
+class Agent:
+    """Does what the real one does, at once unless it is told to dawdle."""
+
+    def __init__(self, name, role, processes):
+        self.role, self.processes = role, processes
+        self.report, self.orders = Report(address=name), None
+        self.cut_off = self.dawdles = self.exited = False
+        self.problem, self.stacks, self.listens = None, {}, True
+
+    def obey(self, orders, now):
+        self.orders, report = orders, self.report
+        if orders.attempt < report.attempt:
+            return
+        if report.attempt >= 0 and (orders.attempt > report.attempt or orders.action in ("stop", "exit")):
+            self.stop(now, orders.stacks)
+        halted = self.report.state == "halted" or report.attempt < 0
+        if orders.action == "exit":
+            self.exited = halted
+        elif orders.attempt > report.attempt and halted and not report.leaving_at:
+            self.report = Report(report.address, orders.attempt, list(range(self.processes + 1)), self.problem)
+        elif orders.action == "run" and not report.ranks and report.state == "active":
+            rank = RankReport("running", active_at=now, listened=self.role == "pserver" and self.listens)
+            self.report = replace(report, ranks=[rank] * self.processes)
+
+    def stop(self, now, stacks=False):
+        for local, rank in enumerate(self.report.ranks):
+            if rank.state in LIVE:
+                self.change(local, state="stopped", ended_at=now, stack=self.stacks.get(local, "") if stacks else None)
+        self.report = replace(self.report, state="stopping" if self.dawdles else "halted")
+
+    def change(self, local, **fields):
+        ranks = list(self.report.ranks)
+        ranks[local] = replace(ranks[local], **fields)
+        self.report = replace(self.report, ranks=ranks)
+
+
+class Simulation:
+    def __init__(self, **spec):
+        resource = job(**spec)
+        resource["metadata"]["uid"] = "0123456789"
+        self.job = TrainingJob.model_validate(resource)
+        self.now, self.listening_since = 1_800_000_000.0, 0
+        self.workers, self.heard, self.agents, self.orders = {}, {}, {}, {}
+        self.obstacle, self.waits, self.deleted, self.created = None, {}, False, []
+        self.wake_at = None
+
+    @property
+    def status(self):
+        return self.job.status
+
+    def worker(self, place):
+        role, _, index = place.partition("-")
+        matching = [each for each in self.workers.values() if (each.role, each.index) == (role, int(index))]
+        return max(matching, key=lambda each: each.attempt)
+
+    def agent(self, place):
+        return self.agents[self.worker(place).name]
+
+    def change_worker(self, name, **fields):
+        self.workers[name] = replace(self.workers[name], **fields)
+
+    def edit(self, **spec):
+        resource = self.job.to_json()
+        for name, value in spec.items():
+            resource["spec"][name] = resource["spec"].get(name, {}) | value if isinstance(value, dict) else value
+        resource["metadata"]["generation"] += 1
+        self.job = TrainingJob.model_validate(resource)
+
+    def exit(self, place, code=0, local=0, **fields):
+        state = "failed" if code else "succeeded"
+        self.agent(place).change(local, state=state, exit_code=code, ended_at=self.now, **fields)
+
+    def end(self, name, ending):
+        self.agents.pop(name, None)
+        self.change_worker(name, ending=ending, released=True)
+
+    def delete(self, name):
+        self.change_worker(name, deleting=True)
+        if agent := self.agents.get(name):
+            agent.report = replace(agent.report, leaving_at=agent.report.leaving_at or self.now)
+            agent.stop(self.now)
+
+    def restart_host(self):
+        self.heard, self.orders, self.listening_since = {}, {}, self.now
+        self.workers = {name: worker for name, worker in self.workers.items() if not worker.gone}
+
+    def decide(self):
+        world = World(self.job, self.workers, self.heard, self.now, self.listening_since, self.obstacle)
+        decision = decide(world)
+        # Through JSON, as on a cluster.
+        self.job = TrainingJob.model_validate(self.job.to_json() | {"status": decision.status.to_json()})
+        self.orders, self.wake_at, self.deleted = decision.orders, decision.wake_at, decision.delete_job
+        for worker in decision.remove:
+            if worker.gone:
+                del self.workers[worker.name]
+                self.heard.pop(worker.name, None)
+            else:
+                self.delete(worker.name)
+        for worker in [] if self.obstacle else decision.create:
+            assert worker.name not in self.workers
+            self.workers[worker.name] = replace(worker, created_at=self.now)
+            self.created.append(worker.name)
+        return decision
+
+    def tend(self, name):
+        """What the scheduler and the kubelet do for a worker."""
+        worker, agent = self.workers[name], self.agents.get(name)
+        if worker.deleting and (not agent or (agent.report.state == "halted" and not agent.cut_off)):
+            self.agents.pop(name, None)
+            self.change_worker(name, gone=True)
+        elif agent and agent.exited:
+            del self.agents[name]
+            self.change_worker(name, released=True)
+        elif not (agent or worker.released):
+            if wait := self.waits.get(f"{worker.role}-{worker.index}"):
+                self.change_worker(name, waiting=wait)
+            else:
+                node = f"node-{len(self.created) - self.created[::-1].index(name)}"
+                self.change_worker(name, waiting=None, node=node, scheduled_at=self.now, started_at=self.now)
+                self.agents[name] = Agent(name, worker.role, self.job.spec.processes_of(worker.role))
+
+    def hear(self, name):
+        agent, before = self.agents.get(name), self.heard.get(name)
+        if not agent or agent.cut_off:
+            if before and before.silent_since is None:
+                self.heard[name] = replace(before, silent_since=self.now)
+            return
+        key = agent.orders.key if agent.orders else ""
+        since = before.following_since if before and before.following == key else self.now
+        self.heard[name] = Heard(agent.report, self.now, 0, key, since)
+
+    def deliver(self, name):
+        agent = self.agents.get(name)
+        if agent and not agent.cut_off and (orders := self.orders.get(name, agent.orders)):
+            agent.obey(orders, self.now)
+
+    def settle(self):
+        """Runs until nothing more happens without time passing."""
+        for _ in range(40):
+            before = self._snapshot()
+            for name in list(self.workers):
+                self.hear(name)
+            self.decide()
+            for name in list(self.workers):
+                self.tend(name)
+                self.deliver(name)
+            if self._snapshot() == before:
+                return self
+        raise AssertionError(f"the coordinator loops: {self.status}")
+
+    def wait(self, seconds):
+        """Decides only when the coordinator has asked for it, so a forgotten timer shows."""
+        until = self.now + seconds
+        self.settle()
+        while self.wake_at is not None and self.wake_at <= until:
+            self.now = self.wake_at
+            self.settle()
+        self.now = until
+        return self
+
+    def _snapshot(self):
+        agents = {name: (agent.report, agent.exited, agent.orders) for name, agent in self.agents.items()}
+        return self.status, dict(self.workers), dict(self.heard), agents

@@ -1,0 +1,158 @@
+"""The coordinator under arbitrary faults, and reports and orders that come late, twice or never."""
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from paddlecrew.coordinator.world import Ending
+from paddlecrew.inpod.protocol import Diagnosis
+from tests.coordinator.simulation import LIVE, Simulation
+
+pick = st.integers(0, 11)
+
+
+class CheckedSimulation(Simulation):
+    def __init__(self, **spec):
+        super().__init__(**spec)
+        # By attempt: the trainer ranks that were ordered to run, and those that exited 0 by themselves.
+        self.gangs, self.own_zeros = {}, {}
+
+    def decide(self):
+        before = self.status
+        decision = super().decide()
+        after = self.status
+        assert {orders.attempt for orders in decision.orders.values()} <= {before.attempt}
+        assert before.attempt <= after.attempt and after.restarts <= self.job.spec.recovery.max_restarts
+        if before.finished:
+            unstamped = {"observed_generation": True, "conditions": {"__all__": {"observed_generation"}}}
+            assert after.model_dump(exclude=unstamped) == before.model_dump(exclude=unstamped)
+            assert not decision.create
+        for orders in decision.orders.values():
+            if orders.action == "run":
+                assert before.started
+                self._check_no_older_rank_runs(orders.attempt)
+            if orders.action == "run" and orders.trainers:
+                gang = {(peer.address, local) for peer in orders.trainers for local in range(len(peer.ports) - 1)}
+                assert self.gangs.setdefault(orders.attempt, gang) == gang
+        if after.phase == "Succeeded":
+            assert self.own_zeros[after.attempt] == self.gangs[after.attempt]
+        return decision
+
+    def _check_no_older_rank_runs(self, attempt):
+        for name, agent in self.agents.items():
+            if agent.report.attempt < attempt and any(rank.state in LIVE for rank in agent.report.ranks):
+                assert agent.cut_off or self.workers[name].deleting, "only a pod that was given up may run on"
+
+    def finish(self, name, local, code):
+        agent = self.agents[name]
+        agent.change(local, state="failed" if code else "succeeded", exit_code=code, ended_at=self.now)
+        if not code and agent.role == "trainer":
+            self.own_zeros.setdefault(agent.report.attempt, set()).add((name, local))
+
+    def running_ranks(self):
+        agents = self.agents.items()
+        return [
+            (name, at) for name, agent in agents for at, rank in enumerate(agent.report.ranks) if rank.state in LIVE
+        ]
+
+
+class Faults(RuleBasedStateMachine):
+    sim = None
+
+    @initialize(pserver=st.booleans(), prepare=st.booleans(), elastic=st.booleans(), restarts=st.integers(0, 3))
+    def start(self, pserver, prepare, elastic, restarts):
+        self.sim = CheckedSimulation(
+            trainer={"replicas": 2, "processes": 2, "minReplicas": 1 if elastic else None},
+            pserver={} if pserver else None,
+            prepare={"command": ["make"]} if prepare else None,
+            recovery={"maxRestarts": restarts},
+        ).settle()
+        self.sent = []
+
+    def one_of(self, names, which):
+        return [sorted(names)[which % len(names)]] if names else []
+
+    @rule(which=pick, code=st.sampled_from([0, 0, 0, 1, 134]))
+    def a_rank_exits(self, which, code):
+        for name, local in self.one_of(self.sim.running_ranks(), which):
+            self.sim.finish(name, local, code)
+
+    @rule(which=pick)
+    def all_ranks_but_one_succeed(self, which):
+        ranks = self.sim.running_ranks()
+        for name, local in set(ranks) - set(self.one_of(ranks, which)):
+            self.sim.finish(name, local, 0)
+
+    @rule(which=pick, fault=st.sampled_from(["delete", "evict", "kill", "cut", "lose", "dawdle", "heal"]))
+    def a_pod_has_a_fault(self, which, fault):
+        for name in self.one_of(self.sim.agents, which):
+            agent = self.sim.agents[name]
+            if fault == "delete":
+                self.sim.delete(name)
+            elif fault in ("evict", "kill"):
+                self.sim.end(name, Ending(fault, "ended", disruption=fault == "evict"))
+            else:
+                agent.cut_off, agent.dawdles = fault in ("cut", "lose"), fault == "dawdle"
+                self.sim.change_worker(name, unreachable=fault == "lose")
+
+    @rule(index=st.integers(0, 2), full=st.booleans())
+    def room_comes_or_goes(self, index, full):
+        self.sim.waits[f"trainer-{index}"] = Diagnosis("InsufficientGpus", "no room") if full else None
+
+    @rule(suspend=st.booleans(), replicas=st.integers(1, 3))
+    def the_user_edits(self, suspend, replicas):
+        self.sim.edit(suspend=suspend, trainer={"replicas": replicas})
+
+    @rule(which=pick, action=st.sampled_from(["hear", "deliver", "tend"]))
+    def one_message_gets_through(self, which, action):
+        for name in self.one_of(self.sim.workers, which):
+            getattr(self.sim, action)(name)
+            self.sent += [(name, self.sim.heard[name])] if name in self.sim.heard else []
+
+    @rule(which=pick)
+    def an_old_report_is_the_first_that_a_new_host_gets(self, which):
+        self.sim.restart_host()
+        for name, heard in self.sent[-1 - which :][:1]:
+            if name in self.sim.workers:
+                self.sim.heard[name] = heard
+
+    @rule(seconds=st.sampled_from([0, 0, 1, 11, 70, 700]))
+    def the_host_decides(self, seconds):
+        self.sim.now += seconds
+        self.sim.decide()
+
+    @rule(seconds=st.sampled_from([0, 3, 15]))
+    def things_take_their_course(self, seconds):
+        self.sim.wait(seconds)
+
+    @invariant()
+    def counted_restarts_match_the_failures(self):
+        status = self.sim.status
+        assert status.restarts <= status.attempt
+        assert status.phase != "Failed" or not status.failures[-1].disruption
+
+    def teardown(self):
+        """Once the faults stop, the job ends and lets go of everything."""
+        if not (sim := self.sim):
+            return
+        sim.waits.clear()
+        sim.edit(suspend=False)
+        for name, agent in sim.agents.items():
+            agent.cut_off = agent.dawdles = False
+            sim.change_worker(name, unreachable=False)
+        for _ in range(5):
+            for name, local in sim.wait(130).running_ranks():
+                sim.finish(name, local, 0)
+        assert sim.wait(130).status.finished
+        assert sim.agents == {}
+
+
+TestFaults = Faults.TestCase
+TestFaults.settings = settings(
+    max_examples=150,
+    stateful_step_count=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)

@@ -1,0 +1,117 @@
+import json
+from dataclasses import replace
+
+from paddlecrew.inpod.protocol import Diagnosis, RankProgress
+from tests.coordinator.simulation import Simulation
+
+
+def test_a_job_succeeds_only_when_every_trainer_rank_has():
+    sim = Simulation(trainer={"replicas": 2, "gpu": 2}, pserver={}).settle()
+    for place, local in [("trainer-0", 0), ("trainer-0", 1), ("trainer-1", 1)]:
+        sim.exit(place, local=local)
+    ranks = sim.settle().status.ranks
+    assert (sim.status.phase, ranks.running_indexes, ranks.succeeded_indexes) == ("Running", "2", "0-1,3")
+    sim.exit("trainer-1")
+    assert sim.settle().status.holds("Succeeded")
+    assert sim.agents == {}
+    assert [worker.released and not worker.deleting for worker in sim.workers.values()] == [True] * 3
+
+
+def test_trainers_start_only_when_all_pservers_listen():
+    sim = Simulation(pserver={"replicas": 2})
+    sim.decide()
+    sim.tend(sim.worker("pserver-1").name)
+    sim.agent("pserver-1").listens = False
+    assert sim.settle().agent("trainer-0").report.ranks == []
+    sim.agent("pserver-1").change(0, listened=True)
+    assert sim.settle().status.ranks.running == 1
+
+
+def test_a_pserver_that_a_trainer_shuts_down_is_no_failure():
+    sim = Simulation(pserver={}).settle()
+    sim.exit("pserver-0")
+    assert (sim.settle().status.phase, sim.status.attempt) == ("Running", 0)
+
+
+def test_idle_leftovers_hold_the_job_while_any_rank_still_works():
+    sim = Simulation(trainer={"replicas": 2}).settle()
+    sim.agent("trainer-0").change(0, state="idle")
+    assert sim.settle().status.phase == "Running"
+    sim.agent("trainer-0").change(0, state="running")
+    sim.exit("trainer-1")
+    assert sim.settle().status.phase == "Running"
+    sim.agent("trainer-0").change(0, state="idle")
+    assert (sim.settle().status.phase, sim.status.ranks.succeeded) == ("Succeeded", 2)
+
+
+def test_a_pod_whose_ranks_have_finished_may_be_lost_even_while_the_host_is_away():
+    sim = Simulation(trainer={"replicas": 2}).settle()
+    sim.exit("trainer-0")
+    sim.settle().delete(sim.worker("trainer-0").name)
+    sim.settle().restart_host()
+    sim.exit("trainer-1")
+    assert (sim.settle().status.phase, sim.status.attempt) == ("Succeeded", 0)
+
+
+def test_prepare_runs_once_and_alone():
+    sim = Simulation(prepare={"command": ["make"]}, trainer={"gpu": 1}).settle()
+    assert (sim.status.phase, [worker.role for worker in sim.workers.values()]) == ("Preparing", ["prepare"])
+    sim.exit("prepare-0")
+    assert sim.settle().status.phase == "Running"
+    for suspend in (True, False):
+        sim.edit(suspend=suspend)
+        sim.settle()
+    assert (sim.status.phase, sum("prepare" in name for name in sim.created)) == ("Running", 1)
+
+
+def test_a_problem_in_one_pod_keeps_every_rank_from_starting():
+    sim = Simulation(trainer={"replicas": 2})
+    sim.decide()
+    for name in sim.workers:
+        sim.tend(name)
+    agents = list(sim.agents.values())
+    agents[1].problem = Diagnosis("MissingData", "the volume lacks vocab.txt", retry=False)
+    assert (sim.settle().status.phase, sim.status.reason) == ("Failed", "MissingData")
+    assert [agent.report.ranks for agent in agents] == [[], []]
+
+
+def test_a_pod_that_lingers_after_the_end_is_removed():
+    sim = Simulation(pserver={}).settle()
+    sim.agent("pserver-0").dawdles = True
+    sim.exit("trainer-0")
+    assert not sim.wait(40).worker("pserver-0").deleting
+    assert sim.wait(10).worker("pserver-0").deleting
+
+
+def test_one_agent_leaves_the_result_without_the_values_of_variables():
+    sim = Simulation(trainer={"replicas": 3}, volume={}, env=[{"name": "KEY", "value": "hunter2"}]).settle()
+    agents = list(sim.agents.values())
+    for index in range(3):
+        sim.exit(f"trainer-{index}")
+    sim.settle()
+    (result,) = [agent.orders.result for agent in agents if agent.orders.result]
+    assert json.loads(result)["status"]["phase"] == "Succeeded"
+    assert "KEY" in result and "hunter2" not in result
+
+
+def test_progress_takes_the_lowest_ranks_metrics_and_sums_the_rates():
+    sim = Simulation(trainer={"replicas": 2}, passes=10).settle()
+    first = RankProgress(step=12, pass_=2, samples_per_second=100, metrics={"loss": 0.5})
+    sim.agent("trainer-0").change(0, progress=first)
+    sim.agent("trainer-1").change(0, progress=replace(first, step=11, metrics={"loss": 9, "accuracy": 0.9}))
+    assert sim.settle().status.progress.to_json() == {
+        "pass": 2,
+        "passes": 10,
+        "step": 12,
+        "metrics": {"loss": 0.5, "accuracy": 0.9},
+        "samplesPerSecond": 200,
+        "summary": "pass 2/10, step 12",
+    }
+
+
+def test_a_job_that_only_trains_changes_nothing_in_its_status():
+    sim = Simulation(trainer={"replicas": 2}).settle()
+    before = sim.status
+    sim.wait(3600).restart_host()
+    assert sim.decide().status == before
+    assert sim.wait(3600).settle().status == before

@@ -1,0 +1,66 @@
+# ruff: noqa: E501
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paddlecrew.coordinator.indexes import format_indexes, parse_indexes
+from paddlecrew.coordinator.signatures import diagnose
+from paddlecrew.coordinator.wording import head, stored_size, tail
+
+TRACEBACK = "Traceback (most recent call last):\n  File 'train.py', line 1\n"
+quick = settings(derandomize=True, deadline=None, database=None)
+
+
+@pytest.mark.parametrize(
+    ("code", "log", "reason", "final"),
+    [
+        (1, "MemoryError:\nResourceExhaustedError:\nOut of memory error on GPU 0. Cannot allocate 2GB", "GpuOutOfMemory", False),
+        (1, TRACEBACK + "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 8 TiB", "OutOfMemory", False),
+        (134, "terminate called after throwing an instance of 'std::bad_alloc'", "OutOfMemory", False),
+        (1, "ERROR: Unexpected BUS error encountered in DataLoader worker. This might be caused by insufficient shared memory (shm)", "SharedMemoryFull", False),
+        (1, "ValueError: The device should not be 'gpu', since PaddlePaddle is not compiled with CUDA", "CudaNotAvailable", True),
+        (1, "OSError: (External) CUDA error(214), uncorrectable ECC error encountered.", "DeviceError", False),
+        (1, "NCCL WARN Call to ibv_reg_mr failed\nNCCL error(2), unhandled system error", "LockedMemoryLimit", False),
+        (1, "OSError: (External) NCCL error(6), remote process exited", "NcclError", False),
+        (134, "what(): [gloo/transport/tcp/pair.cc:598] Connection closed by peer", "GlooError", False),
+        (1, TRACEBACK + "OSError: [Errno 28] No space left on device", "DiskFull", False),
+        (1, TRACEBACK + "OSError: [Errno 30] Read-only file system: '/imagenet/x'", "VolumeNotWritable", False),
+        (1, TRACEBACK + "ModuleNotFoundError: No module named 'cv2'", "ImportError", True),
+        (1, "  File 'train.py', line 1\nSyntaxError: invalid syntax", "SyntaxError", True),
+        (127, "sh: 1: pyhton: not found", "CommandNotFound", True),
+        (2, "python3: can't open file '/train.py': [Errno 2] No such file or directory", "CommandNotFound", True),
+        (1, TRACEBACK + "FloatingPointError: the loss is NaN", "LossNotFinite", False),
+        (1, TRACEBACK + "KeyError: 'label'", "PythonException", False),
+        (139, "step 5", "KilledBySignal", False),
+        (3, "model not found", "NonZeroExit", False),
+        # What was caught, or only mentioned, earlier is not the cause.
+        (1, "ImportError: optional\n" + TRACEBACK + "KeyError: 'label'", "PythonException", False),
+        (1, "ImportError: optional\nKeyError: 'label'", "PythonException", False),
+        (1, "upload: Connection reset by peer, trying again\n" + TRACEBACK + "KeyError: 'label'", "PythonException", False),
+        (137, "No space left on device", "KilledBySignal", False),
+    ],
+)  # fmt: skip
+def test_a_failure_gets_its_reason(code, log, reason, final):
+    signature, what = diagnose(code, log)
+    assert (signature.reason, signature.final) == (reason, final)
+    assert f"exit code {code}" in what
+
+
+@quick
+@given(st.integers(0, 255), st.text())
+def test_any_output_gets_a_short_diagnosis(code, log):
+    assert 0 < len(diagnose(code, log * 50)[1]) < 450
+
+
+@quick
+@given(st.text(), st.integers(16, 200))
+def test_clipped_text_fits_and_holds_no_control_characters(text, size):
+    for clipped in (head(text * 9, size), tail(text * 9, size)):
+        assert stored_size(clipped) <= size
+        assert not set(clipped) & {"\x1b", "\x00", "\r"}
+
+
+@quick
+@given(st.sets(st.integers(0, 40)))
+def test_indexes_come_back_as_they_went_in(indexes):
+    assert parse_indexes(format_indexes(indexes)) == sorted(indexes)

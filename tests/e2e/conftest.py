@@ -1,0 +1,87 @@
+"""One cluster for all end-to-end tests, and a namespace for each, which enforces restricted Pod Security."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+from paddlecrew_trainer.digits import write_digits
+from tests.cluster import Cluster
+from tests.cluster.cluster import OPERATOR_NAMESPACE
+from tests.e2e.namespace import Namespace, Volume
+from tests.e2e.outages import operator_log
+
+REAL_KUBECONFIG = os.environ.get("PADDLECREW_TEST_KUBECONFIG")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    ours = [item for item in items if Path(__file__).parent in item.path.parents]
+    for item in ours:
+        item.add_marker(pytest.mark.slow)
+    if REAL_KUBECONFIG:
+        left_out = [item for item in ours if "cluster" in item.fixturenames]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(scope="session")
+def _test_cluster(tmp_path_factory):
+    if REAL_KUBECONFIG:
+        yield None
+        return
+    with Cluster(tmp_path_factory.mktemp("cluster"), nodes=4) as cluster:
+        # The operator has node-0 to itself, so that tests can break the others.
+        cluster.kubectl("cordon", *cluster.nodes[1:])
+        cluster.install_chart("--set-json", 'operator.tolerations=[{"key": "operator", "operator": "Exists"}]')
+        cluster.kubectl("taint", "node", "node-0", "operator:NoSchedule")
+        cluster.kubectl("uncordon", *cluster.nodes[1:])
+        yield cluster
+
+
+@pytest.fixture
+def cluster(_test_cluster, here):
+    """For faults. A test that uses it does not run against a real cluster."""
+    yield _test_cluster
+    _test_cluster.clear_faults()
+
+
+@pytest.fixture
+def here(_test_cluster):
+    environment = _test_cluster.env if _test_cluster else os.environ | {"KUBECONFIG": REAL_KUBECONFIG}
+    namespace = Namespace(f"test-{uuid.uuid4().hex[:8]}", environment)
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    namespace.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace.name, "labels": labels}})
+    namespace.kubectl("wait", "--for=create", "serviceaccount/default")
+    yield namespace
+    namespace.kubectl("delete", "tj", "--all", "--wait=false")
+    namespace.kubectl("delete", "namespace", namespace.name, "--wait=false")
+    if _test_cluster:
+        print(operator_log(_test_cluster)[-2000:])
+
+
+@pytest.fixture
+def volume(_test_cluster, here, image):
+    if _test_cluster:
+        _test_cluster.create_claim(here.name)
+    else:
+        spec = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+        here.apply(
+            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "training-data"}, "spec": spec}
+        )
+    return Volume(here, image)
+
+
+@pytest.fixture
+def image(here):
+    config = here.get("configmap", "paddlecrew", "--namespace", OPERATOR_NAMESPACE)["data"]["config.json"]
+    return json.loads(config)["cpuImage"]
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("digits") / "mnist"
+    write_digits(folder)
+    return folder

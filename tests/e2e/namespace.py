@@ -1,0 +1,132 @@
+"""A namespace as a user works in it: with kubectl alone, so that a real cluster will do too."""
+
+import io
+import json
+import subprocess
+import tarfile
+
+from tests.cluster import wait_until
+from tests.cluster.programs import find_program
+
+
+def _place(pod):
+    labels = pod["metadata"]["labels"]
+    return f"{labels['paddlecrew.io/role']}-{labels['paddlecrew.io/index']}"
+
+
+class Namespace:
+    def __init__(self, name, environment):
+        self.name, self._environment = name, environment
+
+    def run(self, *args, input=b""):
+        command = [find_program("kubectl"), "--namespace", self.name, *args]
+        return subprocess.run(command, input=input, env=self._environment, capture_output=True)
+
+    def kubectl(self, *args, input=b""):
+        result = self.run(*args, input=input)
+        assert result.returncode == 0, result.stderr.decode()
+        return result.stdout.decode(errors="replace")
+
+    def apply(self, resource):
+        self.kubectl("apply", "-f", "-", input=json.dumps(resource).encode())
+
+    def patch(self, name="job", /, **spec):
+        self.kubectl("patch", "tj", name, "--type=merge", "-p", json.dumps({"spec": spec}))
+
+    def get(self, *what):
+        return json.loads(self.kubectl("get", *what, "-o", "json"))
+
+    def status(self, name="job"):
+        return self.get("tj", name).get("status", {})
+
+    def pods(self, name="job"):
+        """The job's pods that are not being deleted, by place: trainer-0 and so on."""
+        pods = self.get("pods", "-l", f"paddlecrew.io/job={name}")["items"]
+        return {_place(pod): pod for pod in pods if "deletionTimestamp" not in pod["metadata"]}
+
+    def pod_name(self, place, name="job"):
+        return self.pods(name)[place]["metadata"]["name"]
+
+    def logs(self, name="job"):
+        return self.kubectl("logs", "-l", f"paddlecrew.io/job={name}", "--tail=-1")
+
+    def until(self, check, name="job", timeout=90):
+        """Returns the first status that passes the check. A job that ends without passing it fails at once."""
+        seen = {}
+
+        def passes():
+            seen["status"] = status = self.status(name)
+            passed = bool(status) and check(status)
+            assert passed or status.get("phase") not in ("Succeeded", "Failed"), status
+            return passed
+
+        try:
+            wait_until(passes, f"the status of {name}", timeout, interval=0.2)
+        except TimeoutError as error:
+            raise AssertionError(f"{error}: {seen}") from None
+        return seen["status"]
+
+    def reaches(self, phase, name="job", timeout=90):
+        return self.until(lambda status: status["phase"] == phase, name, timeout)
+
+    def waits_for(self, reason, name="job"):
+        return self.until(lambda status: status["reason"] == reason, name, timeout=30)
+
+    def runs(self, attempt=0, name="job"):
+        def all_run(status):
+            return status["attempt"] >= attempt and 0 < status["ranks"]["running"] == status["ranks"]["total"]
+
+        status = self.until(all_run, name)
+        assert status["attempt"] == attempt, status
+        return status
+
+    def released(self, name="job"):
+        """Waits until none of the job's pods holds anything, and returns them."""
+
+        def ended():
+            return all(pod["status"]["phase"] in ("Succeeded", "Failed") for pod in self.pods(name).values())
+
+        wait_until(ended, "the pods to end", interval=0.2)
+        return self.pods(name)
+
+
+class Volume:
+    """The claim training-data, through a pod that mounts it."""
+
+    def __init__(self, namespace, image):
+        self._namespace = namespace
+        container = {
+            "name": "shell",
+            "image": image,
+            "command": ["sleep", "3600"],
+            "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+            "workingDir": "/data",
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        }
+        user = {"runAsNonRoot": True, "runAsUser": 1000, "runAsGroup": 1000, "fsGroup": 1000}
+        spec = {
+            "containers": [container],
+            "terminationGracePeriodSeconds": 0,
+            "securityContext": user | {"seccompProfile": {"type": "RuntimeDefault"}},
+            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "training-data"}}],
+        }
+        namespace.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "shell"}, "spec": spec})
+        namespace.kubectl("wait", "--for=condition=Ready", "pod/shell", "--timeout=5m")
+
+    def run(self, *command, input=b""):
+        return self._namespace.kubectl("exec", "-i", "shell", "--", *command, input=input)
+
+    def read(self, path):
+        return self.run("cat", path)
+
+    def write(self, path, text=""):
+        self.run("sh", "-c", 'mkdir -p "$(dirname "$0")" && cat > "$0"', path, input=text.encode())
+
+    def files(self, folder="."):
+        return set(self.run("find", folder, "-type", "f", "-printf", "%P\n").splitlines())
+
+    def put(self, folder):
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w") as opened:
+            opened.add(folder, folder.name)
+        self.run("tar", "x", input=archive.getvalue())

@@ -1,0 +1,73 @@
+"""What the API server itself does with a TrainingJob."""
+
+import json
+
+import pytest
+
+from tests.jobs import job
+from tests.specs import BAD, BAD_NAMES, GOOD
+
+
+def dry_run(here, resource):
+    result = here.run("create", "--dry-run=server", "-f", "-", input=json.dumps(resource).encode())
+    return result.stderr.decode() if result.returncode else None
+
+
+def test_bad_specs_are_refused_by_field(here):
+    answers = {case: (dry_run(here, job(**spec)), field) for case, (spec, field) in BAD.items()}
+    assert {case: answer for case, (answer, field) in answers.items() if field not in (answer or "")} == {}
+    assert all("metadata.name" in dry_run(here, job(name)) for name in BAD_NAMES)
+
+
+def test_good_specs_are_accepted(here):
+    assert {case: dry_run(here, job(**spec)) for case, spec in GOOD.items()} == dict.fromkeys(GOOD)
+
+
+def test_fixed_fields_change_only_while_suspended(here):
+    changes = {
+        "spec.command": {"command": ["false"]},
+        "spec.passes": {"passes": None},
+        "spec.image": {"image": "other"},
+        "spec.trainer.cpu": {"trainer": {"cpu": 0.25}},
+        "spec.trainer.memory": {"trainer": {"memory": "1Gi"}},
+        "spec.trainer.template": {"trainer": {"template": {"spec": {"nodeSelector": {"disk": "other"}}}}},
+        "spec.pserver": {"pserver": {"cpu": 2}},
+    }
+    live = [{"trainer": {"replicas": 2}}, {"recovery": {"maxRestarts": 9}}, {"activeDeadlineSeconds": 99}]
+
+    def refusal(change):
+        patch = json.dumps({"spec": change})
+        return here.run("patch", "tj", "job", "--dry-run=server", "--type=merge", "-p", patch).stderr.decode()
+
+    trainer = {"cpu": 0.5, "template": {"spec": {"nodeSelector": {"disk": "none"}}}}
+    here.apply(job(passes=2, trainer=trainer, pserver={"cpu": 1, "template": trainer["template"]}))
+    for field, change in changes.items():
+        assert f"{field}: " in refusal(change) and "suspended" in refusal(change)
+    assert [refusal(change) for change in live] == ["", "", ""]
+    here.patch(suspend=True)
+    assert {refusal(change) for change in changes.values()} == {""}
+
+
+def test_explain_describes_the_fields(here):
+    assert "Devices for each pod" in here.kubectl("explain", "tj.spec.trainer")
+    assert "<no description>" not in here.kubectl("explain", "tj.spec")
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"template": {"spec": {"nodeSelectr": {"a": "b"}}}}, "nodeSelectr"),
+        ({"template": {"spec": {"tolerations": "all"}}}, "tolerations"),
+        ({"template": {"spec": {"containers": [{"name": "paddle"}]}}}, "spec.template.spec.containers"),
+        (
+            {"prepare": {"command": ["sleep", "600"]}, "trainer": {"template": {"spec": {"dnsPolicy": "x"}}}},
+            "dnsPolicy",
+        ),
+        ({"command": ["fleetrun", "train.py"], "pserver": {}}, "spec.command"),
+    ],
+)
+def test_what_no_schema_can_catch_fails_the_job_at_once(here, spec, words):
+    here.apply(job(**spec))
+    status = here.reaches("Failed", timeout=15)
+    assert (status["reason"], here.pods()) == ("InvalidSpec", {})
+    assert words in status["message"]

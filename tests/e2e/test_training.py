@@ -1,0 +1,50 @@
+"""Real Paddle on the cluster."""
+
+import json
+
+import pytest
+
+from tests.jobs import ROOT, job, script
+
+
+@pytest.mark.parametrize(("name", "ranks"), [("mnist", 4), ("mnist-pserver", 2)])
+def test_a_template_trains_and_leaves_its_model_and_logs(here, volume, digits, name, ranks):
+    volume.put(digits)
+    here.kubectl("apply", "-f", str(ROOT / f"trainer/jobs/{name}.yaml"))
+    here.kubectl("wait", "--for=condition=Succeeded", f"tj/{name}", "--timeout=4m")
+
+    status = here.status(name)
+    assert status["progress"]["metrics"]["accuracy"] >= 0.92
+    assert (status["ranks"]["succeededIndexes"], status["restarts"]) == (f"0-{ranks - 1}", 0)
+    assert {pod["status"]["phase"] for pod in here.released(name).values()} == {"Succeeded"}
+    files = volume.files(status["outputDir"])
+    assert {f"logs/trainer-{rank}/log.txt" for rank in range(ranks)} <= files
+    assert any(path.startswith("model/") for path in files)
+    assert json.loads(volume.read(f"{status['outputDir']}/job.json"))["status"]["phase"] == "Succeeded"
+
+    header, row = here.kubectl("get", "tj", "-o", "wide").splitlines()
+    assert header.split() == ["NAME", "PHASE", "RANKS", "PROGRESS", "RESTARTS", "AGE", "MESSAGE"]
+    assert f"{ranks}/{ranks} done" in row and status["progress"]["summary"] in row and "ranks finished" in row
+
+
+def test_the_first_job_needs_no_volume(here):
+    here.kubectl("apply", "-f", str(ROOT / "trainer/jobs/hello.yaml"))
+    here.reaches("Succeeded", "hello")
+    assert "[trainer-1] rank 1 of 2: the sum is 3" in here.logs("hello")
+
+
+@pytest.mark.parametrize("launcher", [[], ["-m", "paddle.distributed.launch"]], ids=["direct", "launcher"])
+def test_a_plain_collective_script_runs_unchanged(here, volume, launcher):
+    volume.write("code/train.py", script("collective.py"))
+    here.apply(job(command=["python", *launcher, "train.py"], trainer={"replicas": 2}, volume={"workingDir": "code"}))
+    assert here.reaches("Succeeded")["attempt"] == 0
+    for rank in (0, 1):
+        assert f"[trainer-{rank}] rank {rank} of 2: ranks add up to 1, weights [2, -3]" in here.logs()
+
+
+def test_a_plain_parameter_server_script_runs_unchanged(here, volume):
+    volume.write("code/train.py", script("parameter_server.py"))
+    here.apply(job(command=["python", "train.py"], trainer={"replicas": 2}, pserver={}, volume={"workingDir": "code"}))
+    assert here.reaches("Succeeded")["attempt"] == 0
+    assert all(f"trainer {rank} of 2 predicts 2.0" in here.logs() for rank in (0, 1))
+    assert here.released()["pserver-0"]["status"]["phase"] == "Succeeded"

@@ -1,0 +1,16 @@
+import pytest
+
+from tests.inpod.harness import Pod
+
+
+@pytest.fixture
+def start(tmp_path):
+    pods = []
+
+    def start(command, **settings):
+        pods.append(Pod(tmp_path, command, **settings))
+        return pods[-1]
+
+    yield start
+    for pod in pods:
+        pod.close()

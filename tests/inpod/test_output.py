@@ -1,0 +1,57 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.inpod.harness import program, shell, until
+
+
+def peak_megabytes(pod):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pod.agent.pid}/status").read_text())[1]) / 1024
+
+
+def test_lines_are_prefixed_for_the_pod_and_exact_in_the_log(start):
+    pod = start(shell(r"printf 'one\n\377\376\n'; printf '10%%\r20%%\r\n' >&2; printf last"), processes=2).run()
+    pod.ended(0), pod.ended(1)
+    assert pod.log("trainer-1") == b"one\n\xff\xfe\n10%\r20%\r\nlast"
+    ours = [line for line in pod.stdout.splitlines() if line.startswith(b"[trainer-1] ")]
+    assert ours == [b"[trainer-1] " + text for text in (b"one", b"\xff\xfe", b"10%", b"20%", b"last")]
+
+
+def test_a_line_without_an_end_is_shown_while_the_rank_runs(start):
+    pod = start(shell("printf loading; sleep 600")).run()
+    assert until(lambda: pod.stdout) == b"[trainer-0] loading\n"
+
+
+@pytest.mark.parametrize(
+    "flood", ["yes 'a line of sixty or so characters, as training logs have them'", "cat /dev/zero"]
+)
+def test_a_gigabyte_of_output_neither_stops_the_agent_nor_grows_it(start, tmp_path, flood):
+    (tmp_path / "data/out/logs/trainer-0").mkdir(parents=True)
+    (tmp_path / "data/out/logs/trainer-0/log.txt").symlink_to(os.devnull)
+    pod = start(shell(f"{flood} | head -c 1000000000; exit 1"), stdout=os.devnull)
+    pod.ready()
+    before = peak_megabytes(pod)
+    assert len(pod.run().ended()["log_tail"]) == 8192
+    assert peak_megabytes(pod) < before + 4
+
+
+def test_a_full_disk_does_not_stop_the_rank_or_its_output(start, tmp_path):
+    (tmp_path / "data/out/logs/trainer-0").mkdir(parents=True)
+    (tmp_path / "data/out/logs/trainer-0/log.txt").symlink_to("/dev/full")
+    pod = start(["echo", "still here"]).run()
+    assert pod.ended()["state"] == "succeeded"
+    assert b"[trainer-0] still here\n" in pod.stdout and b"No space left" in pod.stdout
+
+
+def test_the_last_progress_and_the_ranks_own_diagnosis_arrive_with_its_end(start):
+    source = """
+        for step in range(50_000):
+            report(step=step, loss=1 / (step + 1)) if step % 100 == 99 else None
+        report(accuracy=0.5, error={"reason": "Bad data!", "message": "row 3", "retry": False})
+        sys.exit(1)
+    """
+    rank = start(program(source)).run().ended()
+    assert (rank["progress"]["step"], rank["progress"]["metrics"]) == (49_999, {"loss": 2e-5, "accuracy": 0.5})
+    assert rank["diagnosis"] == {"reason": "Baddata", "message": "row 3", "retry": False}

@@ -1,0 +1,132 @@
+import json
+import socket
+import urllib.error
+import urllib.request
+
+import pytest
+
+from paddlecrew.inpod.protocol import Peer
+from tests.inpod.harness import program, shell, until
+from tests.jobs import AWKWARD_TEXT
+
+DUMP = program("print(json.dumps({**os.environ, 'argv': sys.argv[1:], 'path': sys.path, 'cwd': os.getcwd()}))")
+
+
+def variables(pod, local=0, name=None):
+    assert pod.ended(local)["state"] == "succeeded"
+    return json.loads(pod.log(name or f"trainer-{local}"))
+
+
+def test_text_reaches_the_rank_byte_for_byte_in_an_ascii_locale(start):
+    pod = start([*DUMP, AWKWARD_TEXT, "$(TEXT)"], env={"TEXT": AWKWARD_TEXT, "LC_ALL": "C", "PYTHONUTF8": "1"}).run()
+    assert variables(pod)["argv"] == [AWKWARD_TEXT, AWKWARD_TEXT]
+
+
+@pytest.mark.parametrize(
+    ("devices", "processes", "expected"),
+    [(2, 2, ["0", "1"]), (4, 1, ["0,1,2,3"]), (4, 2, ["0,1", "2,3"]), (1, 2, ["0", "0"]), (0, 1, [None])],
+)
+def test_devices_are_shared_out_equally(start, devices, processes, expected):
+    pod = start(DUMP, devices=devices, processes=processes).run()
+    seen = [variables(pod, local) for local in range(processes)]
+    assert [each.get("FLAGS_selected_gpus") for each in seen] == expected
+    assert seen[0].get("PADDLE_DISTRI_BACKEND") == (None if devices else "gloo")
+
+
+def test_threads_follow_the_cpu_request_unless_the_user_sets_them(start):
+    seen = variables(start(DUMP, millicores=6500, processes=2, env={"MKL_NUM_THREADS": "9"}).run())
+    assert (seen["OMP_NUM_THREADS"], seen["MKL_NUM_THREADS"]) == ("3", "9")
+
+
+def test_ranks_are_numbered_without_gaps_when_pods_are_missing(start):
+    pod = start(DUMP, processes=2)
+    pod.order("run", trainers=[Peer(-2, "127.0.0.9", [7, 8, 9]), pod.ready(), Peer(5, "127.0.0.5", [1, 2, 3])])
+    until(lambda: pod.report["ranks"])
+    seen = variables(pod, 1, "trainer-3")
+    assert (seen["RANK_ID"], seen["RANK_SIZE"], seen["PADDLE_MASTER"]) == ("3", "6", "127.0.0.9:9")
+
+
+def test_env_log_holds_only_what_we_set(start):
+    pod = start(DUMP, env={"TOKEN": "hunter2", "PYTHONPATH": "/hunter2"}, passes=3).run()
+    seen, logged = variables(pod), (pod.output / "logs/trainer-0/env.log").read_text()
+    assert "PASSES=3\n" in logged and "hunter2" not in logged
+    assert not any(name.startswith("PADDLECREW_AGENT") for name in seen)
+
+
+def test_staged_code_is_the_working_directory_and_keeps_its_own_sitecustomize(start, tmp_path):
+    code = tmp_path / "data/code"
+    code.mkdir(parents=True)
+    (code / "sitecustomize.py").write_text("import os; os.environ['CUSTOM'] = 'ran'")
+    seen = variables(start(DUMP, working_dir="code").run())
+    assert (seen["cwd"], seen["CUSTOM"]) == (str(code), "ran")
+    assert str(code) in seen["path"] and not any("scratch" in entry for entry in seen["path"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"), [({"require": ["a/b"]}, "lacks a/b"), ({"working_dir": "c"}, "folder c")]
+)
+def test_what_the_volume_lacks_is_named_before_any_rank_starts(start, settings, words):
+    pod = start(["true"], **settings)
+    pod.ready()
+    assert words in pod.report["problem"]["message"]
+    assert not pod.report["problem"]["retry"]
+
+
+def test_an_output_folder_that_cannot_be_written_is_a_problem(start):
+    pod = start(["true"], env={"OUTPUT_DIR": "/proc/sys/out"})
+    pod.ready()
+    assert pod.report["problem"]["reason"] == "VolumeNotWritable"
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [(["no-such"], "CommandNotFound"), (["/etc/passwd"], "CommandNotRunnable"), (["echo", "\0"], "CommandNotRunnable")],
+)
+def test_a_command_that_cannot_start_is_final(start, command, reason):
+    diagnosis = start(command).run().ended()["diagnosis"]
+    assert (diagnosis["reason"], diagnosis["retry"]) == (reason, False)
+
+
+def test_each_attempt_gets_new_ports_and_adds_to_the_log(start):
+    pod = start(shell("echo attempt $PADDLECREW_ATTEMPT; exit 1")).run()
+    first = pod.report["ports"]
+    pod.ended()
+    pod.run(1).ended()
+    assert not set(first) & set(pod.report["ports"])
+    assert pod.log() == b"attempt 0\n\n--- attempt 1 ---\nattempt 1\n"
+
+
+def test_a_pserver_is_reported_once_it_listens_and_hosts_the_rendezvous(start):
+    source = """
+        import socket
+        wait_for("go")
+        server = socket.create_server((os.environ["POD_IP"], int(os.environ["PADDLE_PORT"])))
+        time.sleep(600)
+    """
+    pod = start(program(source), role="pserver").run()
+    assert not pod.rank("running")["listened"]
+    (pod.output / "go").touch()
+    until(lambda: pod.report["ranks"][0]["listened"])
+
+    url = f"http://127.0.0.1:{pod.report['ports'][-1]}/scope/key"
+    with pytest.raises(urllib.error.HTTPError, match="404"):
+        urllib.request.urlopen(url)
+    for method, body in (("PUT", b"\x00value"), ("DELETE", None)):
+        urllib.request.urlopen(urllib.request.Request(url, body, method=method))
+    assert urllib.request.urlopen(url).read() == b"\x00value"
+
+
+def test_a_pserver_that_exits_without_listening_has_failed(start):
+    assert start(["true"], role="pserver").run().ended()["diagnosis"]["reason"] == "PserverNeverListened"
+
+
+def test_the_agent_ignores_proxies_rereads_its_token_and_outlasts_errors(start):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        pod = start(["sleep", "600"], env={"http_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}"}).run()
+    pod.status = 503
+    (pod.folder / "token").write_text("second\n")
+    until(lambda: pod.token == "Bearer second")
+    pod.status = None
+    pod.order("stop")
+    assert pod.ended()["state"] == "stopped"

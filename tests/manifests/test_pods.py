@@ -1,0 +1,121 @@
+import json
+
+import pytest
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.model import SpecError
+from paddlecrew.coordinator.world import Worker
+from paddlecrew.manifests.pods import ClusterDefaults, config_map_of, pod_of, role_template
+from tests.jobs import AWKWARD_TEXT, job
+
+DEFAULTS = ClusterDefaults(
+    cpu_image="cpu",
+    gpu_image="gpu",
+    pod_template={"spec": {"securityContext": {"runAsUser": 1000}, "imagePullSecrets": [{"name": "ours"}]}},
+    gpu_pod_template={"spec": {"runtimeClassName": "nvidia"}},
+)
+
+
+def pod(role="trainer", **spec):
+    return role_template(TrainingJob.model_validate(job(**spec)), role, DEFAULTS)["spec"]
+
+
+def for_main(**container):
+    return {"spec": {"containers": [{"name": "main", **container}]}}
+
+
+def variables(container):
+    return {entry["name"]: entry.get("value") for entry in container["env"]}
+
+
+def test_resources_are_both_request_and_limit():
+    (main,) = pod(trainer={"cpu": 0.5, "memory": "1Gi", "gpu": 2, "gpuResource": "amd.com/gpu"})["containers"]
+    amounts = {"cpu": "0.5", "memory": "1Gi", "amd.com/gpu": "2"}
+    assert main["resources"] == {"requests": amounts, "limits": amounts}
+
+
+def test_only_containers_that_ask_for_a_gpu_see_one():
+    spec = {"trainer": {"gpu": 1}, "pserver": {}, "template": {"spec": {"containers": [{"name": "b", "image": "b"}]}}}
+    trainer, pserver = pod("trainer", **spec), pod("pserver", **spec)
+    by_template = pod(template=for_main(resources={"limits": {"nvidia.com/gpu": 1}}))
+    containers = [trainer["containers"], trainer["initContainers"], pserver["containers"], by_template["containers"]]
+    assert [variables(each).get("NVIDIA_VISIBLE_DEVICES") for (each,) in containers] == [None, "void", "void", None]
+    assert (trainer["runtimeClassName"], pserver.get("runtimeClassName")) == ("nvidia", None)
+    assert [each["containers"][0]["image"] for each in (trainer, pserver, pod())] == ["gpu", "gpu", "cpu"]
+
+
+def test_templates_merge_by_name_and_the_roles_comes_last():
+    merged = pod(
+        env=[{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}, {"name": "B", "value": "job"}],
+        imagePullSecrets=[{"name": "theirs"}],
+        template=for_main(env=[{"name": "A", "value": "all"}, {"name": "C", "value": "all"}]),
+        trainer={"template": for_main(env=[{"name": "C", "value": "role"}, {"name": "B", "$patch": "delete"}])},
+    )
+    assert merged["containers"][0]["env"][-2:] == [{"name": "A", "value": "all"}, {"name": "C", "value": "role"}]
+    assert merged["imagePullSecrets"] == [{"name": "ours"}, {"name": "theirs"}]
+
+
+def test_other_containers_become_sidecars_that_start_after_the_init_containers():
+    template = {"containers": [{"name": "board", "image": "b"}], "initContainers": [{"name": "fetch", "image": "f"}]}
+    started = pod(template={"spec": template})["initContainers"]
+    assert [(each["name"], each.get("restartPolicy")) for each in started] == [("fetch", None), ("board", "Always")]
+
+
+def test_a_template_may_ask_for_root():
+    asked = {"runAsUser": 0, "capabilities": {"add": ["IPC_LOCK"]}}
+    assert pod(template=for_main(securityContext=asked))["containers"][0]["securityContext"] == asked
+    assert pod()["containers"][0]["securityContext"]["runAsNonRoot"]
+
+
+def test_a_claim_is_one_volume_and_datasets_are_read_only():
+    datasets = [{"claimName": name, "mountPath": f"/{name}"} for name in ("training-data", "imagenet")]
+    claims = [each.get("persistentVolumeClaim") for each in pod(volume={}, datasets=datasets)["volumes"]]
+    assert list(filter(None, claims)) == [
+        {"claimName": "training-data", "readOnly": False},
+        {"claimName": "imagenet", "readOnly": True},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("template", "field"),
+    [
+        (for_main(command=["python"]), "spec.template.spec.containers: main"),
+        (for_main(args=["--lr"]), "spec.template.spec.containers: main"),
+        (for_main(env={"A": "b"}), r"containers\[0\].env: must be a list"),
+        (for_main(env=["A=b"]), r"containers\[0\].env\[0\].name: is required"),
+        (for_main(resources="big"), "resources: must be a mapping"),
+        ({"spec": {"restartPolicy": "OnFailure"}}, "spec.template.spec.restartPolicy"),
+        ({"spec": {"containers": None}}, "spec.template.spec.containers"),
+    ],
+)
+def test_a_template_that_would_break_the_pod_is_refused_by_field(template, field):
+    with pytest.raises(SpecError, match=field):
+        pod(template=template)
+
+
+def test_users_text_stays_text_and_the_command_stays_out_of_the_pod():
+    resource = job(command=["echo", AWKWARD_TEXT + "$(RANK_ID)"], env=[{"name": "T", "value": AWKWARD_TEXT}])
+    resource["metadata"]["labels"] = {"team": "a", "paddlecrew.io/role": "forged"}
+    parsed = TrainingJob.model_validate(resource)
+    template = role_template(parsed, "trainer", DEFAULTS)
+    made = pod_of(parsed, Worker("name", "trainer", 3, 0, ""), template)
+    assert variables(made["spec"]["containers"][0])["T"] == AWKWARD_TEXT
+    assert "RANK_ID" not in json.dumps(made)
+    assert made["metadata"]["labels"].items() >= {"team": "a", "paddlecrew.io/role": "trainer"}.items()
+    settings = json.loads(config_map_of(parsed, {"trainer": template})["data"]["trainer.json"])
+    assert settings["command"] == parsed.spec.command
+
+
+@pytest.mark.parametrize(
+    ("command", "processes"),
+    [
+        (["python", "-m", "paddle.distributed.launch", "a.py"], 1),
+        (["sh", "-c", "cd x && python3 -u -m paddle.distributed.launch a.py"], 1),
+        (["/usr/bin/fleetrun", "a.py"], 1),
+        (["python", "a.py", "--note", "was paddle.distributed.launch"], 4),
+    ],
+)
+def test_a_launcher_runs_once_in_each_pod(command, processes):
+    assert (
+        TrainingJob.model_validate(job(command=command, trainer={"gpu": 4})).spec.processes_of("trainer") == processes
+    )
