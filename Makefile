@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 UV := .tools/uv/bin/uv
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install lock lint unit test demo crds
+.PHONY: install lock lint unit test chaos demo crds
 
 install: .venv/installed
 
@@ -34,6 +34,10 @@ unit: install
 test: lint cluster-tools
 	PYTHONPATH=operator .tools/python38/bin/python -m pytest -q -p no:cacheprovider -W "ignore:Unknown config option" tests/inpod
 	pytest
+
+chaos: install cluster-tools
+	CHAOS_JOBS=20 CHAOS_FAULTS=200 ABSENCE_SECONDS=120 pytest -rP --show-capture=stdout tests/e2e/test_chaos.py \
+		tests/e2e/test_outages.py -k 'right_phase or without_an_operator'
 
 demo: install
 	python -m paddlecrew_trainer.digits .demo/mnist

@@ -207,3 +207,13 @@ def test_status_stays_under_32_kib_for_4096_ranks_whatever_they_print():
             largest = max(largest, len(text) + 5 * sum(map(text.count, "<>&")))
     assert (sim.status.phase, len(sim.status.failures)) == ("Failed", 5)
     assert largest < 32 * 1024
+
+
+def test_a_node_with_a_device_error_is_tried_again_if_no_other_turns_up():
+    sim = running()
+    sim.waits["trainer-1"] = Diagnosis("InsufficientGpus", "the scheduler says no")
+    sim.exit("trainer-1", 1, log_tail="GPU has fallen off the bus")
+    assert sim.wait(599).worker("trainer-1").attempt == 1
+    assert "node-2 is left out" in sim.status.message
+    assert (sim.wait(3600).worker("trainer-1").attempt, sim.status.restarts) == (2, 1)
+    assert "left out" not in sim.status.message

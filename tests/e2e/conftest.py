@@ -56,7 +56,9 @@ def here(_test_cluster):
     namespace.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace.name, "labels": labels}})
     namespace.kubectl("wait", "--for=create", "serviceaccount/default")
     yield namespace
+    # The next test may need every GPU.
     namespace.kubectl("delete", "tj", "--all", "--wait=false")
+    namespace.kubectl("delete", "pods", "--all", "--force")
     namespace.kubectl("delete", "namespace", namespace.name, "--wait=false")
     if _test_cluster:
         print(operator_log(_test_cluster)[-2000:])

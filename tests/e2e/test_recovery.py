@@ -113,7 +113,11 @@ def test_a_lost_node_is_a_disruption(here, cluster, fault):
 
 def test_a_device_error_moves_the_pod_to_another_node(here, cluster):
     source = "attempt or sys.exit('CUDA error(214), uncorrectable ECC error encountered')"
+    here.apply(job("other", command=SLEEPS, trainer=TWO_NODES))
+    here.runs(name="other")
     here.apply(job(command=python(source), trainer={"gpu": 1}))
+    assert "after a device error" in here.waits_for("InsufficientGpus")["message"]
+    here.kubectl("delete", "tj", "other")
     (failure,) = here.reaches("Succeeded")["failures"]
     assert (failure["reason"], failure["moved"]) == ("DeviceError", True)
     assert node_of(here, "trainer-0") != failure["node"]

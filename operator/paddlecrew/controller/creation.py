@@ -1,6 +1,7 @@
 """Creates a job's pods, or says what prevents that."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from http import HTTPStatus
 
@@ -47,7 +48,9 @@ class Creation:
             await self._try_later_roles()
         one_node = await self._needs_one_node()
         for role, template in self._templates.items():
-            self._templates[role] = away_from_bad_nodes(job, on_one_node(job, template) if one_node else template)
+            self._templates[role] = away_from_bad_nodes(
+                job, on_one_node(job, template) if one_node else template, time.time()
+            )
         await self._post("configmaps", config_map, "the job's ConfigMap")
         # One first, so that a refusal is not asked for many times over.
         pending = iter(workers)

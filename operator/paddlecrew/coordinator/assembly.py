@@ -5,6 +5,7 @@ from paddlecrew.inpod.protocol import Orders
 from .attempts import fail_attempt, next_attempt
 from .faults import Fault, loss_of, root_cause
 from .indexes import format_indexes
+from .nodes import barred_nodes
 from .sizing import is_enough
 from .tally import tally_ranks
 from .turn import Member, Turn
@@ -64,6 +65,9 @@ def _is_spent(turn: Turn, member: Member) -> bool:
     if not worker:
         return False
     moved = any(failure.moved and failure.pod == worker.name for failure in turn.status.failures)
+    bars = barred_nodes(turn.status, worker.created_at) if not worker.node else {}
+    if bars and turn.passed(max(bars.values())):
+        return True
     return moved or worker.revision != turn.revision or loss_of(turn, member, awaited=True) is not None
 
 

@@ -2,6 +2,7 @@
 
 from paddlecrew.inpod.protocol import Diagnosis
 
+from .nodes import barred_nodes
 from .turn import Member, Turn
 from .wording import count
 
@@ -18,7 +19,9 @@ def wait_of(turn: Turn, member: Member) -> Diagnosis | None:
         return None
     if worker.waiting:
         needs = f" needs {_needs(turn, member)}, and" if worker.waiting.reason in QUEUED else ""
-        return Diagnosis(worker.waiting.reason, f"{member.title()}{needs} {worker.waiting.message}")
+        barred = ", ".join(barred_nodes(turn.status, worker.created_at)) if not worker.node else ""
+        why = f"; {barred} is left out for now, after a device error" if barred else ""
+        return Diagnosis(worker.waiting.reason, f"{member.title()}{needs} {worker.waiting.message}{why}")
     if worker.started_at and turn.silent_for(member, _FIRST_REPORT_SECONDS):
         hint = f"check that pods here can reach the operator's Service, and see `kubectl logs {worker.name}`"
         return Diagnosis("AgentNotReporting", f"{member.title()} has started, but its agent has not reported; {hint}")

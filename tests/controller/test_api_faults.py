@@ -1,0 +1,125 @@
+import pytest
+from aiohttp import web
+
+from paddlecrew.api.job import PLURAL
+from paddlecrew.api.status import JobStatus
+from paddlecrew.controller.audit import Audit
+from paddlecrew.controller.host import ClusterHost
+from paddlecrew.controller.kube import ApiError
+from paddlecrew.manifests import labels
+from paddlecrew.manifests.pods import ClusterDefaults
+from paddlecrew.runtime.host import StaleJobError
+from tests.jobs import job
+
+
+def stored_job(version, **spec):
+    return job(**spec) | {"metadata": {"name": "job", "namespace": "a", "uid": "u", "resourceVersion": str(version)}}
+
+
+def pod(version, namespace="a", uid="p", **metadata):
+    marks = {labels.JOB_UID: "u", labels.ROLE: "trainer", labels.INDEX: "0", labels.ATTEMPT: "0"}
+    basics = {"name": "pod", "namespace": namespace, "uid": uid, "resourceVersion": str(version), "labels": marks}
+    owned = {"creationTimestamp": "2027-01-01T00:00:00Z", "ownerReferences": [{"uid": "u"}]}
+    return {"metadata": basics | owned | metadata, "spec": {}}
+
+
+def host_with_a_job(kube):
+    host = ClusterHost(kube, ClusterDefaults())
+    host.mirror.watched(PLURAL, {"type": "ADDED", "object": stored_job(1)})
+    return host, host.runtime.jobs["a/u"]
+
+
+async def unused(request):
+    raise AssertionError(request)
+
+
+def test_429_is_waited_out_a_few_times(against):
+    asked = []
+
+    async def busy(request):
+        asked.append(request.path)
+        if request.path == "/eases" and len(asked) == 3:
+            return web.json_response({"ok": True})
+        return web.Response(status=429, text="Too many requests", headers={"Retry-After": "0"})
+
+    assert against(busy, lambda kube: kube.request("GET", "/eases")) == {"ok": True}
+    with pytest.raises(ApiError, match="Too many"):
+        against(busy, lambda kube: kube.request("GET", "/stays"))
+    assert asked.count("/stays") == 6
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_conflict_stores_nothing_and_reads_the_job_again(against, exists):
+    async def changed(request):
+        if request.method == "PUT":
+            assert (await request.json())["metadata"]["resourceVersion"] == "1"
+            return web.json_response({}, status=409)
+        return web.json_response(stored_job(2, suspend=True), status=200 if exists else 404)
+
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        with pytest.raises(StaleJobError):
+            await host.store_status(reconciler.job, JobStatus(phase="Succeeded"))
+        return [(each.job.spec.suspend, each.job.status.phase) for each in host.runtime.jobs.values()]
+
+    assert against(changed, scenario) == [(True, "Pending")] * exists
+
+
+def lists(pods):
+    async def handler(request):
+        if not request.path.endswith("pods"):
+            return web.json_response({"metadata": {"resourceVersion": "50"}, "items": [stored_job(1)]})
+        last = "continue" in request.query
+        metadata = {"resourceVersion": "50", "continue": "" if last else "more"}
+        return web.json_response({"metadata": metadata, "items": pods if last else None})
+
+    return handler
+
+
+@pytest.mark.parametrize(("version", "listed", "gone"), [(9, [], True), (9, [pod(9)], False), (51, [], False)])
+def test_a_deletion_that_the_watch_missed_is_found_but_a_pod_newer_than_the_list_is_kept(
+    against, version, listed, gone
+):
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        host.mirror.see("pods", pod(version))
+        await Audit(kube, host.mirror).check()
+        return reconciler.workers["pod"].gone
+
+    assert against(lists(listed), scenario) == gone
+
+
+def test_a_watch_is_dead_when_a_change_has_not_come_by_the_next_check(against):
+    async def scenario(kube):
+        host, _ = host_with_a_job(kube)
+        audit, verdicts = Audit(kube, host.mirror), []
+        for check in range(3):
+            if check == 2:
+                host.mirror.watched("pods", {"type": "ADDED", "object": pod(9)})
+            await audit.check()
+            verdicts.append(set(audit.dead_watches))
+        return verdicts
+
+    assert against(lists([pod(9)]), scenario) == [set(), {"pods"}, set()]
+
+
+def test_late_answers_undo_neither_a_change_nor_a_deletion(against):
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        host.mirror.see(PLURAL, stored_job(10, suspend=True))
+        host.mirror.see(PLURAL, stored_job(9))
+        host.mirror.watched("pods", {"type": "DELETED", "object": pod(12)})
+        host.mirror.see("pods", pod(11))
+        return reconciler.job.spec.suspend, reconciler.workers["pod"].gone
+
+    assert against(unused, scenario) == (True, True)
+
+
+@pytest.mark.parametrize("stranger", [pod(5, namespace="b"), pod(5, ownerReferences=[])])
+def test_a_pod_with_copied_labels_is_no_member(against, stranger):
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        host.mirror.see("pods", stranger)
+        return reconciler.workers
+
+    assert against(unused, scenario) == {}

@@ -1,0 +1,80 @@
+import asyncio
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.inpod.protocol import Envelope, Orders, RankProgress, RankReport, Report
+from paddlecrew.runtime.jobs import Runtime
+from paddlecrew.runtime.mailbox import Mailbox
+from tests.jobs import job
+
+
+class RecordingHost:
+    progress_seconds = 3600
+
+    def __init__(self):
+        self.runtime, self.stored, self.may_store = Runtime(self), [], asyncio.Event()
+        self.may_store.set()
+        self.runtime.see_job(TrainingJob.model_validate(job()))
+        self.runtime.start()
+        (self.reconciler,) = self.runtime.jobs.values()
+        self.sequence = 0
+
+    async def store_status(self, job, status):
+        await self.may_store.wait()
+        self.stored.append(status)
+        self.runtime.see_job(job.model_copy(update={"status": status}))
+
+    async def create(self, job, workers):
+        self.runtime.see_worker(job.key, *workers)
+
+    async def report(self, following, *ranks):
+        """Returns the open poll, once all that can happen without waiting has."""
+        await settle()
+        self.sequence += 1
+        envelope = Envelope(Report(attempt=0, ranks=list(ranks)), self.sequence, 0, following.key)
+        poll = asyncio.create_task(self.reconciler.mailbox.exchange(*self.reconciler.workers, envelope))
+        await settle()
+        return poll
+
+
+async def settle():
+    for _ in range(10):
+        await asyncio.sleep(0.002)
+
+
+HOLD = Orders("hold", 0)
+
+
+def test_progress_alone_is_stored_at_a_bounded_rate_and_the_last_comes_with_the_result():
+    async def scenario():
+        host = RecordingHost()
+        assert (await (await host.report(HOLD))).action == "run"
+        for step in range(20):
+            await host.report(HOLD, RankReport("running", progress=RankProgress(step)))
+        assert (await (await host.report(HOLD, RankReport("succeeded", progress=RankProgress(20))))).action == "exit"
+        return [(status.phase, status.progress.step) for status in host.stored if status.progress]
+
+    assert asyncio.run(scenario()) == [("Running", 0), ("Succeeded", 20)]
+
+
+def test_no_agent_hears_of_a_start_before_it_is_stored():
+    async def scenario():
+        host = RecordingHost()
+        await settle()
+        host.may_store.clear()
+        poll = await host.report(HOLD)
+        assert not poll.done()
+        host.may_store.set()
+        return (await poll).action, host.stored[-1].phase
+
+    assert asyncio.run(scenario()) == ("run", "Running")
+
+
+def test_a_report_that_was_overtaken_is_dropped():
+    async def scenario():
+        mailbox = Mailbox(lambda _: None)
+        mailbox.post({"pod": HOLD})
+        for sequence in (2, 1, 2):
+            await mailbox.exchange("pod", Envelope(Report(attempt=sequence), sequence, 0))
+        return mailbox.heard["pod"].report.attempt
+
+    assert asyncio.run(scenario()) == 2
