@@ -1,4 +1,4 @@
-"""A real Kubernetes control plane and a stand-in for the kubelet, as plain processes. See docs/test-cluster.md."""
+"""A real Kubernetes control plane and a stand-in for the kubelet, as plain processes. See docs/testing.md."""
 
 from tests.cluster.cluster import Cluster
 from tests.cluster.waiting import wait_until

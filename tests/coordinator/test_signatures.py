@@ -31,6 +31,7 @@ quick = settings(derandomize=True, deadline=None, database=None)
         (2, "python3: can't open file '/train.py': [Errno 2] No such file or directory", "CommandNotFound", True),
         (1, TRACEBACK + "FloatingPointError: the loss is NaN", "LossNotFinite", False),
         (1, TRACEBACK + "KeyError: 'label'", "PythonException", False),
+        (1, "RuntimeError: [gloo/transport/tcp/device.cc:184] Unable to find address for: laptop", "HostnameUnresolved", False),
         (139, "step 5", "KilledBySignal", False),
         (3, "model not found", "NonZeroExit", False),
         # What was caught, or only mentioned, earlier is not the cause.

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from paddlecrew_trainer.digits import write_digits
 from tests.cluster import Cluster
 from tests.cluster.cluster import OPERATOR_NAMESPACE
 from tests.e2e.namespace import Namespace, Volume
@@ -80,10 +79,3 @@ def volume(_test_cluster, here, image):
 def image(here):
     config = here.get("configmap", "paddlecrew", "--namespace", OPERATOR_NAMESPACE)["data"]["config.json"]
     return json.loads(config)["cpuImage"]
-
-
-@pytest.fixture(scope="session")
-def digits(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("digits") / "mnist"
-    write_digits(folder)
-    return folder

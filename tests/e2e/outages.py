@@ -1,9 +1,17 @@
-"""Things that happen to the operator."""
+"""Things that happen to the operator and to ranks."""
 
+import os
+import signal
 from contextlib import contextmanager
+from pathlib import Path
 
 from tests.cluster import wait_until
 from tests.cluster.cluster import OPERATOR_NAMESPACE
+
+
+def kill_rank(cluster, namespace, pod):
+    ranks = [pid for pid in cluster.pids(namespace, pod) if b"RANK_ID=" in Path(f"/proc/{pid}/environ").read_bytes()]
+    os.kill(ranks[-1], signal.SIGKILL)
 
 
 def scale_operator(cluster, replicas):

@@ -6,14 +6,13 @@ import signal
 import time
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from tests.cluster import wait_until
 from tests.cluster.cluster import OPERATOR_NAMESPACE
 from tests.cluster.https import StatusError
-from tests.e2e.outages import scale_operator
+from tests.e2e.outages import kill_rank, scale_operator
 from tests.jobs import job, python
 
 SEED, JOBS, FAULTS = (
@@ -53,9 +52,7 @@ class Chaos:
         return self.random.choice(wait_until(running, "a running pod", timeout=180))
 
     def kill_rank(self):
-        pids = self.cluster.pids(self.namespace)
-        ranks = [pid for pid in pids if b"RANK_ID=" in Path(f"/proc/{pid}/environ").read_bytes()]
-        os.kill(self.random.choice(ranks), signal.SIGKILL)
+        kill_rank(self.cluster, self.namespace, self.pod())
 
     def delete_pod(self):
         self.cluster.api.request(

@@ -1,13 +1,11 @@
 """Faults of ranks, pods and nodes."""
 
 import json
-import os
-import signal
-from pathlib import Path
 
 import pytest
 
 from tests.cluster import wait_until
+from tests.e2e.outages import kill_rank
 from tests.jobs import job, python
 
 SLEEPS = python("print('attempt', attempt); time.sleep(600)")
@@ -23,17 +21,12 @@ def node_of(here, place):
     return here.pods()[place]["spec"]["nodeName"]
 
 
-def rank_pid(cluster, here, place, name="job"):
-    pids = cluster.pids(here.name, here.pod_name(place, name))
-    return next(pid for pid in pids if b"RANK_ID=" in Path(f"/proc/{pid}/environ").read_bytes())
-
-
 def test_a_killed_rank_restarts_the_gang_in_the_same_pods_and_all_logs_are_kept(here, volume, cluster):
     here.apply(job(command=SLEEPS, trainer={"replicas": 2}, volume={"output": "out"}))
     here.runs()
     before = uids(here)
     wait_until(lambda: here.logs().count("attempt 0") == 2, "both ranks to print")
-    os.kill(rank_pid(cluster, here, "trainer-1"), signal.SIGKILL)
+    kill_rank(cluster, here.name, here.pod_name("trainer-1"))
 
     status = here.runs(attempt=1)
     (failure,) = status["failures"]

@@ -6,15 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from paddlecrew_trainer.digits import write_digits
-
-
-@pytest.fixture(scope="session")
-def digits(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("digits") / "mnist"
-    write_digits(folder)
-    return folder
-
 
 @dataclass
 class Outcome:

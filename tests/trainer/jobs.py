@@ -60,7 +60,6 @@ def run_job(volume, *arguments, trainers, pserver=None, data="$(DATA_DIR)", outp
 
 
 def run_through_fault(volume, *arguments, **job):
-    """Whether the runner restarts a failed job is its own business."""
-    first = run_job(volume, *arguments, **job)
-    assert not (volume / "fault.json").exists()
-    return first if first.succeeded else run_job(volume, *arguments, **job)
+    ended = run_job(volume, *arguments, **job)
+    assert (ended.succeeded, ended.status["attempt"]) == (True, 1)
+    return ended

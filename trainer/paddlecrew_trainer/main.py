@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -48,6 +49,9 @@ def _prepare_for_paddle() -> None:
         raise TrainerError(
             "PaddleNotInstalled", "Paddle is not installed; install paddlecrew[trainer] or paddlecrew[gpu]"
         )
+    # Paddle's exporter writes under the home folder, which a container's user may not have.
+    if not os.access(os.path.expanduser("~"), os.W_OK):
+        os.environ["HOME"] = tempfile.mkdtemp()
     # At its own level Paddle logs several lines for each save.
     os.environ.setdefault("GLOG_minloglevel", "1")
     warnings.filterwarnings("ignore", "No ccache found")

@@ -40,8 +40,6 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-            # Without this, kopf names itself after the user, and fails for a uid that has no passwd entry.
-            - {name: POD_ID, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           ports:
             - {name: http, containerPort: 8080}
           # Agents reach only a ready operator: it turns ready at once, and a slow answer or two does not undo that.

@@ -16,7 +16,7 @@ rules:
     verbs: [get, list, watch, delete]
   - apiGroups: [paddlecrew.io]
     resources: [trainingjobs/status]
-    verbs: [update, patch]
+    verbs: [update]
   # Some clusters ask for this before a pod may name its job as a blocking owner.
   - apiGroups: [paddlecrew.io]
     resources: [trainingjobs/finalizers]

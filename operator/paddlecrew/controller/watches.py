@@ -47,4 +47,6 @@ async def watch(configuration: Configuration, mirror: Mirror, take_signals: Call
     settings.watching.chunk_size = 500
     # By default kopf gives a watch up after a minute without an API server.
     settings.networking.error_backoffs = itertools.repeat(1)
-    await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)
+    # Without an identity kopf names itself after the user, and fails for one that has no passwd entry.
+    identity: Any = "paddlecrew"
+    await kopf.operator(registry=registry, settings=settings, identity=identity, standalone=True, clusterwide=True)

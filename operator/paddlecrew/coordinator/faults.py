@@ -8,7 +8,8 @@ from functools import lru_cache
 
 from paddlecrew.inpod.protocol import RankReport
 
-from .signatures import diagnose
+from .nodes import DEVICE_FAULTS
+from .signatures import KILLED, diagnose
 from .turn import Member, Turn
 from .world import Ending
 
@@ -127,22 +128,12 @@ def _never_listened(turn: Turn, member: Member) -> bool:
 
 def _failure(member: Member, number: int, rank: RankReport, at: float) -> Fault:
     code = rank.exit_code or 0
-    if own := rank.diagnosis:
-        reason, echo = own.reason[:64], own.reason == "PserverLost"
-        return Fault(
-            member, reason, f": {own.message}", at, number, code, rank.log_tail, final=not own.retry, echo=echo
-        )
     diverged = "\nThe last loss was not finite." if rank.progress and rank.progress.loss_not_finite else ""
     signature, what = _diagnose(code, rank.log_tail + diverged)
-    return Fault(
-        member,
-        signature.reason,
-        what,
-        at,
-        number,
-        code,
-        rank.log_tail,
-        final=signature.final,
-        echo=signature.echo or (signature.reason == "KilledBySignal" and code == 128 + signal.SIGABRT),
-        unfit=signature.reason == "DeviceError",
-    )
+    reason, final = signature.reason, signature.final
+    echo = signature.echo or (signature is KILLED and code == 128 + signal.SIGABRT)
+    if own := rank.diagnosis:
+        reason, final, echo = own.reason[:64], not own.retry, own.reason == "PserverLost"
+        what = f": {own.message}" if own.message else f"failed (exit code {code})"
+    unfit = reason in DEVICE_FAULTS
+    return Fault(member, reason, what, at, number, code, rank.log_tail, final=final, echo=echo, unfit=unfit)

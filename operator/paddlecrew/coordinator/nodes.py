@@ -2,6 +2,7 @@
 
 from paddlecrew.api.status import JobStatus
 
+DEVICE_FAULTS = ("DeviceError", "GpuNotVisible")
 # A bad device would use up the restarts in seconds. But on a cluster of one node, waiting for ever is worse.
 _BAR_SECONDS = 600
 
@@ -13,6 +14,6 @@ def shunned_nodes(status: JobStatus) -> frozenset[str]:
 
 def barred_nodes(status: JobStatus, at: float) -> dict[str, float]:
     """Not to be used at all by a worker that is made at this time, each with the end of its bar."""
-    broken = (failure for failure in status.failures if failure.reason == "DeviceError")
+    broken = (failure for failure in status.failures if failure.reason in DEVICE_FAULTS)
     ends = {failure.node: failure.time.timestamp() + _BAR_SECONDS for failure in broken if failure.node}
     return {node: end for node, end in ends.items() if at < end}

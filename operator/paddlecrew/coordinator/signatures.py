@@ -107,6 +107,12 @@ SIGNATURES = (
         "has a loss that is not finite",
         "lower the learning rate, or clip the gradients",
     ),
+    Signature(
+        "HostnameUnresolved",
+        r"Unable to find address for",
+        "could not resolve its host's name, which gloo needs",
+        "add the name to /etc/hosts, or to the pod's hostAliases",
+    ),
     Signature("NcclError", r"NCCL error|nccl\w+Error", "lost its peers in NCCL", _PEER_HINT, echo=True),
     Signature(
         "GlooError",
