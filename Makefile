@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 UV := .tools/uv/bin/uv
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install lock lint unit test chaos demo crds
+.PHONY: install lock lint unit test chaos bench demo crds
 
 install: .venv/installed
 
@@ -38,6 +38,15 @@ test: lint cluster-tools
 chaos: install cluster-tools
 	CHAOS_JOBS=20 CHAOS_FAULTS=200 ABSENCE_SECONDS=120 pytest -rP --show-capture=stdout tests/e2e/test_chaos.py \
 		tests/e2e/test_outages.py -k 'right_phase or without_an_operator'
+
+# Paddle 3.0.0's launcher cannot start a parameter-server job, so that comparison runs on 2.6.2.
+.tools/paddle-2.6/installed: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) --compile-bytecode paddlepaddle==2.6.2 setuptools 'protobuf<7' 'numpy<2'
+	touch $@
+
+bench: install cluster-tools .tools/paddle-2.6/installed
+	python -m benchmarks $(BENCH)
 
 demo: install
 	python -m paddlecrew_trainer.digits .demo/mnist

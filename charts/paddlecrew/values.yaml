@@ -6,11 +6,16 @@ registry: localhost
 imagePullSecrets: []
 
 operator:
+  # The most that it asks of the API server. After a quiet spell, twice as many may go at once.
+  requestsPerSecond: 1000
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
   nodeSelector: {}
-  tolerations: []
+  # No job restarts while the operator is away, so it leaves a lost node sooner than after the usual 5 minutes.
+  tolerations:
+    - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}
+    - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 20}
 
 # Defaults for every job pod. A job's own templates override them.
 jobs:

@@ -142,6 +142,10 @@ class Cluster(NodeFaults):
         finally:
             self._plane.resume_api_server()
 
+    def rate_limit_controllers(self) -> None:
+        """Gives them the limits that they are shipped with, until they next restart."""
+        self._plane.restart_controllers(rate_limited=True)
+
     def restart_api_server(self) -> None:
         with self.api_server_down():
             pass

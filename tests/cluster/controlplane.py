@@ -42,10 +42,10 @@ class ControlPlane:
         self._start_api_server()
         self._start_controllers()
 
-    def restart_controllers(self) -> None:
+    def restart_controllers(self, rate_limited: bool = False) -> None:
         for name in CONTROLLERS:
             self._daemons.stop(name)
-        self._start_controllers()
+        self._start_controllers(rate_limited)
 
     def _start_etcd(self) -> None:
         clients, peers = f"https://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"
@@ -98,14 +98,10 @@ class ControlPlane:
         )
         self._wait_for("/readyz")
 
-    def _start_controllers(self) -> None:
-        shared = {
-            "kubeconfig": self._kubeconfig,
-            "secure_port": 0,
-            "leader_elect": "false",
-            "kube_api_qps": 5000,
-            "kube_api_burst": 5000,
-        }
+    def _start_controllers(self, rate_limited: bool = False) -> None:
+        shared = {"kubeconfig": self._kubeconfig, "secure_port": 0, "leader_elect": "false"}
+        if not rate_limited:
+            shared |= {"kube_api_qps": 5000, "kube_api_burst": 5000}
         self._run("kube-scheduler", **shared)
         self._run(
             "kube-controller-manager",
@@ -119,6 +115,7 @@ class ControlPlane:
             node_monitor_grace_period=f"{NODE_GRACE_SECONDS}s",
             node_eviction_rate=100,
             unhealthy_zone_threshold=1,
+            concurrent_job_syncs=5 if rate_limited else 32,
             pvclaimbinder_sync_period="1s",
         )
 

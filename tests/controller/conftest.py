@@ -16,9 +16,11 @@ async def _kube(handler):
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", handler)
     async with TestServer(app, host="127.0.0.1") as server:
-        kube = Kube(Configuration(host=str(server.make_url(""))), in_flight=4)
-        yield kube
-        await kube.close()
+        kube = Kube(Configuration(host=str(server.make_url(""))), in_flight=4, per_second=1000)
+        try:
+            yield kube
+        finally:
+            await kube.close()
 
 
 @pytest.fixture

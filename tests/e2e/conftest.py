@@ -33,10 +33,9 @@ def _test_cluster(tmp_path_factory):
         return
     with Cluster(tmp_path_factory.mktemp("cluster"), nodes=4) as cluster:
         # The operator has node-0 to itself, so that tests can break the others.
-        cluster.kubectl("cordon", *cluster.nodes[1:])
-        cluster.install_chart("--set-json", 'operator.tolerations=[{"key": "operator", "operator": "Exists"}]')
         cluster.kubectl("taint", "node", "node-0", "operator:NoSchedule")
-        cluster.kubectl("uncordon", *cluster.nodes[1:])
+        place = {"nodeSelector": {"kubernetes.io/hostname": "node-0"}, "tolerations": [{"operator": "Exists"}]}
+        cluster.install_chart("--set-json", json.dumps({"operator": place}))
         yield cluster
 
 

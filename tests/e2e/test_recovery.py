@@ -42,7 +42,7 @@ def test_a_killed_rank_restarts_the_gang_in_the_same_pods_and_all_logs_are_kept(
     events = {
         event["reason"]: event for event in here.get("events", "--field-selector=involvedObject.name=job")["items"]
     }
-    assert set(events) == {"Pending", "Running", "Restarting"}
+    assert set(events) == {"Running", "Restarting"}
     assert events["Restarting"]["type"] == "Warning" and "SIGKILL" in events["Restarting"]["message"]
 
 

@@ -71,7 +71,7 @@ def test_no_agent_hears_of_a_start_before_it_is_stored():
 
 def test_a_report_that_was_overtaken_is_dropped():
     async def scenario():
-        mailbox = Mailbox(lambda _: None)
+        mailbox = Mailbox(lambda: None, lambda: None)
         mailbox.post({"pod": HOLD})
         for sequence in (2, 1, 2):
             await mailbox.exchange("pod", Envelope(Report(attempt=sequence), sequence, 0))

@@ -35,7 +35,7 @@ spec:
         - name: operator
           image: {{ include "paddlecrew.image" (list . "operator") | quote }}
           command: [paddlecrew-operator]
-          args: [/etc/paddlecrew/config.json]
+          args: [/etc/paddlecrew/config.json, "--requests-per-second={{ int .Values.operator.requestsPerSecond }}"]
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

@@ -24,7 +24,7 @@ class Events:
     def tell(self, job: TrainingJob, status: JobStatus) -> None:
         """`job` has the status before."""
         before = job.status
-        if status.phase != before.phase or not before.start_time:
+        if status.phase != before.phase:
             cause = (
                 f"{status.reason}: "
                 if status.phase in ("Failed", "Restarting") and status.reason not in _PASSING

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import time
 from collections.abc import AsyncIterator
 from http import HTTPStatus
 
@@ -14,6 +15,8 @@ from paddlecrew.api.job import GROUP, PLURAL, VERSION
 from paddlecrew.api.model import Json
 
 _TRIES = 6
+# After a quiet spell, this many seconds' worth of requests may go at once.
+_BURST_SECONDS = 2
 _PAGE = 500
 _ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
@@ -33,9 +36,10 @@ def path_of(plural: str, namespace: str = "", name: str = "") -> str:
 
 
 class Kube:
-    def __init__(self, configuration: Configuration, in_flight: int) -> None:
+    def __init__(self, configuration: Configuration, in_flight: int, per_second: float) -> None:
         self._configuration = configuration
         self._slots = asyncio.Semaphore(in_flight)
+        self._gap, self._paid_until = 1 / per_second, 0.0
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=RESTClientObject(configuration).ssl_context),
             timeout=aiohttp.ClientTimeout(total=30),
@@ -51,6 +55,7 @@ class Kube:
         # A request that is told to wait keeps its slot, so that a busy server gets fewer of all kinds.
         async with self._slots:
             for tries_left in reversed(range(_TRIES)):
+                await self._take_turn()
                 token = await self._configuration.get_api_key_with_prefix("BearerToken")
                 headers = {"Accept": accept} | ({"Authorization": token} if token else {})
                 url = self._configuration.host + path
@@ -64,6 +69,12 @@ class Kube:
         if not response.ok:
             raise ApiError(response.status, answer.get("reason", ""), answer.get("message", ""))
         return answer
+
+    async def _take_turn(self) -> None:
+        now = time.monotonic()
+        self._paid_until = max(self._paid_until, now - _BURST_SECONDS) + self._gap
+        if self._paid_until > now:
+            await asyncio.sleep(self._paid_until - now)
 
     async def pages(self, path: str, only_metadata: bool = False, **query: str) -> AsyncIterator[Json]:
         accept, query = _ONLY_METADATA if only_metadata else "application/json", query | {"limit": str(_PAGE)}

@@ -31,18 +31,20 @@ _IN_FLIGHT = 48
 def main() -> None:
     parser = argparse.ArgumentParser(description="Runs the TrainingJobs of the cluster that this pod is in.")
     parser.add_argument("config", type=Path, help="the config.json that the Helm chart writes")
-    defaults = ClusterDefaults.model_validate_json(parser.parse_args().config.read_bytes())
+    parser.add_argument("--requests-per-second", type=float, required=True, help="the most to ask of the API server")
+    options = parser.parse_args()
+    defaults = ClusterDefaults.model_validate_json(options.config.read_bytes())
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # kopf logs a line for each event that it has handled.
     logging.getLogger("kopf").setLevel(logging.WARNING)
-    asyncio.run(_operate(defaults))
+    asyncio.run(_operate(defaults, options.requests_per_second))
 
 
-async def _operate(defaults: ClusterDefaults) -> None:
+async def _operate(defaults: ClusterDefaults, requests_per_second: float) -> None:
     configuration = Configuration()
     config.load_incluster_config(configuration)
     # The Lease has a connection of its own, so that a burst of pods cannot delay its renewal.
-    kube, lease_kube = Kube(configuration, _IN_FLIGHT), Kube(configuration, 1)
+    kube, lease_kube = Kube(configuration, _IN_FLIGHT, requests_per_second), Kube(configuration, 1, 10)
     host = ClusterHost(kube, defaults)
     lease = Lease(lease_kube, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"])
     audit, stop = Audit(kube, host.mirror), asyncio.Event()

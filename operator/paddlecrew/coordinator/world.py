@@ -74,7 +74,7 @@ class World:
 
 @dataclass
 class Decision:
-    """The status must be stored before anything else is carried out."""
+    """The status must be stored before orders are given or anything is removed."""
 
     status: JobStatus
     create: list[Worker] = field(default_factory=list)

@@ -22,7 +22,6 @@ from .settings import Identity, Settings
 from .workplace import Workplace
 
 _HURRY_SECONDS = 3
-_PROGRESS_SECONDS = 1
 _GOODBYE_SECONDS = 2
 
 
@@ -94,8 +93,8 @@ class Agent:
         report = replace(self._attempt.report() if self._attempt else self._sent, leaving_at=self._leaving_at)
         now = time.monotonic()
         # Status shows the first pod's steps, so the other pods' can wait for their heartbeats.
-        prompt = self._identity.index == "0" and now - self._sent_at > _PROGRESS_SECONDS
-        urgent = _gist(report, prompt) != _gist(self._sent, prompt)
+        prompt = self._identity.index == "0" and now - self._sent_at > self._link.pace.progress
+        urgent = report.gist() != self._sent.gist() or (prompt and report.progress() != self._sent.progress())
         if urgent:
             self._sent, self._sent_at = report, now
         self._link.publish(report, urgent)
@@ -114,14 +113,6 @@ class Agent:
             except OSError as error:
                 say(f"could not leave job.json in the output folder: {error.strerror}")
         return 0 if self._orders.succeeded else next((rank.exit_code for rank in self._sent.ranks if rank.exit_code), 1)
-
-
-def _gist(report: Report, with_progress: bool) -> object:
-    """The part of a report whose change is news. A rank's first step always is."""
-    ranks = [
-        (each.state, each.listened, each.progress if with_progress else not each.progress) for each in report.ranks
-    ]
-    return report.attempt, report.state, report.leaving_at, ranks
 
 
 def main() -> None:

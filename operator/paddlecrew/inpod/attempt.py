@@ -6,7 +6,7 @@ import signal
 import time
 from typing import Callable, Literal
 
-from . import stack_hook
+from . import site_hook
 from .network import Ports
 from .output import say
 from .processes import Process, families, handles, reap, send
@@ -61,7 +61,7 @@ class Attempt:
 
     def _collect_stacks(self) -> None:
         # The signal would kill a process that has no hook.
-        send((process for process in _everyone() if handles(process, stack_hook.SIGNAL)), stack_hook.SIGNAL)
+        send((process for process in _everyone() if handles(process, site_hook.STACK_SIGNAL)), site_hook.STACK_SIGNAL)
         time.sleep(_STACK_SECONDS)
         for rank in self._ranks:
             rank.collect_stack()

@@ -15,7 +15,7 @@ from typing import Callable
 from urllib.parse import urlsplit
 
 from .output import say
-from .protocol import HOLD_SECONDS, PATH, Envelope, Orders, Report
+from .protocol import PACE_HEADER, PATH, Envelope, Orders, Pace, Report
 from .settings import Identity
 
 _CONNECT_SECONDS = 3
@@ -34,6 +34,7 @@ class Link:
         self._news = False
         self._answered: Report | None = None
         self._sequence, self._following = 0, ""
+        self.pace = Pace()
         threading.Thread(target=self._poll_for_ever, daemon=True).start()
 
     def publish(self, report: Report, urgent: bool) -> None:
@@ -80,8 +81,8 @@ class Link:
         headers = {"Authorization": f"Bearer {Path(self._identity.token_file).read_text().strip()}"}
         if not self._connection.sock:
             self._connection.connect()
-        self._connection.sock.settimeout(HOLD_SECONDS + 5)
-        envelope = Envelope(report, self._sequence, time.monotonic(), self._following)
+        self._connection.sock.settimeout(self.pace.hold + 5)
+        envelope = Envelope(report, self._sequence, time.monotonic(), self._following, self.pace.hold)
         self._connection.request("POST", PATH, json.dumps(asdict(envelope)).encode(), headers)
         with self._changed:
             self._waiting = self._connection.sock
@@ -95,6 +96,7 @@ class Link:
                 self._waiting = None
         if response.status not in (200, 204):
             raise http.client.HTTPException(f"{response.status} {body[:200].decode(errors='replace')}")
+        self.pace = Pace.decode(response.getheader(PACE_HEADER, ""))
         if body:
             orders = Orders.decode(body)
             self._following = orders.key

@@ -13,8 +13,7 @@ from typing import Literal
 
 PATH = "/v1/report"
 AUDIENCE = "paddlecrew.io/agent"
-# How long the operator holds a report for which it has no new orders. This is also the heartbeat.
-HOLD_SECONDS = 10.0
+PACE_HEADER = "Paddlecrew-Pace"
 MAX_METRICS = 16
 MAX_METRIC_NAME = 64
 
@@ -23,6 +22,23 @@ MAX_METRIC_NAME = 64
 RankState = Literal["running", "idle", "succeeded", "failed", "stopped"]
 # hold: get ready for the attempt, or carry on with it. The others start it, stop it, and end the agent.
 Action = Literal["hold", "run", "stop", "exit"]
+
+
+@dataclass(frozen=True)
+class Pace:
+    """In seconds. It comes with every answer, so that an operator with many agents can slow them down."""
+
+    # How long a report with no new orders is held, and so the heartbeat.
+    hold: float = 10
+    # How often a job's first pod tells of its progress.
+    progress: float = 1
+
+    def encode(self) -> str:
+        return f"{self.hold:.1f} {self.progress:.1f}"
+
+    @classmethod
+    def decode(cls, text: str) -> Pace:
+        return cls(*map(float, text.split()[:2]))
 
 
 @dataclass(frozen=True)
@@ -75,6 +91,14 @@ class Report:
     # When the agent was told to end by someone other than the operator.
     leaving_at: float | None = None
 
+    def gist(self) -> object:
+        """The part whose change is news at once. Later steps and the times of output can wait."""
+        ranks = [(rank.state, rank.listened, rank.progress is None) for rank in self.ranks]
+        return self.attempt, self.state, self.leaving_at, ranks
+
+    def progress(self) -> list[RankProgress | None]:
+        return [rank.progress for rank in self.ranks]
+
 
 @dataclass(frozen=True)
 class Envelope:
@@ -83,6 +107,8 @@ class Envelope:
     clock: float
     # The key of the last orders received. The operator answers at once if it has others.
     following: str = ""
+    # How long the agent will wait for the answer.
+    hold: float = Pace.hold
 
 
 @dataclass(frozen=True)

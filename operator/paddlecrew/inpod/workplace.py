@@ -40,7 +40,7 @@ class Workplace:
         self._directory = self._data / settings.working_dir if settings.working_dir else None
         for name in ("home", "site"):
             (self._scratch / name).mkdir(parents=True, exist_ok=True)
-        (self._scratch / "site" / "sitecustomize.py").write_bytes(pkgutil.get_data(__name__, "stack_hook.py") or b"")
+        (self._scratch / "site" / "sitecustomize.py").write_bytes(pkgutil.get_data(__name__, "site_hook.py") or b"")
 
     def problem(self) -> Diagnosis | None:
         try:

@@ -1,9 +1,11 @@
 """The HTTP endpoint that agents report to."""
 
+import resource
+
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from paddlecrew.inpod.protocol import PATH, Envelope
+from paddlecrew.inpod.protocol import PACE_HEADER, PATH, Envelope
 
 from .host import NotYetError
 from .jobs import Runtime
@@ -29,10 +31,12 @@ async def serve(runtime: Runtime, address: str, port: int, *routes: web.RouteDef
         if not reconciler or not reconciler.job or caller.worker not in reconciler.workers:
             raise web.HTTPServiceUnavailable(text="the pod's job is not known")
         orders = await reconciler.mailbox.exchange(caller.worker, envelope)
-        return (
-            web.Response(body=orders.encoded, content_type="application/json") if orders else web.Response(status=204)
-        )
+        headers = {PACE_HEADER: runtime.pace().encode()}
+        return web.Response(status=200 if orders else 204, body=orders.encoded if orders else None, headers=headers)
 
+    # Each agent holds a connection, and containerd's soft limit is 1,024.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     app = web.Application(client_max_size=_MAX_REPORT_BYTES)
     app.add_routes([web.post(PATH, report), *routes])
     # An agent hangs up on its poll when it has news, or dies.

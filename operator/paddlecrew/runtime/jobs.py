@@ -5,9 +5,15 @@ from dataclasses import replace
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.coordinator.world import Worker
+from paddlecrew.inpod.protocol import Pace
 
 from .host import Host
+from .mailbox import LONGEST_HOLD
 from .reconciler import Reconciler
+
+# For all jobs together.
+_HEARTBEATS_A_SECOND = 200
+_PROGRESS_WRITES_A_SECOND = 20
 
 
 class Runtime:
@@ -15,6 +21,19 @@ class Runtime:
         self.host = host
         self.jobs: dict[str, Reconciler] = {}
         self.listening_since: float | None = None
+        self._pace, self._paced_at = Pace(), 0.0
+
+    def pace(self) -> Pace:
+        if time.monotonic() - self._paced_at > 1:
+            active = [each for each in self.jobs.values() if each.job and not each.job.status.finished]
+            hold = sum(len(each.workers) for each in active) / _HEARTBEATS_A_SECOND
+            progress = len(active) / _PROGRESS_WRITES_A_SECOND
+            self._pace = Pace(min(max(Pace.hold, hold), LONGEST_HOLD), max(Pace.progress, progress))
+            self._paced_at = time.monotonic()
+        return self._pace
+
+    def _progress_seconds(self) -> float:
+        return max(self.host.progress_seconds, self.pace().progress - Pace.progress)
 
     def start(self) -> None:
         """Call it once every existing worker has been seen: until then, one that is unknown may not be lost."""
@@ -63,5 +82,5 @@ class Runtime:
 
     def _reconciler(self, key: str) -> Reconciler:
         if key not in self.jobs:
-            self.jobs[key] = Reconciler(self.host, self.listening_since or 0)
+            self.jobs[key] = Reconciler(self.host, self.listening_since or 0, self._progress_seconds)
         return self.jobs[key]

@@ -1,21 +1,27 @@
 """One job's traffic with its agents: their latest reports, and the orders that they wait for."""
 
 import asyncio
+import random
 import time
 from collections.abc import Callable
 from dataclasses import replace
 
 from paddlecrew.coordinator.world import Heard
-from paddlecrew.inpod.protocol import HOLD_SECONDS, Envelope, Orders
+from paddlecrew.inpod.protocol import Envelope, Orders
+
+LONGEST_HOLD = 30
+# An agent reports again as soon as it is answered. Only if it does not is there anything to decide.
+_OVERDUE_SECONDS = 2
 
 
 class Mailbox:
-    def __init__(self, mark_dirty: Callable[[float], None]) -> None:
+    def __init__(self, mark_dirty: Callable[[], None], see_progress: Callable[[], None]) -> None:
         self.heard: dict[str, Heard] = {}
-        self._mark_dirty = mark_dirty
+        self._mark_dirty, self._see_progress = mark_dirty, see_progress
         self._orders: dict[str, Orders] = {}
         self._sequences: dict[str, int] = {}
         self._polls: dict[str, asyncio.Future[None]] = {}
+        self._overdue: dict[str, asyncio.TimerHandle] = {}
 
     def post(self, orders: dict[str, Orders]) -> None:
         self._orders = orders
@@ -26,6 +32,7 @@ class Mailbox:
     def forget(self, name: str) -> None:
         self.heard.pop(name, None)
         self._sequences.pop(name, None)
+        self._overdue.pop(name, None)
 
     def close(self) -> None:
         for name in self._polls:
@@ -42,21 +49,27 @@ class Mailbox:
         last_words = envelope.report.leaving_at and envelope.report.state in ("halted", "stuck")
         try:
             if not last_words and not self._news_for(name):
-                await asyncio.wait([poll], timeout=HOLD_SECONDS)
+                await asyncio.wait([poll], timeout=min(envelope.hold, LONGEST_HOLD) * random.uniform(0.8, 1))
             return self._news_for(name)
         finally:
             if self._polls.get(name) is poll:
                 del self._polls[name]
                 if name in self.heard:
                     self.heard[name] = replace(self.heard[name], silent_since=time.time())
-                    self._mark_dirty(HOLD_SECONDS / 2)
+                    self._overdue[name] = asyncio.get_running_loop().call_later(_OVERDUE_SECONDS, self._mark_dirty)
 
     def _take(self, name: str, envelope: Envelope) -> None:
         now, before = time.time(), self.heard.get(name)
         since = before.following_since if before and before.following == envelope.following else now
         self.heard[name] = Heard(envelope.report, now, now - envelope.clock, envelope.following, since)
-        if not before or before.report != envelope.report:
-            self._mark_dirty(0)
+        overdue = self._overdue.pop(name, None)
+        was_missed = before and before.silent_since and now - before.silent_since >= _OVERDUE_SECONDS
+        if overdue:
+            overdue.cancel()
+        if not before or was_missed or before.report.gist() != envelope.report.gist():
+            self._mark_dirty()
+        elif before.report.progress() != envelope.report.progress():
+            self._see_progress()
 
     def _news_for(self, name: str) -> Orders | None:
         orders, heard = self._orders.get(name), self.heard.get(name)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
@@ -15,6 +16,7 @@ from .mailbox import Mailbox
 
 _log = logging.getLogger(__name__)
 _LONGEST_RETRY = 5.0
+_FIRST_STATUS_SECONDS = 1
 # Deciding takes longer for a larger job, and its agents report more often. This caps its share of the loop.
 _REST_PER_SECOND_OF_WORK = 4
 
@@ -22,12 +24,12 @@ _REST_PER_SECOND_OF_WORK = 4
 class Reconciler:
     """Each job has its own task, so one that is slow or broken holds up no other."""
 
-    def __init__(self, host: Host, listening_since: float) -> None:
+    def __init__(self, host: Host, listening_since: float, progress_seconds: Callable[[], float]) -> None:
         self.job: TrainingJob | None = None
         self.workers: dict[str, Worker] = {}
-        self.mailbox = Mailbox(self.mark_dirty)
+        self.mailbox = Mailbox(self.mark_dirty, lambda: self.mark_dirty(self._until_progress_is_due()))
         self.listening_since = listening_since
-        self._host = host
+        self._host, self._progress_seconds = host, progress_seconds
         self._dirty = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
@@ -83,16 +85,27 @@ class Reconciler:
         began = time.thread_time()
         decision = decide(World(job, self.workers, self.mailbox.heard, time.time(), self.listening_since, obstacle))
         spent = time.thread_time() - began
+        if not decision.create:
+            self._obstacle = None
+        elif not self._creating:
+            # In the background, so that the agents of a large job get their orders meanwhile.
+            self._creating = asyncio.create_task(self._create(job, decision.create))
+            if not job.status.start_time:
+                # A new job's pods matter more than its first status, which says only that it waits for them.
+                await asyncio.wait([self._creating], timeout=_FIRST_STATUS_SECONDS)
         await self._store(job, decision.status)
         await self._carry_out(job, decision)
         if decision.wake_at is not None:
             self.mark_dirty(decision.wake_at - time.time())
         await asyncio.sleep(spent * _REST_PER_SECOND_OF_WORK if spent > 0.002 else 0)
 
+    def _until_progress_is_due(self) -> float:
+        return self._stored_at + self._progress_seconds() - time.time()
+
     async def _store(self, job: TrainingJob, status: JobStatus) -> None:
         if status == job.status:
             return
-        early = self._stored_at + self._host.progress_seconds - time.time()
+        early = self._until_progress_is_due()
         if (
             early > 0
             and job.status.progress
@@ -105,11 +118,6 @@ class Reconciler:
 
     async def _carry_out(self, job: TrainingJob, decision: Decision) -> None:
         self.mailbox.post(decision.orders)
-        if not decision.create:
-            self._obstacle = None
-        elif not self._creating:
-            # In the background, so that the agents of a large job get their orders meanwhile.
-            self._creating = asyncio.create_task(self._create(job, decision.create))
         for worker in decision.remove:
             if worker.gone and self.workers.get(worker.name) is worker:
                 del self.workers[worker.name]

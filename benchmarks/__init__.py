@@ -1,0 +1,1 @@
+"""paddlecrew beside its peers, on one machine in one run. See docs/performance.md."""

@@ -1,0 +1,48 @@
+"""On this machine alone: from the command until every rank has done a step."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.api import wait_until_quiet
+from benchmarks.marks import PROGRAMS, last_mark
+from benchmarks.results import US, Comparison, Result
+from tests.jobs import ROOT, job
+
+PEER = "paddle.distributed.launch"
+# Paddle 3.0.0's launcher starts pservers and trainers together, and then fails.
+OLD_PYTHON = str(ROOT / ".tools/paddle-2.6/bin/python")
+
+
+def measure(folder: Path, options: Namespace) -> Iterator[Result]:
+    ranks = options.ranks
+    modes = {
+        "collective": (sys.executable, "collective.py", {}, [f"--nproc_per_node={ranks}"]),
+        "one pserver, Paddle 2.6.2": (
+            OLD_PYTHON,
+            "parameter_server.py",
+            {"pserver": {}},
+            ["--server_num=1", f"--trainer_num={ranks}"],
+        ),
+    }
+    (folder / "end").touch()
+    for mode, (python, program, spec, flags) in modes.items():
+        row = Comparison(f"One machine, until each of {ranks} ranks has done a step: {mode}", "s", {PEER: 2})
+        script = [str(PROGRAMS / program), str(folder)]
+        (folder / "job.json").write_text(
+            json.dumps(job(command=[python, *script], trainer={"processes": ranks}, **spec))
+        )
+        commands = {US: ["paddlecrew", "run", "job.json"], PEER: [python, "-m", PEER, *flags, *script]}
+        for _ in range(options.runs):
+            for contender, command in commands.items():
+                wait_until_quiet()
+                began = time.time()
+                environment = os.environ | {"OMP_NUM_THREADS": "1"}
+                subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=120, check=True)
+                row.add(contender, last_mark(folder, "step", ranks) - began)
+        yield row

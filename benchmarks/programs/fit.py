@@ -1,0 +1,47 @@
+"""The mnist recipe's model and batch under paddle.Model.fit. Like the recipe, it evaluates and saves after each pass."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import paddle
+
+from paddlecrew_trainer.engines.base import local_embedding
+from paddlecrew_trainer.recipes.mnist import Mnist
+from paddlecrew_trainer.recipes.mnist_files import read_digits
+
+data, output, passes, workers = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+
+
+class Digits(paddle.io.Dataset):
+    def __init__(self, part: str) -> None:
+        digits = read_digits(data, part)
+        self.images, self.labels = (
+            digits.images[:, None].astype("float32") / 255,
+            digits.labels.astype("int64")[:, None],
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.images[index], self.labels[index]
+
+
+class EndOfPass(paddle.callbacks.Callback):
+    def on_eval_end(self, logs: object = None) -> None:
+        print("accuracy", flush=True)
+
+
+model = paddle.Model(Mnist(data).model(local_embedding))
+model.prepare(paddle.optimizer.Adam(0.002, parameters=model.parameters()), paddle.nn.CrossEntropyLoss())
+model.fit(
+    Digits("train"),
+    Digits("t10k"),
+    256,
+    passes,
+    save_dir=output,
+    verbose=0,
+    num_workers=workers,
+    callbacks=[EndOfPass()],
+)
