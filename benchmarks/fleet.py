@@ -176,5 +176,6 @@ def _start_a_job(cluster: Cluster, name: str) -> float:
 
 def _writes(cluster: Cluster) -> int:
     """To anything that the operator can write, but for its Lease."""
-    counted = r'^apiserver_request_total\{.*resource="(?:trainingjobs|pods|configmaps|events)".*verb="(?:POST|PUT|PATCH|DELETE)".* (\d+)$'
+    kinds, verbs = "trainingjobs|pods|configmaps|events", "POST|PUT|PATCH|DELETE"
+    counted = rf'^apiserver_request_total.*resource="(?:{kinds})".*verb="(?:{verbs})".* (\d+)$'
     return sum(map(int, re.findall(counted, cluster.api.request("GET", "/metrics"), re.MULTILINE)))

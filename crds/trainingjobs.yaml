@@ -277,6 +277,7 @@ spec:
                   cpu:
                     maxItems: 0
                     maxProperties: 0
+                    maximum: 1000000000000000
                     minimum: 0
                     not:
                       enum:
@@ -291,6 +292,7 @@ spec:
                   memory:
                     maxItems: 0
                     maxProperties: 0
+                    maximum: 1000000000000000
                     minimum: 1000000
                     not:
                       enum:
@@ -375,6 +377,7 @@ spec:
                   cpu:
                     maxItems: 0
                     maxProperties: 0
+                    maximum: 1000000000000000
                     minimum: 0
                     not:
                       enum:
@@ -389,6 +392,7 @@ spec:
                   memory:
                     maxItems: 0
                     maxProperties: 0
+                    maximum: 1000000000000000
                     minimum: 1000000
                     not:
                       enum:
@@ -453,6 +457,7 @@ spec:
                   cpu:
                     maxItems: 0
                     maxProperties: 0
+                    maximum: 1000000000000000
                     minimum: 0
                     not:
                       enum:
@@ -467,6 +472,7 @@ spec:
                   memory:
                     maxItems: 0
                     maxProperties: 0
+                    maximum: 1000000000000000
                     minimum: 1000000
                     not:
                       enum:
@@ -632,7 +638,8 @@ spec:
             - fieldPath: .datasets
               message: each needs a mountPath of its own, other than the volume's
               rule: '!has(self.datasets) || self.datasets.all(a, self.datasets.exists_one(b, a.mountPath == b.mountPath) &&
-                (!has(self.volume) || a.mountPath != self.volume.mountPath))'
+                (!has(self.volume) || !(self.volume.mountPath in [a.mountPath, a.mountPath + ''/''] || self.volume.mountPath
+                + ''/'' == a.mountPath)))'
             - rule: 'oldSelf.suspend || (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image))'
               message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
               fieldPath: .image
@@ -906,6 +913,16 @@ spec:
                     format: date-time
                     type: string
                     description: When the ranks started or, before that, when they may start.
+                  stopping:
+                    enum:
+                    - Fault
+                    - Stall
+                    - Request
+                    type: string
+                    description: Why the ranks are being stopped, if they are.
+                  firstKeptAttempt:
+                    description: Pods from before this attempt have been given back.
+                    type: integer
                   quickFailures:
                     description: How many attempts in a row ended soon after their start. Each doubles the pause before the
                       next.

@@ -36,6 +36,11 @@ BAD = {
         {"volume": {}, "datasets": [{"claimName": "a", "mountPath": "/data"}]},
         "spec.datasets",
     ),
+    "dataset over it, with a slash": (
+        {"volume": {}, "datasets": [{"claimName": "a", "mountPath": "/data/"}]},
+        "spec.datasets",
+    ),
+    "cpu beyond reason": ({"trainer": {"cpu": 1e30}}, "spec.trainer.cpu"),
     "datasets in one place": ({"datasets": [{"claimName": name, "mountPath": "/a"} for name in "ab"]}, "spec.datasets"),
     "number in env": ({"env": [{"name": "LR", "value": 0.2}]}, "spec.env[0].value"),
     "two values": ({"env": [{"name": "A", "value": "a", "valueFrom": SECRET}]}, "spec.env[0].valueFrom"),

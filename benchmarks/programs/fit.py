@@ -1,4 +1,4 @@
-"""The mnist recipe's model and batch under paddle.Model.fit. Like the recipe, it evaluates and saves after each pass."""
+"""The mnist recipe's model and batch under paddle.Model.fit. It too evaluates and saves after each pass."""
 
 import sys
 from pathlib import Path

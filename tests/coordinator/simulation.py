@@ -35,7 +35,12 @@ class Agent:
             rank = RankReport("running", active_at=now, listened=self.role == "pserver" and self.listens)
             self.report = replace(report, ranks=[rank] * self.processes)
 
+    def hang(self):
+        self.report = replace(self.report, state="stuck")
+
     def stop(self, now, stacks=False):
+        if self.report.state == "stuck":
+            return
         for local, rank in enumerate(self.report.ranks):
             if rank.state in LIVE:
                 self.change(local, state="stopped", ended_at=now, stack=self.stacks.get(local, "") if stacks else None)
@@ -136,11 +141,10 @@ class Simulation:
         agent, before = self.agents.get(name), self.heard.get(name)
         if not agent or agent.cut_off:
             if before and before.silent_since is None:
-                self.heard[name] = replace(before, silent_since=self.now)
+                self.heard[name] = replace(before, silent_since=self.now, hung_up=not agent)
             return
         key = agent.orders.key if agent.orders else ""
-        since = before.following_since if before and before.following == key else self.now
-        self.heard[name] = Heard(agent.report, self.now, 0, key, since)
+        self.heard[name] = Heard(agent.report, self.now, 0, key)
 
     def deliver(self, name):
         agent = self.agents.get(name)

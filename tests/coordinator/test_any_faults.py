@@ -15,7 +15,7 @@ class CheckedSimulation(Simulation):
     def __init__(self, **spec):
         super().__init__(**spec)
         # By attempt: the trainer ranks that were ordered to run, and those that exited 0 by themselves.
-        self.gangs, self.own_zeros = {}, {}
+        self.gangs, self.own_zeros, self.own_faults = {}, {}, 0
 
     def decide(self):
         before = self.status
@@ -46,6 +46,7 @@ class CheckedSimulation(Simulation):
     def finish(self, name, local, code):
         agent = self.agents[name]
         agent.change(local, state="failed" if code else "succeeded", exit_code=code, ended_at=self.now)
+        self.own_faults += bool(code)
         if not code and agent.role == "trainer":
             self.own_zeros.setdefault(agent.report.attempt, set()).add((name, local))
 
@@ -91,6 +92,7 @@ class Faults(RuleBasedStateMachine):
                 self.sim.delete(name)
             elif fault in ("evict", "kill"):
                 self.sim.end(name, Ending(fault, "ended", disruption=fault == "evict"))
+                self.sim.own_faults += fault == "kill"
             else:
                 agent.cut_off, agent.dawdles = fault in ("cut", "lose"), fault == "dawdle"
                 self.sim.change_worker(name, unreachable=fault == "lose")
@@ -126,9 +128,9 @@ class Faults(RuleBasedStateMachine):
         self.sim.wait(seconds)
 
     @invariant()
-    def counted_restarts_match_the_failures(self):
+    def only_the_jobs_own_faults_count(self):
         status = self.sim.status
-        assert status.restarts <= status.attempt
+        assert status.restarts + (status.phase == "Failed") <= self.sim.own_faults
         assert status.phase != "Failed" or not status.failures[-1].disruption
 
     def teardown(self):

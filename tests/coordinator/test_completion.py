@@ -37,9 +37,9 @@ def test_idle_leftovers_hold_the_job_while_any_rank_still_works():
     sim = Simulation(trainer={"replicas": 2}).settle()
     sim.agent("trainer-0").change(0, state="idle")
     assert sim.settle().status.phase == "Running"
-    sim.agent("trainer-0").change(0, state="running")
+    sim.agent("trainer-0").change(0, state="running", leftover="rsync")
     sim.exit("trainer-1")
-    assert sim.settle().status.phase == "Running"
+    assert (sim.settle().status.phase, "left rsync running" in sim.status.message) == ("Running", True)
     sim.agent("trainer-0").change(0, state="idle")
     assert (sim.settle().status.phase, sim.status.ranks.succeeded) == ("Succeeded", 2)
 
@@ -115,3 +115,12 @@ def test_a_job_that_only_trains_changes_nothing_in_its_status():
     sim.wait(3600).restart_host()
     assert sim.decide().status == before
     assert sim.wait(3600).settle().status == before
+
+
+def test_the_result_is_left_even_if_the_host_restarts_right_after_storing_it():
+    sim = Simulation(volume={}).settle()
+    sim.exit("trainer-0")
+    sim.hear(sim.worker("trainer-0").name)
+    assert sim.decide().status.finished
+    sim.restart_host()
+    assert [bool(orders.result) for orders in sim.decide().orders.values()] == [True]

@@ -50,7 +50,7 @@ def test_a_finished_job_is_deleted_after_its_ttl_and_is_otherwise_final():
 def test_a_wait_says_what_the_pod_needs_and_ends_by_itself():
     sim = Simulation(trainer={"replicas": 3, "gpu": 8, "memory": "1Gi"})
     sim.waits = {"trainer-1": NO_GPUS, "trainer-2": NO_GPUS}
-    assert (sim.wait(86_400).status.phase, sim.status.reason) == ("Pending", "InsufficientGpus")
+    assert (sim.wait(800).status.phase, sim.status.reason) == ("Pending", "InsufficientGpus")
     assert sim.status.message == (
         "2 pods wait: trainer pod 1 needs 8 nvidia.com/gpu, 1Gi of memory, "
         "and the scheduler says: 0/2 nodes are available."
@@ -113,11 +113,60 @@ def test_an_elastic_job_shrinks_when_a_lost_pod_finds_no_room():
     assert (sim.wait(10).status.phase, sim.status.gang.members) == ("Running", "1")
 
 
-def test_a_rank_that_aborts_because_we_stopped_its_peer_is_no_failure():
+@pytest.mark.parametrize("still_suspended", [True, False])
+def test_a_rank_that_aborts_because_we_stopped_its_peer_is_no_failure(still_suspended):
     sim = Simulation(trainer={"replicas": 2}, recovery={"maxRestarts": 0}).settle()
     sim.edit(suspend=True)
     sim.decide()
     sim.deliver(sim.worker("trainer-0").name)
     sim.now += 0.1
     sim.exit("trainer-1", 134)
-    assert (sim.settle().status.phase, sim.status.failures) == ("Suspended", [])
+    sim.edit(suspend=still_suspended)
+    assert (sim.settle().status.phase, sim.status.failures) == ("Suspended" if still_suspended else "Running", [])
+
+
+def test_a_partial_gang_gives_its_gpus_back_and_tries_again_at_no_cost():
+    sim = Simulation(trainer={"replicas": 2, "gpu": 8}, recovery={"maxRestarts": 0}, activeDeadlineSeconds=60)
+    sim.waits["trainer-1"] = NO_GPUS
+    assert (sim.wait(910).status.reason, sim.workers) == ("GaveWay", {})
+    assert (sim.wait(90).status.reason, len(sim.workers)) == ("InsufficientGpus", 2)
+    sim.waits.clear()
+    assert (sim.settle().status.phase, sim.status.failures) == ("Running", [])
+
+
+def test_suspending_a_job_whose_pod_hangs_does_not_fail_it():
+    sim = Simulation(recovery={"maxRestarts": 0}).settle()
+    sim.agent("trainer-0").dawdles = True
+    sim.edit(suspend=True)
+    sim.settle().agent("trainer-0").hang()
+    assert sim.settle().status.phase == "Suspended"
+
+
+def test_an_edit_right_after_a_suspension_leaves_the_pserver_to_the_trainers_that_save():
+    sim = Simulation(pserver={}).settle()
+    sim.agent("trainer-0").dawdles = True
+    sim.edit(suspend=True)
+    sim.settle().edit(pserver=None)
+    assert sim.wait(5).agent("pserver-0").report.state == "active"
+    sim.agent("trainer-0").dawdles = False
+    assert (sim.settle().status.phase, sim.workers) == ("Suspended", {})
+
+
+def test_a_spare_that_never_starts_keeps_no_other_from_joining():
+    sim = Simulation(trainer={"replicas": 2, "minReplicas": 1}).settle()
+    sim.waits["trainer-2"] = NO_IMAGE
+    sim.edit(trainer={"replicas": 4})
+    assert (sim.wait(70).status.gang.members, sim.status.restarts) == ("0-1,3", 0)
+    assert "trainer pod 2 cannot pull" in sim.status.message
+
+
+def test_a_spare_on_a_lost_node_gets_a_successor():
+    sim = Simulation().settle()
+    sim.waits["trainer-1"] = NO_IMAGE
+    sim.edit(trainer={"replicas": 2})
+    name = sim.settle().worker("trainer-1").name
+    sim.waits.clear()
+    sim.tend(name)
+    sim.agents[name].cut_off = True
+    sim.change_worker(name, unreachable=True, deleting=True)
+    assert (sim.wait(5).status.ranks.running, sim.status.restarts) == (2, 0)

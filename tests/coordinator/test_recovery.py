@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from paddlecrew.coordinator.nodes import barred_nodes, shunned_nodes
 from paddlecrew.coordinator.world import Ending
 from paddlecrew.inpod.protocol import Diagnosis, RankProgress
 from tests.coordinator.simulation import Simulation
@@ -142,8 +143,9 @@ def test_a_pod_that_cannot_be_stopped_is_replaced():
     sim = running()
     sim.agent("trainer-1").dawdles = True
     sim.exit("trainer-0", 1)
-    assert summary(sim.wait(44)) == ("Running", 0, 0)
-    assert summary(sim.wait(60)) == ("Running", 1, 1)
+    assert summary(sim.wait(10)) == ("Running", 0, 0)
+    sim.agent("trainer-1").hang()
+    assert summary(sim.wait(1)) == ("Running", 1, 1)
     assert (sim.status.failures[0].rank, sim.worker("trainer-1").attempt) == (0, 1)
 
 
@@ -217,3 +219,58 @@ def test_a_node_with_a_device_error_is_tried_again_if_no_other_turns_up():
     assert "node-2 is left out" in sim.status.message
     assert (sim.wait(3600).worker("trainer-1").attempt, sim.status.restarts) == (2, 1)
     assert "left out" not in sim.status.message
+
+
+def test_a_node_that_refuses_pods_is_shunned_and_then_barred():
+    sim, seen = running(), []
+    for _ in range(2):
+        name = sim.worker("trainer-1").name
+        sim.change_worker(name, node="bad")
+        sim.end(name, Ending("PodRejected", "was refused", disruption=True))
+        status = sim.wait(5).status
+        seen.append((set(shunned_nodes(status)), set(barred_nodes(status, sim.now))))
+    assert seen == [({"bad"}, set()), ({"bad"}, {"bad"})]
+
+
+def test_a_kill_that_the_kubelet_is_slow_to_report_still_counts():
+    sim = running()
+    name = sim.worker("trainer-1").name
+    sim.agents[name].cut_off = True
+    sim.heard[name] = replace(sim.heard[name], silent_since=sim.now, hung_up=True)
+    sim.exit("trainer-0", 134, log_tail=GLOO)
+    sim.wait(40).end(name, Ending("OutOfMemory", "ran out of memory"))
+    assert ([failure.reason for failure in sim.settle().status.failures], sim.status.restarts) == (["OutOfMemory"], 1)
+
+
+def test_a_culprit_that_is_stopped_before_it_has_exited_is_still_named():
+    sim = running()
+    sim.agent("trainer-2").change(0, log_tail=TRACEBACK)
+    sim.exit("trainer-0", 134, log_tail=GLOO)
+    (failure,) = sim.wait(5).status.failures
+    assert (failure.rank, failure.reason, failure.exit_code) == (2, "PythonException", None)
+
+
+def test_the_culprit_is_found_among_thousands_that_aborted_before_it():
+    sim = Simulation(trainer={"replicas": 32, "gpu": 64}).settle()
+    for rank in range(2048):
+        sim.now += 0.0001
+        sim.exit(f"trainer-{rank // 64}", 134, rank % 64, log_tail=f"{GLOO} [10.0.{rank}]")
+    sim.exit("trainer-20", 1, 5, log_tail=TRACEBACK)
+    assert [failure.rank for failure in sim.settle().status.failures] == [1285]
+
+
+def test_progress_before_a_resize_earns_the_budget_back_too():
+    sim = running(recovery={"stallSeconds": 10_000})
+    sim.exit("trainer-0", 1)
+    sim.settle().agent("trainer-0").change(0, progress=RankProgress(step=9))
+    sim.wait(1800).edit(trainer={"replicas": 2})
+    assert summary(sim.settle()) == ("Running", 2, 0)
+
+
+def test_an_agent_that_hangs_while_it_starts_its_ranks_is_replaced():
+    sim = Simulation().settle()
+    sim.agent("trainer-0").report = replace(sim.agent("trainer-0").report, ranks=[], state="stuck")
+    assert ([failure.reason for failure in sim.settle().status.failures], summary(sim)) == (
+        ["Stuck"],
+        ("Running", 1, 1),
+    )

@@ -38,6 +38,11 @@ quick = settings(derandomize=True, deadline=None, database=None)
         (1, "ImportError: optional\n" + TRACEBACK + "KeyError: 'label'", "PythonException", False),
         (1, "ImportError: optional\nKeyError: 'label'", "PythonException", False),
         (1, "upload: Connection reset by peer, trying again\n" + TRACEBACK + "KeyError: 'label'", "PythonException", False),
+        (134, "best loss: inf\nterminate called after throwing an instance of 'gloo::IoException'", "GlooError", False),
+        (1, "[Errno 13] Permission denied: '/.cache'\n" + TRACEBACK + "ModuleNotFoundError: No module named 'a'", "ImportError", True),
+        (139, "Warning: No module named 'apex'\nstep 1", "KilledBySignal", False),
+        (1, TRACEBACK + "ConnectionResetError: [Errno 104] Connection reset by peer", "PythonException", False),
+        (1, "RuntimeError: (Unavailable) Cannot use GPU because there is no GPU detected on your machine.", "GpuNotVisible", False),
         (137, "No space left on device", "KilledBySignal", False),
     ],
 )  # fmt: skip

@@ -36,10 +36,13 @@ def test_the_first_job_needs_no_volume(here):
 @pytest.mark.parametrize("launcher", [[], ["-m", "paddle.distributed.launch"]], ids=["direct", "launcher"])
 def test_a_plain_collective_script_runs_unchanged(here, volume, launcher):
     volume.write("code/train.py", script("collective.py"))
-    here.apply(job(command=["python", *launcher, "train.py"], trainer={"replicas": 2}, volume={"workingDir": "code"}))
+    spec = {"trainer": {"replicas": 2}, "volume": {"workingDir": "code"}, "env": [{"name": "KEY", "value": "hunter2"}]}
+    here.apply(job(command=["python", *launcher, "train.py"], **spec))
     assert here.reaches("Succeeded")["attempt"] == 0
     for rank in (0, 1):
         assert f"[trainer-{rank}] rank {rank} of 2: ranks add up to 1, weights [2, -3]" in here.logs()
+    assert volume.run("sh", "-c", "grep -rl hunter2 .; true") == ""
+    assert any(path.endswith("trainer-1/workerlog.0") for path in volume.files()) == bool(launcher)
 
 
 def test_a_plain_parameter_server_script_runs_unchanged(here, volume):

@@ -3,6 +3,11 @@ import signal
 
 import pytest
 
+from paddlecrew.inpod import link
+from paddlecrew.inpod.leftovers import Leftovers
+from paddlecrew.inpod.processes import Process
+from paddlecrew.inpod.protocol import Report
+from paddlecrew.inpod.settings import Identity
 from tests.inpod.harness import is_alive, program, shell, until
 
 SAVES_ON_SIGTERM = """
@@ -84,6 +89,24 @@ def test_a_helper_goes_idle_and_ends_with_the_job(start, helper):
     assert pod.wrote("job.json") == "the result"
 
 
+def test_a_helper_that_works_only_now_and_then_goes_idle_between_its_bursts():
+    def idle_seconds(is_busy):
+        watched, cpu = Leftovers(60, now=0), 0
+        for now in range(200):
+            cpu += is_busy(now)
+            if watched.are_idle([Process(0, 0, 0, cpu)], 0, 0, now):
+                yield now
+
+    assert list(idle_seconds(lambda now: now % 2)) == []
+    periodic = list(idle_seconds(lambda now: now % 30 == 0))
+    assert periodic[0] < 70 and not any(now % 30 == 0 for now in periodic)
+
+
+def test_a_worker_that_is_killed_soon_after_its_script_has_ended_fails_the_rank_by_name(start):
+    rank = start(shell("sh -c 'sleep 0.7; kill -9 $$$$' &")).run().ended()
+    assert (rank["state"], rank["exit_code"], rank["leftover"]) == ("failed", 137, "sh")
+
+
 def test_a_helper_that_the_script_kills_is_no_failure(start):
     helper = "sh -c 'trap \"sleep 0.2; exit 143\" TERM; touch $OUTPUT_DIR/up; while :; do sleep 0.05; done'"
     pod = start(shell(f"{helper} & until [ -e $OUTPUT_DIR/up ]; do sleep 0.02; done; kill $!")).run()
@@ -119,3 +142,43 @@ def test_a_frozen_rank_is_woken_to_be_stopped(start):
     os.kill(int(pod.wrote("pid")), signal.SIGSTOP)
     pod.order("stop")
     assert pod.wrote("saved") == "yes"
+
+
+@pytest.mark.parametrize("wrapper", [[], ["sh", "-c", '"$0" "$@"; true'], ["sh", "-c", 'trap : TERM; "$0" "$@"; true']])
+def test_a_rank_keeps_its_children_while_it_saves(start, wrapper):
+    source = """
+        import subprocess
+        loader = subprocess.Popen(["sleep", "600"])
+        def save(*_):
+            time.sleep(0.4)
+            (out / "saved").write_text(str(loader.poll()))
+            sys.exit(0)
+        signal.signal(signal.SIGTERM, save)
+        (out / "pid").write_text(str(loader.pid))
+        time.sleep(600)
+    """
+    pod = start(wrapper + program(source), stop_seconds=600).run()
+    loader = int(pod.wrote("pid"))
+    pod.order("stop")
+    until(lambda: pod.report["state"] == "halted")
+    assert (pod.wrote("saved"), is_alive(loader)) == ("None", False)
+
+
+def test_what_an_attempt_leaves_in_shared_memory_is_gone_before_the_next(start, tmp_path):
+    (tmp_path / "shm").mkdir()
+    (tmp_path / "shm/staged").touch()
+    pod = start(shell(f"cd {tmp_path}/shm; ls; mkdir -p a/b; touch segment"), shared_memory=str(tmp_path / "shm"))
+    pod.run().ended()
+    pod.run(1).ended()
+    assert pod.log() == b"staged\n\n--- attempt 1 ---\nstaged\n"
+
+
+def test_an_agent_whose_main_thread_hangs_says_that_it_is_stuck(start, monkeypatch):
+    monkeypatch.setattr(link, "_HUNG_SECONDS", 0.3)
+    pod = start(["true"])
+    pod.agent.stdin.close()
+    pod.agent.wait()
+    pod.sequence = 0
+    identity = Identity(f"http://127.0.0.1:{pod.server.server_port}", str(pod.folder / "token"), "", "", "0", "0")
+    link.Link(identity, Report(), lambda _: None)
+    until(lambda: pod.report and pod.report["state"] == "stuck")

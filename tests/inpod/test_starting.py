@@ -87,6 +87,47 @@ def test_a_command_that_cannot_start_is_final(start, command, reason):
     assert (diagnosis["reason"], diagnosis["retry"]) == (reason, False)
 
 
+@pytest.mark.parametrize(
+    ("command", "text", "mode", "hint"),
+    [
+        ("./run.sh", "#!/bin/sh\r\n", 0o755, "Windows"),
+        ("run.sh", "#!/bin/sh\n", 0o755, "write ./run.sh"),
+        ("./run.sh", "#!/bin/sh\n", 0o644, "chmod +x"),
+        ("./run.sh", "echo\n", 0o755, "#! line"),
+        ("sh run.sh", "", 0o644, "each word"),
+    ],
+)
+def test_a_script_that_cannot_start_gets_its_remedy(start, tmp_path, command, text, mode, hint):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/run.sh").write_text(text)
+    (tmp_path / "data/run.sh").chmod(mode)
+    assert hint in start([command], working_dir=".").run().ended()["diagnosis"]["message"]
+
+
+def test_a_rank_meets_paddles_master_only_once_it_listens(start, tmp_path):
+    package = tmp_path / "data/paddle"
+    (package / "base").mkdir(parents=True)
+    for name in ("__init__.py", "distributed.py"):
+        (package / name).touch()
+    (package / "base/core.py").write_text(
+        "import os, socket\n"
+        "def create_or_get_global_tcp_store():\n"
+        "    socket.create_connection(os.environ['PADDLE_MASTER'].split(':'))\n"
+    )
+    source = """
+        import socket, paddle.base.core as core, paddle.distributed
+        if rank:
+            (out / "connecting").touch()
+            core.create_or_get_global_tcp_store()
+        else:
+            wait_for("connecting")
+            time.sleep(0.2)
+            server = socket.create_server(("127.0.0.1", int(os.environ["PADDLE_MASTER"].split(":")[1])))
+            time.sleep(600)
+    """
+    assert start(program(source), processes=2, working_dir=".").run().ended(1)["state"] == "succeeded"
+
+
 def test_each_attempt_gets_new_ports_and_adds_to_the_log(start):
     pod = start(shell("echo attempt $PADDLECREW_ATTEMPT; exit 1")).run()
     first = pod.report["ports"]

@@ -82,6 +82,11 @@ def test_text_and_variables_arrive_as_on_a_cluster(runs):
     assert (variables["CACHE"], variables["KEY"]) == (f"{runs.folder}/out/$", "mine")
 
 
+def test_a_job_with_no_volume_keeps_its_output_in_the_folder_that_it_is_given(runs):
+    assert runs.finish(job(command=DUMP)).returncode == 0
+    assert len(list(runs.folder.glob("runs/job-*/0.json"))) == 1
+
+
 def test_paths_under_a_mount_point_lead_to_its_folder(runs):
     words = ["/data/a", "--set=/big", "/database", "see /data/a"]
     resource = job(command=DUMP, args=words, volume=IN_OUT, datasets=[{"claimName": "big", "mountPath": "/big"}])

@@ -37,7 +37,9 @@ def test_resources_are_both_request_and_limit():
 def test_only_containers_that_ask_for_a_gpu_see_one():
     spec = {"trainer": {"gpu": 1}, "pserver": {}, "template": {"spec": {"containers": [{"name": "b", "image": "b"}]}}}
     trainer, pserver = pod("trainer", **spec), pod("pserver", **spec)
-    by_template = pod(template=for_main(resources={"limits": {"nvidia.com/gpu": 1}}))
+    by_template = pod(template=for_main(resources={"limits": {"nvidia.com/mig-1g.5gb": 1}}))
+    with_rdma = pod(template=for_main(resources={"limits": {"rdma/hca": 1}}))
+    assert variables(with_rdma["containers"][0])["NVIDIA_VISIBLE_DEVICES"] == "void"
     containers = [trainer["containers"], trainer["initContainers"], pserver["containers"], by_template["containers"]]
     assert [variables(each).get("NVIDIA_VISIBLE_DEVICES") for (each,) in containers] == [None, "void", "void", None]
     assert (trainer["runtimeClassName"], pserver.get("runtimeClassName")) == ("nvidia", None)
@@ -84,6 +86,9 @@ def test_a_claim_is_one_volume_and_datasets_are_read_only():
         (for_main(env={"A": "b"}), r"containers\[0\].env: must be a list"),
         (for_main(env=["A=b"]), r"containers\[0\].env\[0\].name: is required"),
         (for_main(resources="big"), "resources: must be a mapping"),
+        (for_main(resources={"limits": {"nvidia.com/gpu": 4}}), "ask for nvidia.com/gpu with the role's gpu"),
+        (for_main(env=[{"name": "OUTPUT_DIR", "value": "/mine"}]), "OUTPUT_DIR is set by paddlecrew"),
+        (for_main(env=[{"name": "A", "value": "\0"}]), "A holds a NUL"),
         ({"spec": {"restartPolicy": "OnFailure"}}, "spec.template.spec.restartPolicy"),
         ({"spec": {"containers": None}}, "spec.template.spec.containers"),
     ],
@@ -112,6 +117,7 @@ def test_users_text_stays_text_and_the_command_stays_out_of_the_pod():
         (["python", "-m", "paddle.distributed.launch", "a.py"], 1),
         (["sh", "-c", "cd x && python3 -u -m paddle.distributed.launch a.py"], 1),
         (["/usr/bin/fleetrun", "a.py"], 1),
+        (["sh", "-c", "# was: python -m paddle.distributed.launch a.py\npython a.py"], 4),
         (["python", "a.py", "--note", "was paddle.distributed.launch"], 4),
     ],
 )

@@ -8,7 +8,7 @@ from tests.jobs import job
 
 
 class RecordingHost:
-    progress_seconds = 3600
+    progress_seconds, pods_shown = 3600, 1
 
     def __init__(self):
         self.runtime, self.stored, self.may_store = Runtime(self), [], asyncio.Event()

@@ -27,7 +27,10 @@ class Output:
         with explain_write_errors(folder):
             # The lock comes before the name, so that nobody takes this run for a dead one.
             unnamed = folder / f".new{self._staging.name}"
-            unnamed.mkdir(parents=True)
+            try:
+                unnamed.mkdir(parents=True)
+            except FileNotFoundError:  # As under /proc, where nothing can be made.
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES)) from None
             self._claim = (unnamed / _CLAIM).open("w")
             with contextlib.suppress(OSError):  # Some file systems have no locks.
                 fcntl.flock(self._claim, fcntl.LOCK_EX)

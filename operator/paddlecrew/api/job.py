@@ -73,6 +73,8 @@ class TrainingJob(Model):
 
     @property
     def output_dir(self) -> str | None:
-        if self.spec.volume is None:
-            return None
-        return self.spec.volume.output or f"runs/{self.metadata.name}-{self.metadata.uid[:8]}"
+        return (self.spec.volume.output or self.default_output) if self.spec.volume else None
+
+    @property
+    def default_output(self) -> str:
+        return f"runs/{self.metadata.name}-{self.metadata.uid[:8]}"

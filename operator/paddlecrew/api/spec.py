@@ -22,6 +22,7 @@ MAX_RANKS = 4096
 LIVE_FIELDS = ("suspend", "recovery", "activeDeadlineSeconds", "ttlSecondsAfterFinished", "trainer.replicas")
 
 _LAUNCHER = re.compile(r"(^|\s)-m\s*paddle\.distributed\.(fleet\.)?launch(\s|$)|(^|[\s/])fleetrun(\s|$)")
+_COMMENT = re.compile(r"(^|\s)#.*", re.MULTILINE)
 _INT32 = 2**31 - 1
 
 
@@ -112,7 +113,8 @@ class JobSpec(SpecModel):
     rules = (
         Rule(
             "!has(self.datasets) || self.datasets.all(a, self.datasets.exists_one(b, a.mountPath == b.mountPath)"
-            " && (!has(self.volume) || a.mountPath != self.volume.mountPath))",
+            " && (!has(self.volume) || !(self.volume.mountPath in [a.mountPath, a.mountPath + '/']"
+            " || self.volume.mountPath + '/' == a.mountPath)))",
             "each needs a mountPath of its own, other than the volume's",
             "datasets",
         ),
@@ -166,7 +168,7 @@ class JobSpec(SpecModel):
         return own or self.command + (self.args or [])
 
     def runs_launcher(self) -> bool:
-        return bool(_LAUNCHER.search(" ".join(self.command_of("trainer"))))
+        return bool(_LAUNCHER.search(" ".join(_COMMENT.sub("", word) for word in self.command_of("trainer"))))
 
     def processes_of(self, role: Role) -> int:
         if role != "trainer":

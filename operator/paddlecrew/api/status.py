@@ -98,6 +98,10 @@ class Gang(Model):
     """The indexes of the trainer pods that take part. Ranks are numbered in this order."""
     since: datetime | None = None
     """When the ranks started or, before that, when they may start."""
+    stopping: Literal["Fault", "Stall", "Request"] | None = None
+    """Why the ranks are being stopped, if they are."""
+    first_kept_attempt: int = 0
+    """Pods from before this attempt have been given back."""
     quick_failures: int = 0
     """How many attempts in a row ended soon after their start. Each doubles the pause before the next."""
     active_seconds: float = 0

@@ -10,6 +10,8 @@ from .model import Rule
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
 
+_LARGEST = 10**15
+
 DNS_LABEL = f"^{_LABEL}$"
 # Linux passes no longer string to a program.
 Text = Annotated[str, Field(max_length=131_071)]
@@ -31,7 +33,7 @@ def _quantity(pattern: str, minimum: int, example: str) -> tuple[Any, ...]:
     def check(value: object) -> object:
         if isinstance(value, str) and re.fullmatch(pattern, value):
             return value
-        if isinstance(value, int | float) and not isinstance(value, bool) and minimum <= value < 2**63:
+        if isinstance(value, int | float) and not isinstance(value, bool) and minimum <= value <= _LARGEST:
             return value
         raise ValueError(f"must be {example}")
 
@@ -40,6 +42,7 @@ def _quantity(pattern: str, minimum: int, example: str) -> tuple[Any, ...]:
         "x-kubernetes-preserve-unknown-fields": True,
         "pattern": pattern,
         "minimum": minimum,
+        "maximum": _LARGEST,
         "maxItems": 0,
         "maxProperties": 0,
         "not": {"enum": [True, False, [], {}]},

@@ -40,7 +40,8 @@ class LiveDisplay(PlainDisplay):
 def _table(ranks: dict[str, RankReport]) -> Table:
     metrics = Column("METRICS", no_wrap=True, ratio=1)
     table = Table("RANK", "STATE", Column("STEP", justify="right"), metrics, box=None, pad_edge=False, expand=True)
-    shown = sorted(ranks, key=lambda name: ranks[name].state != "failed")[:_ROWS] if len(ranks) > _ROWS else ranks
+    in_order = sorted(ranks, key=lambda name: (name.partition("-")[0], int(name.partition("-")[2])))
+    shown = sorted(in_order, key=lambda name: len(ranks) > _ROWS and ranks[name].state != "failed")[:_ROWS]
     for name in shown:
         rank, progress = ranks[name], ranks[name].progress
         state = f"failed ({rank.exit_code})" if rank.state == "failed" else rank.state

@@ -31,9 +31,14 @@ def paddlecrew(
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A TrainingJob, as you would give it to kubectl.")],
     volume: Annotated[
-        Path,
-        typer.Option(metavar="DIR", file_okay=False, exists=True, help="The folder that stands in for the volume."),
-    ] = Path(),
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            file_okay=False,
+            exists=True,
+            help="The folder that stands in for the volume. Default: this one.",
+        ),
+    ] = None,
     dataset: Annotated[
         list[str] | None, typer.Option(metavar="CLAIM=DIR", help="The folder for one of spec.datasets.")
     ] = None,

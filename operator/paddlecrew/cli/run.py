@@ -16,7 +16,7 @@ _EXIT_CODES = {"Succeeded": 0, "Failed": 1, "Suspended": 130}
 _REFUSED = 2
 
 
-def run_file(file: Path, volume: Path, datasets: dict[str, Path], as_json: bool) -> int:
+def run_file(file: Path, volume: Path | None, datasets: dict[str, Path], as_json: bool) -> int:
     stream = sys.stderr if as_json else sys.stdout
     try:
         job = read_job(file)

@@ -8,6 +8,7 @@ from http import HTTPStatus
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
 from paddlecrew.api.spec import Role
+from paddlecrew.coordinator.turn import STARTING
 from paddlecrew.coordinator.world import Worker
 from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.manifests.placement import away_from_bad_nodes, on_one_node
@@ -104,7 +105,7 @@ class Creation:
             "pods", pod_of(self._job, worker, self._templates[worker.role]), f"the {worker.role} pod"
         )
         if not pod:
-            raise BlockedError("Starting", "Waiting for the pods to start")
+            raise BlockedError(STARTING.reason, STARTING.message)
         self._mirror.see("pods", pod)
 
     async def _post(self, plural: str, body: Json, what: str, **query: str) -> Json | None:
@@ -124,7 +125,7 @@ def _refusal(error: ApiError, what: str) -> Exception:
     for lead in (" is forbidden: ", " is invalid: ", " cannot be handled as a Pod: "):
         text = text.partition(lead)[2] or text
     if error.code == HTTPStatus.CONFLICT:  # Concurrent charges to one quota.
-        return BlockedError("Starting", "Waiting for the pods to start")
+        return BlockedError(STARTING.reason, STARTING.message)
     if "exceeded quota" in text:
         return BlockedError("QuotaExceeded", f"{what} does not fit the namespace's quota: {text}")
     # Policies refuse with any of these codes, and can be changed.

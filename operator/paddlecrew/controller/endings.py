@@ -52,10 +52,15 @@ def _container_ending(terminated: Json) -> Ending:
     if reason in ("ContainerStatusUnknown", "Unknown"):
         return Ending("NodeLost", "was lost when its node restarted", disruption=True)
     if _NO_PYTHON.search(text):
-        what = "cannot start, because its image has no python3 of 3.8 or later on PATH; add one to the image"
+        what = "cannot start, because its image has no python3 of 3.8 or later on PATH"
+        what += "; add one to the image, or check a PATH in env, where $(PATH) does not expand"
         return Ending("NoPython", what, disruption=True, log_tail=text)
     if reason in ("StartError", "ContainerCannotRun"):
-        return Ending("StartError", f"could not be started: {text}", exit_code=code)
+        return Ending(
+            "DeviceError" if "nvidia-container" in text else "StartError",
+            f"could not be started: {text}",
+            exit_code=code,
+        )
     # With cgroup v2 the kernel kills the whole container, and the runtime may call that just Error.
     if reason == "OOMKilled" or code == _KILLED:
         what = f"{'ran' if reason == 'OOMKilled' else 'was killed, most likely for running'} out of memory"

@@ -20,6 +20,7 @@ from .tokens import Tokens
 
 class ClusterHost:
     progress_seconds = 5.0
+    pods_shown = 1
 
     def __init__(self, kube: Kube, defaults: ClusterDefaults) -> None:
         self._kube, self._defaults = kube, defaults

@@ -4,6 +4,7 @@ import re
 
 from paddlecrew.api.model import Json
 from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.manifests.containers import is_gpu
 from paddlecrew.manifests.labels import JOB_UID
 
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
@@ -40,7 +41,7 @@ def _scheduling_wait(pod: Json, answer: str) -> Diagnosis:
         return Diagnosis(
             "ClaimSingleNode", f"has no room on the one node that can mount its claim; {ONE_NODE_HINT}: {answer}"
         )
-    reason = "InsufficientGpus" if re.search(r"Insufficient \S+/", answer) else "Unschedulable"
+    reason = "InsufficientGpus" if any(map(is_gpu, re.findall(r"Insufficient (\S+)", answer))) else "Unschedulable"
     return Diagnosis(reason, f"the scheduler says: {answer}")
 
 

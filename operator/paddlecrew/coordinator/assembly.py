@@ -1,18 +1,19 @@
 """Before an attempt starts: gets a ready worker into every place."""
 
+import random
+
 from paddlecrew.inpod.protocol import Orders
 
 from .attempts import fail_attempt, next_attempt
-from .faults import Fault, loss_of, root_cause
+from .faults import Fault, root_cause
 from .indexes import format_indexes
+from .losses import loss_of
 from .nodes import barred_nodes
 from .sizing import is_enough
 from .tally import tally_ranks
-from .turn import Member, Turn
-from .waiting import explain_wait, wait_of
-
-# From when a pod has its node, and so its GPUs. Pulling a large image takes minutes.
-_ASSEMBLY_SECONDS = 900
+from .turn import STARTING, Member, Turn
+from .waiting import ASSEMBLY_SECONDS, QUEUED, explain_wait, is_late, wait_of
+from .world import Worker
 
 
 def assemble(turn: Turn) -> None:
@@ -23,8 +24,11 @@ def assemble(turn: Turn) -> None:
     trainers = [] if turn.preparing else turn.members("trainer", range(turn.spec.trainer.replicas))
     essential = turn.members("prepare", [0]) if turn.preparing else turn.pservers()
     gang = essential + trainers
-    spent = [member for member in gang if _is_spent(turn, member)]
-    fit = [member for member in gang if member.worker and not _is_spent(turn, member)]
+    spent: list[Member] = []
+    fit: list[Member] = []
+    for member in gang:
+        if member.worker:
+            (spent if _is_spent(turn, member, member.worker) else fit).append(member)
 
     # A worker of this attempt has its successor's name, so the attempt ends with it.
     spent_now = [member for member in spent if member.worker and member.worker.attempt == status.attempt]
@@ -52,18 +56,35 @@ def assemble(turn: Turn) -> None:
         _start(turn, [member.index for member in present])
         return
     tally_ranks(turn, trainers)
-    if not explain_wait(turn, gang):
+    if not due and status.reason == "GaveWay":
+        return
+    if explain_wait(turn, gang):
+        _give_way_if_due(turn, fit)
+    else:
         last = status.failures[-1] if status.failures else None
         if last and last.attempt == status.attempt - 1:
             turn.explain(last.reason, last.message)
         else:
-            turn.explain("Starting", "Waiting for the pods to start")
+            turn.explain(STARTING.reason, STARTING.message)
 
 
-def _is_spent(turn: Turn, member: Member) -> bool:
-    worker = member.worker
-    if not worker:
-        return False
+def _give_way_if_due(turn: Turn, fit: list[Member]) -> None:
+    """Two jobs that each hold some of their GPUs would wait for each other for ever."""
+    roles = turn.spec.roles()
+    placed = [
+        each.worker.scheduled_at for each in fit if each.worker and each.worker.scheduled_at and roles[each.role].gpu
+    ]
+    if not placed or turn.status.reason not in QUEUED or not turn.passed(max(*placed, turn.since) + ASSEMBLY_SECONDS):
+        return
+    # Each job pauses for another time, so that one of them gets all it needs.
+    next_attempt(turn, pause=30 + random.Random(f"{turn.world.job.key} {turn.status.attempt}").uniform(0, 60))
+    turn.status.gang.first_kept_attempt = turn.status.attempt
+    turn.explain("GaveWay", "Only some pods found room, so they have given their GPUs back; trying again soon")
+
+
+def _is_spent(turn: Turn, member: Member, worker: Worker) -> bool:
+    if worker.attempt < turn.status.gang.first_kept_attempt:
+        return True
     moved = any(failure.moved and failure.pod == worker.name for failure in turn.status.failures)
     bars = barred_nodes(turn.status, worker.created_at) if not worker.node else {}
     if bars and turn.passed(max(bars.values())):
@@ -74,12 +95,10 @@ def _is_spent(turn: Turn, member: Member) -> bool:
 def _unreadiness(turn: Turn, member: Member) -> Fault | None:
     if member.report and (problem := member.report.problem):
         return Fault(member, problem.reason, f": {problem.message}", turn.now, final=not problem.retry)
-    if member.report or not member.worker or not member.worker.scheduled_at:
-        return None
-    if not turn.passed(max(member.worker.scheduled_at, turn.since, turn.world.listening_since) + _ASSEMBLY_SECONDS):
+    if not is_late(turn, member):
         return None
     wait = wait_of(turn, member)
-    what = f"was not ready after {_ASSEMBLY_SECONDS // 60} minutes" + (f": {wait.message}" if wait else "")
+    what = f"was not ready after {ASSEMBLY_SECONDS // 60} minutes" + (f": {wait.message}" if wait else "")
     return Fault(member, wait.reason if wait else "NotReady", what, turn.now, unfit=True)
 
 

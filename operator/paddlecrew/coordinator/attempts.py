@@ -18,22 +18,32 @@ _FAILURES_BEFORE_MOVING = 3
 def next_attempt(turn: Turn, pause: float = 0) -> None:
     status = turn.status
     if status.started:
+        _earn_back(turn)
         status.phase = "Restarting"
     status.attempt += 1
     status.ranks, status.replicas = Ranks(), 0
-    status.gang.members, status.gang.since = "", turn.moment(turn.now + pause)
+    status.gang.members, status.gang.stopping, status.gang.since = "", None, turn.moment(turn.now + pause)
     if status.progress:
         status.progress.samples_per_second = None
+
+
+def _has_advanced(turn: Turn) -> bool:
+    """A job that starts over each time, and dies at the same step, makes no progress however long that takes."""
+    step = (turn.status.progress and turn.status.progress.step) or 0
+    return step > max((failure.step or 0 for failure in turn.status.failures), default=0)
+
+
+def _earn_back(turn: Turn) -> None:
+    if turn.status.started and turn.now - turn.since >= _EARN_BACK_SECONDS and _has_advanced(turn):
+        turn.status.restarts = 0
 
 
 def fail_attempt(turn: Turn, fault: Fault) -> None:
     status, limit = turn.status, turn.spec.recovery.max_restarts
     lasted = turn.now - turn.since if status.started else 0
     step = status.progress.step if status.progress else None
-    # A job that starts over each time, and dies at the same step, makes no progress however long that takes.
-    advanced = (step or 0) > max((failure.step or 0 for failure in status.failures), default=0)
-    if advanced and lasted >= _EARN_BACK_SECONDS:
-        status.restarts = 0
+    advanced = _has_advanced(turn)
+    _earn_back(turn)
     fatal = fault.final or (not fault.disruption and status.restarts >= limit)
     _record(turn, fault, step, fatal)
     if fatal:
@@ -53,20 +63,21 @@ def _record(turn: Turn, fault: Fault, step: int | None, fatal: bool) -> None:
     worker, older = fault.member.worker, turn.status.failures[1 - _KEPT_FAILURES :]
     for failure in older:
         failure.log_tail = tail(failure.log_tail or "", _OLDER_TAIL_BYTES) or None
-    in_this_pod = 1 + sum(bool(worker and failure.pod == worker.name and not failure.disruption) for failure in older)
+    node = worker.node if worker else None
+    on_this_node = sum(failure.node == node and not failure.disruption for failure in older) + (not fault.disruption)
     latest = Failure(
         attempt=turn.status.attempt,
         role=fault.member.role,
         rank=fault.rank,
         pod=worker.name if worker else None,
-        node=worker.node if worker else None,
+        node=node,
         exit_code=fault.exit_code,
         reason=fault.reason,
         message=head(sentence(fault.message), MESSAGE_BYTES),
         log_tail=tail(fault.log_tail, _LATEST_TAIL_BYTES) or None,
         step=step,
         disruption=fault.disruption or None,
-        moved=(not fatal and (fault.unfit or in_this_pod >= _FAILURES_BEFORE_MOVING)) or None,
+        moved=(not fatal and (fault.unfit or (bool(node) and on_this_node >= _FAILURES_BEFORE_MOVING))) or None,
         time=turn.whole_second(turn.now if fault.rank is None else min(max(fault.at, turn.since), turn.now)),
     )
     turn.status.failures = [*older, latest]

@@ -19,9 +19,11 @@ def wrap_up(turn: Turn) -> None:
     for worker in world.workers.values():
         prepared = worker.role == "prepare" and status.holds("Prepared")
         dismiss(turn, worker, Orders("exit", status.attempt, succeeded=True) if prepared else leave, ended_at)
-    # The agent that leaves the result is one that is sure to get these orders.
-    waiting = (name for name, heard in world.heard.items() if heard.silent_since is None and name in world.workers)
-    writer = next((name for name in waiting if not world.heard[name].following.startswith("exit")), None)
+    # One agent leaves the result: if possible one that is waiting for its orders, as none is after our restart.
+    alive = [name for name, worker in world.workers.items() if not (worker.ending or worker.released or worker.gone)]
+    heard = [(name, world.heard[name]) for name in alive if name in world.heard]
+    waiting = [name for name, each in heard if each.silent_since is None and not each.following.startswith("exit")]
+    writer = next(iter(waiting or [name for name in alive if world.workers[name].started_at]), None)
     if writer and status.output_dir:
         turn.decision.orders[writer] = Orders(
             "exit", status.attempt, succeeded=leave.succeeded, result=_result(world.job)

@@ -9,7 +9,7 @@ from .deadline import fail_if_overdue, keep_time
 from .ending import dismiss, wrap_up
 from .running import follow
 from .tally import rank_states, store_ranks
-from .turn import Turn
+from .turn import STARTING, Turn
 from .world import Decision, World
 
 
@@ -29,7 +29,7 @@ def decide(world: World) -> Decision:
         _suspend(turn)
     elif status.phase == "Suspended":
         status.gang.since, status.gang.quick_failures = turn.moment(), 0
-        turn.enter("Pending", "Starting", "Waiting for the pods to start")
+        turn.enter("Pending", STARTING.reason, STARTING.message)
     elif not fail_if_overdue(turn):
         status.gang.since = status.gang.since or turn.moment()
         assemble(turn)

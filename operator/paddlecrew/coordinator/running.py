@@ -1,16 +1,18 @@
-"""Follows a started attempt to its end: pservers first, then trainers, and the other way round to stop."""
+"""Follows a started attempt: runs the pservers, then the trainers, and sees whether it is over."""
 
 from paddlecrew.inpod.protocol import Orders, Peer
 
-from .attempts import fail_attempt, next_attempt
 from .conditions import set_condition
-from .deadline import fail_if_overdue, is_overdue
-from .faults import ANSWER_SECONDS, Fault, first_stopped_at, is_stuck, loss_of, rank_faults, root_cause
+from .crashes import rank_faults
+from .deadline import is_overdue
+from .faults import Fault
 from .indexes import parse_indexes
+from .losses import loss_of
 from .sizing import must_resize, recruit_spares
-from .stalls import is_stalled, stall_fault
+from .stalls import is_stalled
+from .stopping import stop
 from .tally import rank_states, store_ranks, tally_progress, tally_ranks
-from .turn import Member, Turn
+from .turn import STARTING, Member, Turn
 from .waiting import explain_wait
 from .wording import count
 
@@ -20,16 +22,19 @@ _WORRY_SECONDS = 30
 
 
 def follow(turn: Turn) -> None:
-    if turn.status.gang.revision != turn.revision:
-        # Suspended, edited and resumed while we were away: the spec no longer says who is in the gang.
-        next_attempt(turn)
-        turn.explain("SpecChanged", "Restarting with the new spec")
-        return
+    gang = turn.status.gang
     if turn.preparing:
-        pservers, workers, spares = [], turn.members("prepare", [0]), []
+        pservers, workers = [], turn.members("prepare", [0])
     else:
-        pservers, workers = turn.pservers(), turn.members("trainer", parse_indexes(turn.status.gang.members))
-        spares = recruit_spares(turn, workers)
+        pservers, workers = turn.pservers(), turn.members("trainer", parse_indexes(gang.members))
+    if gang.revision != turn.revision:
+        # Edited right after a suspension: the spec no longer says who is in the gang.
+        everyone = workers + turn.members("pserver", [index for role, index in turn.holders if role == "pserver"])
+        gang.stopping = "Request"
+        stop(turn, everyone, everyone, [])
+        return
+    spares = [] if turn.preparing else recruit_spares(turn, workers)
+    if not turn.preparing:
         tally_ranks(turn, workers)
         tally_progress(turn, workers)
     states = rank_states(turn, workers)
@@ -40,21 +45,28 @@ def follow(turn: Turn) -> None:
     # What has finished can be lost without harm.
     busy_workers = [member for member in workers if any(states.get(rank) != "succeeded" for rank in member.ranks)]
     busy = [member for member in pservers if _state(member) != "succeeded"] + busy_workers
-    faults = [fault for member in busy for fault in rank_faults(turn, member)]
-    stalled = not faults and is_stalled(turn, busy)
-    resize = not turn.preparing and must_resize(turn, workers, spares)
-    stopping = any(member.report and member.report.state != "active" for member in busy)
-    lost = any(loss_of(turn, member) for member in busy)
-    wanted = resize or turn.spec.suspend or is_overdue(turn)
-    if wanted:
-        # A rank may abort because we stopped its peer, before its own agent has the order.
-        stopped_at = first_stopped_at(busy)
-        faults = [fault for fault in faults if fault.at < stopped_at]
-    if faults or stalled or wanted or stopping or lost:
-        _stop(turn, pservers, workers, busy, faults, stalled)
+    faults = rank_faults(turn, busy)
+    if not gang.stopping:
+        if any(loss_of(turn, member) for member in busy):
+            gang.stopping = "Fault"
+        elif faults:
+            gang.stopping = None if _awaits_culprit(turn, workers, faults) else "Fault"
+        elif turn.spec.suspend or is_overdue(turn) or must_resize(turn, workers, spares):
+            gang.stopping = "Request"
+        elif is_stalled(turn, busy):
+            gang.stopping = "Stall"
+    if gang.stopping:
+        stop(turn, pservers + workers, busy, faults)
     else:
         _run(turn, pservers, workers)
         _explain_running(turn, busy, spares)
+
+
+def _awaits_culprit(turn: Turn, workers: list[Member], faults: list[Fault]) -> bool:
+    if not all(fault.echo for fault in faults):
+        return False
+    alive = any(rank.state == "running" for member in workers if member.report for rank in member.report.ranks)
+    return alive and not turn.passed(min(fault.at for fault in faults) + _ECHO_SECONDS)
 
 
 def _state(member: Member) -> str | None:
@@ -63,7 +75,7 @@ def _state(member: Member) -> str | None:
 
 def _succeed(turn: Turn, states: dict[int, str]) -> None:
     if turn.preparing:
-        turn.enter("Pending", "Starting", "Waiting for the pods to start")
+        turn.enter("Pending", STARTING.reason, STARTING.message)
         set_condition(turn, "Prepared", True, "Prepared", "The prepare step succeeded.")
         turn.status.gang.since = turn.moment()
         return
@@ -86,63 +98,22 @@ def _peers(members: list[Member]) -> list[Peer]:
     return [Peer(member.index, member.report.address, member.report.ports) for member in members if member.report]
 
 
+def _only_leftovers(busy: list[Member]) -> str | None:
+    reports = [member.report for member in busy if member.report and member.role != "pserver"]
+    left = [rank.leftover for report in reports for rank in report.ranks if rank.state != "succeeded"]
+    return left[0] if left and all(left) else None
+
+
 def _explain_running(turn: Turn, busy: list[Member], spares: list[Member]) -> None:
     if silent := next((member for member in busy if turn.silent_for(member, _WORRY_SECONDS)), None):
         turn.explain("AgentNotReporting", f"{silent.title()} has stopped reporting; its ranks may still be training")
     elif any(rank.progress and rank.progress.loss_not_finite for m in busy if m.report for rank in m.report.ranks):
         turn.explain("LossNotFinite", "The latest loss is not finite; lower the learning rate, or clip the gradients")
+    elif leftover := _only_leftovers(busy):
+        hint = "if it is a helper, end it in the script"
+        turn.explain("WaitingForLeftovers", f"The command has exited 0, but left {leftover} running; {hint}")
     elif explain_wait(turn, spares):
         size = f"{turn.status.replicas} of {turn.spec.trainer.replicas}"
         turn.explain(turn.status.reason, f"Training on {size} pods. {turn.status.message}")
     else:
         turn.explain()
-
-
-def _stop(
-    turn: Turn, pservers: list[Member], workers: list[Member], busy: list[Member], faults: list[Fault], stalled: bool
-) -> None:
-    """Stops the gang at once, but lays the blame only when each member has answered or is known to be lost."""
-    attempt = turn.status.attempt
-    stall = stall_fault(busy)
-    losses = [fault for member in busy if (fault := loss_of(turn, member, awaited=True))]
-    cause = root_cause(faults + losses + ([stall] if stall else []))
-    halted = all(_has_halted(turn, member) for member in busy)
-    if not halted:
-        if (
-            cause
-            and cause.echo
-            and any(_runs(member) for member in workers)
-            and not turn.passed(cause.at + _ECHO_SECONDS)
-        ):
-            _run(turn, pservers, workers)
-            return
-        # Without all its ranks and pservers, a gang cannot save.
-        broken = cause and (not cause.disruption or cause.member.role == "pserver" or cause.unfit)
-        stop = Orders("stop", attempt, hurry=bool(broken or stalled), stacks=stalled or stall is not None)
-        turn.order(workers, stop)
-        saved = stop.hurry or all(_has_halted(turn, member) for member in workers)
-        turn.order(pservers, stop if saved else Orders("hold", attempt))
-        turn.explain("Stopping", "Stopping the ranks")
-    elif turn.spec.suspend and not (cause and not cause.disruption):
-        next_attempt(turn)
-        turn.enter("Suspended")
-    elif fail_if_overdue(turn):
-        return
-    elif cause:
-        fail_attempt(turn, cause)
-    else:
-        next_attempt(turn)
-        turn.explain("Starting", "Restarting for a change of the spec or the size")
-
-
-def _runs(member: Member) -> bool:
-    return bool(member.report and any(rank.state == "running" for rank in member.report.ranks))
-
-
-def _has_halted(turn: Turn, member: Member) -> bool:
-    worker, report = member.worker, member.report
-    if not worker or worker.released or worker.gone:
-        return True
-    # The kubelet says why it ended a pod, and so whose fault that was, only afterwards.
-    halted = report is not None and report.state == "halted" and (worker.deleting or not report.leaving_at)
-    return halted or is_stuck(turn, member) or turn.silent_for(member, ANSWER_SECONDS)

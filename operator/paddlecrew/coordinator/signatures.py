@@ -17,6 +17,8 @@ class Signature:
     final: bool = False
     # The usual echo of another rank's failure.
     echo: bool = False
+    # Its words come before the exception that it causes.
+    foretold: bool = False
     exit_codes: tuple[int, ...] = ()
 
 
@@ -25,15 +27,27 @@ _PEER_HINT = "no other rank failed first, so check the network between the pods 
 KILLED = Signature("KilledBySignal", "", "was killed by")
 EXCEPTION = Signature("PythonException", r"^Traceback \(most recent call last\)", "raised an exception")
 EXITED = Signature("NonZeroExit", "", "failed")
+_DIVERGED = Signature(
+    "LossNotFinite",
+    r"(?i)\bloss\b.{0,20}(\bnan\b|\binf\b|not finite)|There are NAN or INF",
+    "has a loss that is not finite",
+    "lower the learning rate, or clip the gradients",
+)
 
 SIGNATURES = (
     Signature(
         "CudaNotAvailable",
         r"not compiled with (CUDA|GPU)|installed CPU version PaddlePaddle|Cannot run operator on place"
-        r"|Cannot use GPU because|CUDA driver version is insufficient|no kernel image is available",
+        r"|CUDA driver version is insufficient|no kernel image is available",
         "cannot use CUDA",
         "use an image with paddlepaddle-gpu that fits the node's driver, and set trainer.gpu",
         final=True,
+    ),
+    Signature(
+        "GpuNotVisible",
+        r"no GPU detected|no CUDA-capable device|CUDA error\(100\)",
+        "sees no GPU",
+        "check the job's gpu, the node's driver and the runtime class",
     ),
     Signature(
         "GpuOutOfMemory",
@@ -44,7 +58,7 @@ SIGNATURES = (
     Signature(
         "DeviceError",
         r"uncorrectable (ECC|NVLink) error|fallen off the bus|GPU is lost|cudaErrorDevicesUnavailable"
-        r"|busy or unavailable|no CUDA-capable device|CUDA error\((46|100|214|220|999)\)",
+        r"|busy or unavailable|CUDA error\((46|214|220|999)\)",
         "hit a device error",
         "have the node's GPUs checked",
     ),
@@ -53,12 +67,14 @@ SIGNATURES = (
         r"(?i)insufficient shared memory|out of shared memory|(/dev/shm|shared memory).*No space left",
         "ran out of shared memory",
         _SHM_HINT,
+        foretold=True,
     ),
     Signature(
         "LockedMemoryLimit",
         r"ibv_(reg_mr|create_cq|create_qp)\w* failed|RLIMIT_MEMLOCK",
         "could not lock memory for RDMA",
         "raise the container runtime's memlock limit, or run as root with IPC_LOCK through the template",
+        foretold=True,
     ),
     Signature(
         "OutOfMemory",
@@ -101,12 +117,7 @@ SIGNATURES = (
         "check the command and volume.workingDir",
         final=True,
     ),
-    Signature(
-        "LossNotFinite",
-        r"(?i)\bloss\b.{0,20}(\bnan\b|\binf\b|not finite)|There are NAN or INF",
-        "has a loss that is not finite",
-        "lower the learning rate, or clip the gradients",
-    ),
+    _DIVERGED,
     Signature(
         "HostnameUnresolved",
         r"Unable to find address for",
@@ -116,7 +127,8 @@ SIGNATURES = (
     Signature("NcclError", r"NCCL error|nccl\w+Error", "lost its peers in NCCL", _PEER_HINT, echo=True),
     Signature(
         "GlooError",
-        r"gloo::\w*(Exception|NotMet)|gloo/transport|Connection (closed|reset) by peer|TCP (receive|send) error",
+        r"gloo::\w*(Exception|NotMet)|gloo/transport|Connection closed by peer"
+        r"|TCP (connection reset|receive error|send error)",
         "lost its peers",
         _PEER_HINT,
         echo=True,
@@ -132,30 +144,43 @@ _SIGNAL_HINTS = {
 _EXCEPTION_LINE = re.compile(r"^(?!FatalError)[\w.]+(Error|Exception|Exit|Interrupt)\b")
 
 
-def diagnose(exit_code: int, log_tail: str) -> tuple[Signature, str]:
+def diagnose(exit_code: int | None, log_tail: str, loss_not_finite: bool = False) -> tuple[Signature, str]:
     """Returns the signature, and the rest of a sentence that begins with the rank."""
-    lines = [line.strip() for line in plain(log_tail).splitlines() if line.strip()][-60:]
-    number = signal.Signals(exit_code - 128) if 128 < exit_code < 160 else None
-    raised = max((at for at, line in enumerate(lines) if _EXCEPTION_LINE.match(line)), default=0)
+    lines = _lines(log_tail)
+    number = signal.Signals(exit_code - 128) if exit_code and 128 < exit_code < 160 else None
+    # What the rank died of begins at its last exception. Earlier lines may tell of errors that it survived.
+    deaths = [at for at, line in enumerate(lines) if _EXCEPTION_LINE.match(line) or line.startswith("terminate called")]
+    last_words = lines[deaths[-1] :] if deaths else lines[-3:]
     # These give no last words, so the log is about something else.
-    if number not in (signal.SIGKILL, signal.SIGTERM):
-        for signature in SIGNATURES:
-            evidence = _last_match(
-                signature.pattern, lines[raised:][-3:] if signature.final else lines[raised if signature.echo else 0 :]
-            )
-            if evidence and (not signature.exit_codes or exit_code in signature.exit_codes):
-                return signature, _describe(signature.what, exit_code, evidence, signature.hint)
+    for signature in SIGNATURES if number not in (signal.SIGKILL, signal.SIGTERM) else ():
+        scope = lines if signature.foretold or (signature.echo and not deaths) else last_words
+        evidence = _last_match(signature.pattern, scope[-3:] if signature.final else scope)
+        fits = not signature.exit_codes or exit_code in signature.exit_codes
+        if evidence and fits and not (signature.final and number):
+            return signature, _describe(signature.what, exit_code, evidence, signature.hint)
     if number:
         return KILLED, _describe(f"{KILLED.what} {number.name}", exit_code, "", _SIGNAL_HINTS.get(number, ""))
-    if _last_match(EXCEPTION.pattern, lines) or (lines and _EXCEPTION_LINE.match(lines[-1])):
-        return EXCEPTION, _describe(EXCEPTION.what, exit_code, _last_match(_EXCEPTION_LINE.pattern, lines) or lines[-1])
+    last = _last_match(_EXCEPTION_LINE.pattern, lines) or (lines[-1] if lines else "")
+    if loss_not_finite:
+        return _DIVERGED, _describe(_DIVERGED.what, exit_code, last, _DIVERGED.hint)
+    if _last_match(EXCEPTION.pattern, lines) or ends_in_exception(log_tail):
+        return EXCEPTION, _describe(EXCEPTION.what, exit_code, last)
     return EXITED, _describe(EXITED.what, exit_code, lines[-1] if lines else "")
+
+
+def ends_in_exception(log_tail: str) -> bool:
+    return any(map(_EXCEPTION_LINE.match, _lines(log_tail)[-1:]))
+
+
+def _lines(log_tail: str) -> list[str]:
+    return [line.strip() for line in plain(log_tail).splitlines() if line.strip()][-60:]
 
 
 def _last_match(pattern: str, lines: list[str]) -> str:
     return next((line for line in reversed(lines) if re.search(pattern, line)), "")
 
 
-def _describe(what: str, exit_code: int, evidence: str, hint: str = "") -> str:
+def _describe(what: str, exit_code: int | None, evidence: str, hint: str = "") -> str:
     quoted = f": {head(evidence, 200).rstrip('.')}" if evidence else ""
-    return f"{what} (exit code {exit_code}){quoted}" + (f"; {hint}" if hint else "")
+    code = "" if exit_code is None else f" (exit code {exit_code})"
+    return f"{what}{code}{quoted}" + (f"; {hint}" if hint else "")

@@ -1,38 +1,51 @@
 """Which trainer pods take part: all that the spec asks for or, with minReplicas, those that there is room for."""
 
+from dataclasses import replace
+
 from paddlecrew.inpod.protocol import Orders
 
-from .faults import loss_of
+from .losses import loss_of
 from .turn import Member, Turn
-from .waiting import QUEUED, wait_of
+from .waiting import QUEUED, is_late, wait_of
 
 # The scheduler may be about to find room, as when a pod that we removed is still terminating.
 _PATIENCE_SECONDS = 5
 # Pods that arrive one by one must not restart the job one by one.
 _GROWTH_SECONDS = 30
+_TROUBLE_SECONDS = 60
 
 
 def is_enough(turn: Turn, ready: list[Member], absent: list[Member]) -> bool:
     least = turn.spec.trainer.min_replicas
     if not absent:
         return True
-    return least is not None and len(ready) >= least and all(_has_no_room(turn, member) for member in absent)
+    return least is not None and len(ready) >= least and all(_is_not_coming(turn, member) for member in absent)
 
 
-def _has_no_room(turn: Turn, member: Member) -> bool:
+def _is_not_coming(turn: Turn, member: Member) -> bool:
     wait = wait_of(turn, member)
+    if not wait and not (turn.status.started and member.worker and _is_dead(turn, member)):
+        return False
     since = member.worker.created_at if member.worker else turn.since
-    return bool(wait and wait.reason in QUEUED) and turn.passed(since + _PATIENCE_SECONDS)
+    return turn.passed(since + (_PATIENCE_SECONDS if wait and wait.reason in QUEUED else _TROUBLE_SECONDS))
+
+
+def _is_dead(turn: Turn, spare: Member) -> bool:
+    worker = spare.worker
+    # One that waits for a node has no agent that could be silent.
+    has_begun = worker and (spare.heard or worker.ending or worker.deleting or worker.gone)
+    return bool(has_begun and loss_of(turn, spare)) or is_late(turn, spare)
 
 
 def recruit_spares(turn: Turn, trainers: list[Member]) -> list[Member]:
-    """Keeps a worker ready for each place that the running attempt does without."""
+    """Keeps a worker ready for each place that the running attempt does without. Spares have no ranks."""
     taken = {member.index for member in trainers}
-    spares = turn.members("trainer", [index for index in range(turn.spec.trainer.replicas) if index not in taken])
+    places = [index for index in range(turn.spec.trainer.replicas) if index not in taken]
+    spares = [replace(spare, ranks=range(0)) for spare in turn.members("trainer", places)]
     for spare in spares:
         if not spare.worker:
             turn.create(spare)
-        elif (spare.heard or spare.worker.ending or spare.worker.gone) and loss_of(turn, spare):
+        elif _is_dead(turn, spare):
             # Its successor may need its name, so comes once it is gone, and not in a hot loop.
             if turn.passed(spare.worker.created_at + _GROWTH_SECONDS):
                 turn.remove(spare.worker)
@@ -45,8 +58,12 @@ def recruit_spares(turn: Turn, trainers: list[Member]) -> list[Member]:
 def must_resize(turn: Turn, trainers: list[Member], spares: list[Member]) -> bool:
     if any(member.index >= turn.spec.trainer.replicas for member in trainers):
         return True
-    ready = [spare for spare in spares if spare.report and not loss_of(turn, spare)]
-    absent = [spare for spare in spares if not spare.report or loss_of(turn, spare)]
+    # One that is stuck on a lost node keeps its name, and only the next attempt has another for its successor.
+    newcomers = [spare.worker for spare in spares if spare.worker and spare.worker.attempt == turn.status.attempt]
+    if any(worker.deleting and worker.unreachable for worker in newcomers):
+        return True
+    ready = [spare for spare in spares if spare.report and not _is_dead(turn, spare)]
+    absent = [spare for spare in spares if not spare.report or _is_dead(turn, spare)]
     if not ready or not is_enough(turn, trainers + ready, absent):
         return False
     return not absent or turn.passed(turn.since + _GROWTH_SECONDS)

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 
-from .faults import ANSWER_SECONDS, Fault
+from .faults import Fault
+from .losses import ANSWER_SECONDS
 from .turn import Member, Turn
 
 _DEFAULT_SECONDS = 1800

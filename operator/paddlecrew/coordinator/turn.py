@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from paddlecrew.api.spec import Role
 from paddlecrew.api.status import Phase
-from paddlecrew.inpod.protocol import Orders, Report
+from paddlecrew.inpod.protocol import Diagnosis, Orders, Report
 
 from .wording import head, sentence
 from .world import Decision, Heard, Worker, World
@@ -13,6 +13,7 @@ from .world import Decision, Heard, Worker, World
 # After a restart of the host, agents need this long to give up on its predecessor and find it.
 _RECONNECT_SECONDS = 20
 MESSAGE_BYTES = 700
+STARTING = Diagnosis("Starting", "Waiting for the pods to start")
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,16 @@ from .turn import Member, Turn
 from .wording import count
 
 # Waits for room in the cluster. They are normal, have no deadline, and do not count toward activeDeadlineSeconds.
-QUEUED = ("InsufficientGpus", "Unschedulable", "QuotaExceeded")
+QUEUED = ("InsufficientGpus", "Unschedulable", "QuotaExceeded", "GaveWay")
+# From when a pod has its node, and so its GPUs. Pulling a large image takes minutes.
+ASSEMBLY_SECONDS = 900
 _FIRST_REPORT_SECONDS = 5
+
+
+def is_late(turn: Turn, member: Member) -> bool:
+    if member.report or not member.worker or not member.worker.scheduled_at:
+        return False
+    return turn.passed(max(member.worker.scheduled_at, turn.since, turn.world.listening_since) + ASSEMBLY_SECONDS)
 
 
 def wait_of(turn: Turn, member: Member) -> Diagnosis | None:
@@ -20,7 +28,7 @@ def wait_of(turn: Turn, member: Member) -> Diagnosis | None:
     if worker.waiting:
         needs = f" needs {_needs(turn, member)}, and" if worker.waiting.reason in QUEUED else ""
         barred = ", ".join(barred_nodes(turn.status, worker.created_at)) if not worker.node else ""
-        why = f"; {barred} is left out for now, after a device error" if barred else ""
+        why = f"; {barred} is left out for now, after a device error or a refusal" if barred else ""
         return Diagnosis(worker.waiting.reason, f"{member.title()}{needs} {worker.waiting.message}{why}")
     if worker.started_at and turn.silent_for(member, _FIRST_REPORT_SECONDS):
         hint = f"check that pods here can reach the operator's Service, and see `kubectl logs {worker.name}`"

@@ -53,11 +53,12 @@ class Heard:
     at: float
     # The host's clock less the agent's.
     offset: float
-    # The key of the orders that it has, and since when.
+    # The key of the orders that it has.
     following: str = ""
-    following_since: float = 0
     # Since when it owes the next report. None while its long poll is open.
     silent_since: float | None = None
+    # It closed that poll itself, so its node was alive then.
+    hung_up: bool = False
 
 
 @dataclass(frozen=True)

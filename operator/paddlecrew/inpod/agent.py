@@ -85,6 +85,7 @@ class Agent:
             self._attempt = Attempt(orders.attempt, self._settings, self._identity, self._workplace)
             if attempt:
                 attempt.close()
+                self._workplace.clear_shared_memory()
             self._wake()
         elif attempt and not outdated and orders.action == "run":
             attempt.run(orders, self._wake)
@@ -92,8 +93,7 @@ class Agent:
     def _publish(self) -> None:
         report = replace(self._attempt.report() if self._attempt else self._sent, leaving_at=self._leaving_at)
         now = time.monotonic()
-        # Status shows the first pod's steps, so the other pods' can wait for their heartbeats.
-        prompt = self._identity.index == "0" and now - self._sent_at > self._link.pace.progress
+        prompt = int(self._identity.index) < self._link.pace.pods and now - self._sent_at > self._link.pace.progress
         urgent = report.gist() != self._sent.gist() or (prompt and report.progress() != self._sent.progress())
         if urgent:
             self._sent, self._sent_at = report, now

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import time
 from typing import Callable, Literal
@@ -9,7 +10,7 @@ from typing import Callable, Literal
 from . import site_hook
 from .network import Ports
 from .output import say
-from .processes import Process, families, handles, reap, send
+from .processes import Process, families, handles, is_shell, reap, send
 from .protocol import Orders, Peer, Report
 from .rank import Rank
 from .rendezvous import Rendezvous
@@ -30,6 +31,7 @@ class Attempt:
         self._ranks: list[Rank] = []
         self._rendezvous: Rendezvous | None = None
         self._kill_at = 0.0
+        self._terminated: set[int] = set()
         self.state: Literal["active", "stopping", "halted", "stuck"] = "active"
         if self._problem:
             say(self._problem.message)
@@ -55,9 +57,23 @@ class Attempt:
         self.state, self._kill_at = "stopping", now + grace
         for rank in self._ranks:
             rank.stop(now)
-        everyone = _everyone()
-        send(everyone, signal.SIGTERM)
-        send(everyone, signal.SIGCONT)
+        self._terminate()
+        send(_everyone(), signal.SIGCONT)
+
+    def _terminate(self) -> None:
+        """A process that saves needs its children, such as a data loader's, so they get their turn as orphans.
+
+        A shell would not pass the signal on, so its children get it at once.
+        """
+        for family in families():
+            parents = {os.getpid()}
+            for process in family:
+                if process.parent not in parents or process.pid in self._terminated:
+                    continue
+                if is_shell(process):
+                    parents.add(process.pid)
+                self._terminated.add(process.pid)
+                send([process], signal.SIGTERM)
 
     def _collect_stacks(self) -> None:
         # The signal would kill a process that has no hook.
@@ -92,6 +108,8 @@ class Attempt:
         elif overdue > 0:
             send(left, signal.SIGKILL)
             self.state = "stuck" if overdue > _STUCK_SECONDS else "stopping"
+        else:
+            self._terminate()
 
     @property
     def poll_seconds(self) -> float:

@@ -9,7 +9,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Callable
 from urllib.parse import urlsplit
@@ -20,6 +20,8 @@ from .settings import Identity
 
 _CONNECT_SECONDS = 3
 _LONGEST_PAUSE = 2
+_HUNG_SECONDS = 120
+_STOP_SECONDS = 30
 
 
 class Link:
@@ -32,6 +34,7 @@ class Link:
         self._changed = threading.Condition()
         self._waiting: socket.socket | None = None
         self._news = False
+        self._published_at = time.monotonic()
         self._answered: Report | None = None
         self._sequence, self._following = 0, ""
         self.pace = Pace()
@@ -40,7 +43,7 @@ class Link:
     def publish(self, report: Report, urgent: bool) -> None:
         """What is not urgent goes with the next heartbeat."""
         with self._changed:
-            self._report = report
+            self._report, self._published_at = report, time.monotonic()
             if urgent:
                 self._news = True
                 self._hang_up()
@@ -76,6 +79,11 @@ class Link:
     def _poll(self) -> None:
         with self._changed:
             report, self._news = self._report, False
+        # The main thread publishes at least once a second, unless it hangs on the volume.
+        if time.monotonic() - self._published_at > (
+            _STOP_SECONDS if self._following.startswith("stop") else _HUNG_SECONDS
+        ):
+            report = replace(report, state="stuck")
         self._sequence += 1
         # The token is read each time, because it rotates.
         headers = {"Authorization": f"Bearer {Path(self._identity.token_file).read_text().strip()}"}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from .network import interface_of
 from .protocol import Peer
 from .seat import Seat
 
-# These would override PADDLE_MASTER.
-CONFLICTING = ("MASTER_ADDR", "MASTER_PORT")
+_MOST_WORKERS = 16
 _DEVICE_FLAGS = {"huawei.com/": "FLAGS_selected_npus", "kunlunxin.com/": "FLAGS_selected_xpus"}
 
 
@@ -22,7 +23,7 @@ def paddle_variables(seat: Seat) -> dict[str, object]:
     return {**devices, **(_parameter_server(seat) if seat.orders.pservers else _collective(seat))}
 
 
-def paddle_defaults(seat: Seat, log_dir: str) -> dict[str, object]:
+def paddle_defaults(seat: Seat, launcher_logs: Path) -> dict[str, object]:
     """What a user's own variables override."""
     defaults: dict[str, object] = {}
     if not seat.devices:
@@ -34,9 +35,16 @@ def paddle_defaults(seat: Seat, log_dir: str) -> dict[str, object]:
     if seat.orders.pservers:
         defaults["FLAGS_enable_pir_api"] = 0
     elif seat.settings.processes == 1 and "--log_dir" not in " ".join(seat.settings.command):
-        # A launcher would log to its working directory, which may be read-only or shared.
-        defaults["PADDLE_LOG_DIR"] = log_dir
+        # A launcher writes its whole environment, secrets and all, to this folder, which must not be on the volume.
+        defaults["PADDLE_LOG_DIR"] = launcher_logs
     return defaults
+
+
+def link_worker_logs(launcher_logs: Path, log_dir: Path) -> None:
+    """Only the output of a launcher's workers goes on to the volume."""
+    launcher_logs.mkdir(exist_ok=True)
+    for name in (f"workerlog.{worker}" for worker in range(_MOST_WORKERS)):
+        (launcher_logs / name).symlink_to(log_dir / name)
 
 
 def _rendezvous(peer: Peer) -> str:

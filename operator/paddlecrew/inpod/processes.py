@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Iterable, Iterator
 
 _PR_SET_CHILD_SUBREAPER = 36
+_SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh", "busybox")
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
@@ -20,6 +21,7 @@ class Process:
     session: int
     # With that of the children that it has reaped.
     cpu_seconds: float
+    name: str = "a process"
 
 
 def adopt_orphans() -> None:
@@ -60,6 +62,12 @@ def send(processes: Iterable[Process], number: int) -> None:
             os.kill(process.pid, number)
 
 
+def is_shell(process: Process) -> bool:
+    with suppress(OSError):
+        return os.path.basename(os.readlink(f"/proc/{process.pid}/exe")) in _SHELLS
+    return False
+
+
 def has_variable(process: Process, name: str, value: str) -> bool:
     return os.fsencode(f"{name}={value}") in _read(process.pid, "environ").split(b"\0")
 
@@ -78,8 +86,9 @@ def _number(process: Process, file: str, label: bytes, base: int) -> int:
 
 
 def _describe(pid: int) -> Process | None:
-    stat = _read(pid, "stat").rpartition(b")")[2].split()
-    return Process(pid, int(stat[1]), int(stat[3]), sum(map(int, stat[11:15])) / _TICKS) if stat else None
+    head, _, rest = _read(pid, "stat").rpartition(b")")
+    stat, name = rest.split(), head.partition(b"(")[2].decode(errors="replace")
+    return Process(pid, int(stat[1]), int(stat[3]), sum(map(int, stat[11:15])) / _TICKS, name) if stat else None
 
 
 def _read(pid: int, file: str) -> bytes:

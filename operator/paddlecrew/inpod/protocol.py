@@ -26,19 +26,20 @@ Action = Literal["hold", "run", "stop", "exit"]
 
 @dataclass(frozen=True)
 class Pace:
-    """In seconds. It comes with every answer, so that an operator with many agents can slow them down."""
+    """It comes with every answer, so that an operator with many agents can slow them down."""
 
-    # How long a report with no new orders is held, and so the heartbeat.
+    # For how many seconds a report with no new orders is held, and so the heartbeat.
     hold: float = 10
-    # How often a job's first pod tells of its progress.
+    # How often a job's first pods tell of their progress, and how many they are. The others use their heartbeats.
     progress: float = 1
+    pods: float = 1
 
     def encode(self) -> str:
-        return f"{self.hold:.1f} {self.progress:.1f}"
+        return f"{self.hold:.1f} {self.progress:.1f} {self.pods:.0f}"
 
     @classmethod
     def decode(cls, text: str) -> Pace:
-        return cls(*map(float, text.split()[:2]))
+        return cls(*map(float, text.split()[:3]))
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class RankReport:
     progress: RankProgress | None = None
     # Set, if only to "", once the agent has been asked for stacks.
     stack: str | None = None
+    # After the command has exited 0: the process that it left running, which the rank waits for or failed by.
+    leftover: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,14 +89,14 @@ class Report:
     problem: Diagnosis | None = None
     # In local order. Empty until they have been started.
     ranks: list[RankReport] = field(default_factory=list)
-    # stopping: told to stop. halted: no process is left. stuck: one has survived SIGKILL.
+    # stopping: told to stop. halted: no process is left. stuck: one has survived SIGKILL, or the agent hangs.
     state: Literal["active", "stopping", "halted", "stuck"] = "active"
     # When the agent was told to end by someone other than the operator.
     leaving_at: float | None = None
 
     def gist(self) -> object:
         """The part whose change is news at once. Later steps and the times of output can wait."""
-        ranks = [(rank.state, rank.listened, rank.progress is None) for rank in self.ranks]
+        ranks = [(rank.state, rank.listened, rank.leftover, rank.progress is None) for rank in self.ranks]
         return self.attempt, self.state, self.leaving_at, ranks
 
     def progress(self) -> list[RankProgress | None]:

@@ -16,14 +16,18 @@ from .output import Output, say
 from .processes import Process, has_variable
 from .progress import ProgressFile
 from .protocol import Diagnosis, RankReport, RankState
+from .refusals import refusal
 from .seat import Seat
 from .workplace import Launch, storage_fault
 
-# A helper that dies of one of these right after the script's end was cleaned up by the script.
-_CLEAN_UP_CODES = {
-    128 + each for each in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGPIPE, signal.SIGKILL)
+# A helper that dies of one of these, within so many seconds of the script's end, was cleaned up by the script.
+_CLEAN_UP_SECONDS: dict[int, float] = {
+    signal.SIGTERM: 30,
+    signal.SIGINT: 30,
+    signal.SIGHUP: 30,
+    signal.SIGPIPE: 30,
+    signal.SIGKILL: 0.2,
 }
-_CLEAN_UP_SECONDS = 2
 _STACK_BYTES = 8192
 
 
@@ -43,6 +47,7 @@ class Rank:
         self._stack: str | None = None
         self._log_tail = ""
         self._listened = False
+        self._leftover: str | None = None
         try:
             self._start(wake)
         except OSError as error:
@@ -72,12 +77,8 @@ class Rank:
                 start_new_session=True,
             )
             self._sessions.add(self._main.pid)
-        except FileNotFoundError:
-            hint = "check the command and the image, and give each word of the command as an item of its own"
-            self._refuse(Diagnosis("CommandNotFound", f"could not find {command[0][:200]!r}; {hint}", False), 127)
         except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", error)
-            self._refuse(Diagnosis("CommandNotRunnable", f"could not run {command[0][:200]!r}: {cause}", False), 126)
+            self._refuse(*refusal(error, command[0], launch.directory))
         finally:
             os.close(write_end)
 
@@ -116,9 +117,9 @@ class Rank:
             if not self.over:
                 self._exit_code, self._ended_at = code, now
         elif code and self.ending and self._exit_code == 0:
-            cleaned_up = code in _CLEAN_UP_CODES and now - (self._ended_at or now) < _CLEAN_UP_SECONDS
+            cleaned_up = now - (self._ended_at or now) < _CLEAN_UP_SECONDS.get(code - 128, 0)
             if not cleaned_up:
-                self._exit_code, self._ended_at = code, now
+                self._exit_code, self._ended_at, self._leftover = code, now, child.name
 
     def update(self, processes: list[Process], now: float) -> None:
         """`processes` are the rank's own. They are needed only while it is ending."""
@@ -150,6 +151,7 @@ class Rank:
             return
         if not self._leftovers:
             say(f"{self._seat.name} exited 0; waiting for the processes that it left running")
+            self._leftover = processes[0].name
             self._leftovers = Leftovers(_idle_seconds(self._launch.environment), now)
         self._state = "idle" if self._leftovers.are_idle(processes, output_at, progress_at, now) else "running"
 
@@ -168,7 +170,10 @@ class Rank:
         elif self._exit_code == 0 and not self._leftovers and self._seat.settings.role != "pserver":
             self._state = "succeeded"
         else:
-            self._state, self._exit_code, self._ended_at = "stopped", None, now
+            self._state, self._exit_code, self._ended_at, self._diagnosis = "stopped", None, now, diagnosis
+            # It may be the cause of the stop, and only slow to exit.
+            if self._output and "Traceback" in self._output.tail:
+                self._log_tail = self._output.tail
 
     def collect_stack(self) -> None:
         if self.over:
@@ -192,6 +197,7 @@ class Rank:
             diagnosis=self._diagnosis,
             progress=self._progress.latest if self._progress else None,
             stack=self._stack,
+            leftover=self._leftover,
         )
 
 

@@ -18,6 +18,8 @@ class Settings:
     working_dir: str | None = None
     require: list[str] = field(default_factory=list)
     stop_seconds: float = 20
+    # A folder of the pod's own, to clear of what each attempt leaves in it.
+    shared_memory: str | None = None
     # End when standard input does. That is how a local run's agents notice its death.
     watch_stdin: bool = False
 

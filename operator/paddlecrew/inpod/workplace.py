@@ -6,11 +6,13 @@ import errno
 import os
 import pkgutil
 import pwd
+import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .paddle import CONFLICTING, paddle_defaults, paddle_variables
+from .paddle import link_worker_logs, paddle_defaults, paddle_variables
 from .protocol import Diagnosis
 from .seat import Seat
 from .settings import Identity, Settings
@@ -34,13 +36,24 @@ class Launch:
 class Workplace:
     def __init__(self, settings: Settings, identity: Identity, inherited: dict[str, str]) -> None:
         self._settings, self._identity = settings, identity
-        self._inherited = {name: value for name, value in inherited.items() if name not in CONFLICTING}
+        self._inherited = inherited
         self._data, self._output = Path(inherited["DATA_DIR"]), Path(inherited["OUTPUT_DIR"])
         self._scratch = Path(identity.scratch)
         self._directory = self._data / settings.working_dir if settings.working_dir else None
         for name in ("home", "site"):
             (self._scratch / name).mkdir(parents=True, exist_ok=True)
         (self._scratch / "site" / "sitecustomize.py").write_bytes(pkgutil.get_data(__name__, "site_hook.py") or b"")
+        self._staged = self._in_shared_memory()
+
+    def _in_shared_memory(self) -> set[Path]:
+        return set(Path(self._settings.shared_memory).iterdir()) if self._settings.shared_memory else set()
+
+    def clear_shared_memory(self) -> None:
+        """What killed ranks leave there counts against the pod's memory. What an init container put there stays."""
+        for path in self._in_shared_memory() - self._staged:
+            shutil.rmtree(path, ignore_errors=True)
+            with suppress(OSError):
+                path.unlink()
 
     def problem(self) -> Diagnosis | None:
         try:
@@ -66,8 +79,10 @@ class Workplace:
         defaults: dict[str, object] = {
             "PYTHONUNBUFFERED": 1,
             **dict.fromkeys(_THREAD_COUNTS, threads),
-            **paddle_defaults(seat, str(log_dir)),
+            **paddle_defaults(seat, private),
         }
+        if "PADDLE_LOG_DIR" in defaults:
+            link_worker_logs(private, log_dir)
         if not _has_account():
             defaults["USER"] = "paddlecrew"
         chosen = {name: value for name, value in defaults.items() if name not in self._inherited}
@@ -96,6 +111,7 @@ class Workplace:
         return Launch(environment, ours, self._directory, log_dir, progress_file, stack_file)
 
     def leave_result(self, text: str) -> None:
+        self._output.mkdir(parents=True, exist_ok=True)
         partial = self._output / f".job.json.{self._settings.role}-{self._identity.index}"
         partial.write_text(text, encoding="utf-8")
         partial.replace(self._output / "job.json")

@@ -29,8 +29,10 @@ class AgentPlans:
         self._pods = {role: role_template(job, role, ClusterDefaults())["spec"] for role in job.spec.roles()}
         (scratch / ZIPAPP).write_bytes(zipapp())
         for role in self._pods:
-            settings = settings_of(job.spec, role, self.grace_seconds(role))
-            settings = replace(settings, command=list(map(folders.translate, settings.command)), watch_stdin=True)
+            settings = settings_of(job.spec, role, self._pods[role])
+            settings = replace(
+                settings, command=list(map(folders.translate, settings.command)), watch_stdin=True, shared_memory=None
+            )
             (scratch / f"{role}.json").write_text(settings_text(settings), encoding="utf-8")
             container_variables(job, self._pods[role]["containers"][0], folders, "", "")
 

@@ -23,9 +23,13 @@ class Folders:
         return word
 
 
-def folders_of(job: TrainingJob, volume: Path, datasets: dict[str, Path], scratch: Path) -> Folders:
+def folders_of(job: TrainingJob, volume: Path | None, datasets: dict[str, Path], scratch: Path) -> Folders:
     spec, data, mounts = job.spec, scratch / "data", {}
+    if not spec.volume and volume:
+        # Whoever names a folder expects the output there, and not in one that is deleted.
+        data = volume.resolve()
     if spec.volume:
+        volume = volume or Path()
         datasets = {spec.volume.claim_name: volume} | datasets
         data = mounts[spec.volume.mount_path.rstrip("/")] = volume.resolve() / (spec.volume.sub_path or "")
     for index, dataset in enumerate(spec.datasets or []):
@@ -33,4 +37,4 @@ def folders_of(job: TrainingJob, volume: Path, datasets: dict[str, Path], scratc
             mounts[dataset.mount_path.rstrip("/")] = folder.resolve()
         elif not Path(dataset.mount_path).is_dir():
             raise SpecError(f"spec.datasets[{index}]: say where it is here, with --dataset {dataset.claim_name}=DIR")
-    return Folders(data, data / (job.output_dir or "output"), mounts)
+    return Folders(data, data / (job.output_dir or job.default_output), mounts)

@@ -23,6 +23,7 @@ from .agents import AgentPlans
 
 class LocalHost:
     progress_seconds = 0.0
+    pods_shown = 10
 
     def __init__(self, job: TrainingJob, plans: AgentPlans, show_output: Callable[[bytes], None]) -> None:
         self.job, self.url = job, ""

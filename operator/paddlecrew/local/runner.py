@@ -29,14 +29,14 @@ class Display(Protocol):
     def update(self, job: TrainingJob, ranks: dict[str, RankReport]) -> None: ...
 
 
-async def run_job(job: TrainingJob, volume: Path, datasets: dict[str, Path], display: Display) -> TrainingJob:
+async def run_job(job: TrainingJob, volume: Path | None, datasets: dict[str, Path], display: Display) -> TrainingJob:
     """Returns the final resource. An interrupt suspends the job, so that its ranks can save. Raises SpecError."""
     job = job.model_copy(update={"metadata": job.metadata.model_copy(update={"uid": str(uuid.uuid4())})})
     adopt_orphans()
     with tempfile.TemporaryDirectory(prefix="paddlecrew-", ignore_cleanup_errors=True) as scratch:
         folders = folders_of(job, volume, datasets, Path(scratch))
         host = LocalHost(job, AgentPlans(job, folders, Path(scratch)), display.output)
-        if job.output_dir:
+        if job.output_dir or volume:
             display.note(f"Output goes to {folders.output}")
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # As under nohup.
@@ -53,9 +53,11 @@ async def run_job(job: TrainingJob, volume: Path, datasets: dict[str, Path], dis
 
 
 async def _watch(host: LocalHost, display: Display) -> None:
+    ranks: dict[str, RankReport] = {}
     while True:
         host.changed.clear()
-        display.update(host.job, _ranks(host))
+        ranks |= _ranks(host)
+        display.update(host.job, ranks)
         if not host.agents and (host.job.status.finished or host.job.status.phase == "Suspended"):
             return
         with suppress(TimeoutError):
@@ -75,7 +77,7 @@ def _ranks(host: LocalHost) -> dict[str, RankReport]:
     heard = host.runtime.jobs[host.job.key].mailbox.heard
     return {
         f"{worker.role}-{worker.index * host.job.spec.processes_of(worker.role) + local}": rank
-        for worker in sorted(host.workers.values(), key=lambda worker: (worker.role, worker.index))
+        for worker in host.workers.values()
         if worker.name in heard
         for local, rank in enumerate(heard[worker.name].report.ranks)
     }

@@ -35,9 +35,9 @@ def container_variables(
             variables[name] = value
         elif not any(reference.get("optional") for reference in source.values()):
             raise SpecError(f"spec.env: {name} comes from the cluster; to run the job here, export {name} first")
-    if bad := next((name for name, value in variables.items() if "\0" in value), None):
-        raise SpecError(f"spec.env: {bad} holds a NUL character, which no process can be given")
-    return dict(os.environ) | {"PATH": _search_path()} | variables
+    # Left over in a shell, these two would override PADDLE_MASTER.
+    inherited = {name: value for name, value in os.environ.items() if name not in ("MASTER_ADDR", "MASTER_PORT")}
+    return inherited | {"PATH": _search_path()} | variables
 
 
 def _search_path() -> str:

@@ -7,13 +7,16 @@ from dataclasses import asdict
 from functools import cache
 from importlib.resources import files
 
-from paddlecrew.api.model import SpecError
+from paddlecrew.api.model import Json, SpecError
 from paddlecrew.api.spec import JobSpec, Role
 from paddlecrew.inpod.settings import Settings
 
 ZIPAPP = "agent.pyz"
 # Users' PYTHONPATH and site-packages must not reach the agent, nor the image's locale its handling of text.
 PYTHON_FLAGS = ["-I", "-S", "-X", "utf8"]
+
+# Three roles and the zipapp share a ConfigMap of 1 MiB.
+_LONGEST_COMMAND = 2**18
 
 _MAIN = """\
 import sys
@@ -36,12 +39,17 @@ def zipapp() -> bytes:
     return archive.getvalue()
 
 
-def settings_of(spec: JobSpec, role: Role, grace_seconds: float) -> Settings:
+def settings_of(spec: JobSpec, role: Role, pod: Json) -> Settings:
+    """`pod` is the spec of the role's pods."""
+    grace_seconds = pod["terminationGracePeriodSeconds"]
+    mounts = {mount["mountPath"]: mount.get("name") for mount in pod["containers"][0].get("volumeMounts", [])}
     launcher = role == "trainer" and spec.runs_launcher()
     if launcher and spec.pserver:
         raise SpecError("spec.command: with spec.pserver, run the script itself; paddlecrew does the launcher's work")
     if launcher and spec.processes_of(role) > 1:
         raise SpecError("spec.trainer.processes: must be 1, because the command is a launcher that starts the ranks")
+    if len(json.dumps(spec.command_of(role), ensure_ascii=False).encode()) > _LONGEST_COMMAND:
+        raise SpecError(f"spec.command: is over {_LONGEST_COMMAND // 1024} KiB with its args; put the rest in a file")
     return Settings(
         role=role,
         command=spec.command_of(role),
@@ -54,6 +62,7 @@ def settings_of(spec: JobSpec, role: Role, grace_seconds: float) -> Settings:
         require=(spec.volume.require or []) if spec.volume and role != "prepare" else [],
         # The agent needs the rest of the pod's grace period to kill what is left, and to say so.
         stop_seconds=max(grace_seconds - 10, grace_seconds / 2),
+        shared_memory="/dev/shm" if mounts.get("/dev/shm") == "paddlecrew-shm" else None,
     )
 
 

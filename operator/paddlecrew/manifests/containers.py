@@ -1,9 +1,16 @@
 """What every container of a pod gets once the templates are merged, unless it says otherwise."""
 
+import re
+
 from paddlecrew.api.model import Json
 
 from .labels import MAIN
 from .merge import merge
+
+
+def is_gpu(resource: str) -> bool:
+    """As opposed to other devices, such as rdma/hca."""
+    return bool(re.search(r"(?i)nvidia\.com/mig|gpu|npu|xpu|ascend", resource))
 
 
 def settle_containers(spec: Json) -> Json:
@@ -31,7 +38,7 @@ def _settle(container: Json, pod: Json) -> Json:
         }
     resources = container["resources"]
     asked = [name for name, amount in (resources["requests"] | resources["limits"]).items() if amount not in (0, "0")]
-    if not resources.get("claims") and not any("/" in name for name in asked):
+    if not resources.get("claims") and not any(map(is_gpu, asked)):
         # CUDA images set this to all, and would see every GPU of the node.
         defaults["env"] = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]
     return merge(defaults, container, path)

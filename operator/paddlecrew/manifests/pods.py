@@ -7,7 +7,7 @@ from functools import cache
 import jinja2
 
 from paddlecrew.api.job import KIND, TrainingJob
-from paddlecrew.api.model import Json, Model, SpecError
+from paddlecrew.api.model import Json, Model
 from paddlecrew.api.spec import Role
 from paddlecrew.coordinator.world import Worker
 from paddlecrew.inpod.protocol import AUDIENCE
@@ -15,6 +15,7 @@ from paddlecrew.inpod.settings import variable_for
 
 from . import labels
 from .agent import PYTHON_FLAGS, ZIPAPP, settings_of, settings_text, zipapp
+from .checks import check_layer
 from .containers import settle_containers
 from .merge import merge
 
@@ -81,23 +82,8 @@ def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Js
             continue
         pod = merge(pod, layer, path)
         if path.startswith("spec"):
-            _check_agent_is_kept(pod, command, path)
+            check_layer(pod["spec"], ours["spec"]["containers"][0], spec.trainer.gpu_resource, path)
     return pod | {"spec": settle_containers(pod["spec"])}
-
-
-def _check_agent_is_kept(pod: Json, command: list[str], path: str) -> None:
-    spec = pod["spec"]
-    main: Json = next((each for each in spec.get("containers", []) if each["name"] == labels.MAIN), {})
-    if main.get("command") != command or main.get("args"):
-        raise SpecError(f"{path}.spec.containers: main runs paddlecrew's agent; put the command in spec.command")
-    if spec.get("restartPolicy") != "Never":
-        raise SpecError(f"{path}.spec.restartPolicy: must be Never; spec.recovery says when ranks restart")
-    if not isinstance(spec.get("terminationGracePeriodSeconds"), int):
-        raise SpecError(f"{path}.spec.terminationGracePeriodSeconds: must be a whole number")
-    for container in spec["containers"]:
-        if container is not main and not container.get("image"):
-            hint = "the container of the ranks is named main, and any other is a sidecar"
-            raise SpecError(f"{path}.spec.containers: {container['name']} has no image; {hint}")
 
 
 def pod_of(job: TrainingJob, worker: Worker, template: Json) -> Json:
@@ -114,13 +100,14 @@ def pod_of(job: TrainingJob, worker: Worker, template: Json) -> Json:
 
 def config_map_of(job: TrainingJob, templates: dict[Role, Json]) -> Json:
     """Commands travel in here, because the kubelet would expand $(NAME) in a pod's before the agent could."""
-    graces = {role: template["spec"]["terminationGracePeriodSeconds"] for role, template in templates.items()}
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": _metadata(job, _config_map_name(job)),
         "immutable": True,
-        "data": {f"{role}.json": settings_text(settings_of(job.spec, role, grace)) for role, grace in graces.items()},
+        "data": {
+            f"{role}.json": settings_text(settings_of(job.spec, role, pod["spec"])) for role, pod in templates.items()
+        },
         "binaryData": {ZIPAPP: base64.b64encode(zipapp()).decode()},
     }
 

@@ -28,6 +28,8 @@ class NotYetError(Exception):
 class Host(Protocol):
     # Progress alone is stored at most this often.
     progress_seconds: float
+    # Of how many of a job's pods someone sees the steps.
+    pods_shown: int
 
     async def store_status(self, job: TrainingJob, status: JobStatus) -> None:
         """Stores it only if the job is unchanged, and passes the result to `Runtime.see_job`."""

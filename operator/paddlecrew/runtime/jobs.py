@@ -28,7 +28,9 @@ class Runtime:
             active = [each for each in self.jobs.values() if each.job and not each.job.status.finished]
             hold = sum(len(each.workers) for each in active) / _HEARTBEATS_A_SECOND
             progress = len(active) / _PROGRESS_WRITES_A_SECOND
-            self._pace = Pace(min(max(Pace.hold, hold), LONGEST_HOLD), max(Pace.progress, progress))
+            self._pace = Pace(
+                min(max(Pace.hold, hold), LONGEST_HOLD), max(Pace.progress, progress), self.host.pods_shown
+            )
             self._paced_at = time.monotonic()
         return self._pace
 

@@ -47,21 +47,22 @@ class Mailbox:
         self._release(name)
         poll = self._polls[name] = asyncio.get_running_loop().create_future()
         last_words = envelope.report.leaving_at and envelope.report.state in ("halted", "stuck")
+        hung_up = True
         try:
             if not last_words and not self._news_for(name):
                 await asyncio.wait([poll], timeout=min(envelope.hold, LONGEST_HOLD) * random.uniform(0.8, 1))
+            hung_up = False
             return self._news_for(name)
         finally:
             if self._polls.get(name) is poll:
                 del self._polls[name]
                 if name in self.heard:
-                    self.heard[name] = replace(self.heard[name], silent_since=time.time())
+                    self.heard[name] = replace(self.heard[name], silent_since=time.time(), hung_up=hung_up)
                     self._overdue[name] = asyncio.get_running_loop().call_later(_OVERDUE_SECONDS, self._mark_dirty)
 
     def _take(self, name: str, envelope: Envelope) -> None:
         now, before = time.time(), self.heard.get(name)
-        since = before.following_since if before and before.following == envelope.following else now
-        self.heard[name] = Heard(envelope.report, now, now - envelope.clock, envelope.following, since)
+        self.heard[name] = Heard(envelope.report, now, now - envelope.clock, envelope.following)
         overdue = self._overdue.pop(name, None)
         was_missed = before and before.silent_since and now - before.silent_since >= _OVERDUE_SECONDS
         if overdue:

@@ -66,10 +66,13 @@ class Reconciler:
         while True:
             await self._dirty.wait()
             self._dirty.clear()
+            job = self.job
             try:
                 await self._reconcile()
                 retry = 0.1
             except StaleJobError:
+                # The same job again means that its newer version cannot be read.
+                await asyncio.sleep(_LONGEST_RETRY if self.job is job else 0)
                 self.mark_dirty()
             except Exception:
                 _log.exception("could not reconcile %s; trying again", self.job.stem if self.job else "a job")
