@@ -16,6 +16,7 @@ $(UV):
 .venv/installed: pyproject.toml requirements.lock $(wildcard trainer/jobs/*.yaml) | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install --quiet --python .venv --compile-bytecode --no-deps -r requirements.lock mlxtend==0.23.4 -e .
+	$(BIN)/python -m compileall -q operator trainer
 	touch $@
 
 lock: | $(UV)
@@ -46,6 +47,7 @@ chaos: install cluster-tools
 	touch $@
 
 bench: install cluster-tools .tools/paddle-2.6/installed
+	python -m compileall -q operator trainer
 	python -m benchmarks $(BENCH)
 
 demo: install

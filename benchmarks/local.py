@@ -43,6 +43,11 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
                 wait_until_quiet()
                 began = time.time()
                 environment = os.environ | {"OMP_NUM_THREADS": "1"}
-                subprocess.run(command, cwd=folder, env=environment, capture_output=True, timeout=120, check=True)
-                row.add(contender, last_mark(folder, "step", ranks) - began)
+                quiet = subprocess.DEVNULL
+                with subprocess.Popen(command, cwd=folder, env=environment, stdout=quiet, stderr=quiet) as run:
+                    try:
+                        row.add(contender, last_mark(folder, "step", ranks) - began)
+                    finally:
+                        # The launcher would wait for its pserver for ever.
+                        run.terminate()
         yield row

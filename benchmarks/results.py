@@ -6,6 +6,10 @@ from statistics import median
 US = "paddlecrew"
 
 
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 @dataclass
 class Comparison:
     work: str
@@ -34,7 +38,7 @@ class Comparison:
         lines = [f"{self.work} ({self.unit}; median, range)"]
         for name in (US, *self.must):
             values = self.samples[name]
-            line = f"  {name:<30}{median(values):>10.4g}  {f'{min(values):.4g} to {max(values):.4g}':<22}"
+            line = f"  {name:<30}{_short(median(values)):>8}  {f'{_short(min(values))} to {_short(max(values))}':<20}"
             if name != US:
                 lead, must = self.lead_over(name), self.must[name]
                 line += f"we are {lead:.2f}x better" if lead >= 1 else f"we are within {1 / lead:.2f}x"

@@ -38,7 +38,7 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
     yield row
     first, last = agent_costs[0 :: PASSES - 1], agent_costs[PASSES - 2 :: PASSES - 1]
     agent, rank, _ = np.sum(last, axis=0) - np.sum(first, axis=0)
-    yield Bound("The agent's CPU time, of its training rank's", "%", 100 * agent / rank, 1)
+    yield Bound("The agent's CPU time, of its training rank's", "%", float(100 * agent / rank), 1)
     yield Bound("The agent's peak memory", "MB", max(cost[2] for cost in agent_costs), 25)
 
 

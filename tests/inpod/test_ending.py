@@ -179,6 +179,6 @@ def test_an_agent_whose_main_thread_hangs_says_that_it_is_stuck(start, monkeypat
     pod.agent.stdin.close()
     pod.agent.wait()
     pod.sequence = 0
-    identity = Identity(f"http://127.0.0.1:{pod.server.server_port}", str(pod.folder / "token"), "", "", "0", "0")
+    identity = Identity(f"http://127.0.0.1:{pod.server.server_port}", str(pod.folder / "token"), "", "", "0", "0", "0")
     link.Link(identity, Report(), lambda _: None)
     until(lambda: pod.report and pod.report["state"] == "stuck")

@@ -1,5 +1,10 @@
+import json
 import math
+import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,3 +102,11 @@ def test_a_paddle_without_a_parameter_server_says_so(train, monkeypatch):
 def test_a_schedule_is_refused_on_pservers(train, monkeypatch):
     monkeypatch.setenv("PADDLE_PSERVERS_IP_PORT_LIST", "127.0.0.1:1")
     assert train("tally", "--schedule", "cosine").error["reason"] == "UnsupportedSetting"
+
+
+def test_a_standby_trains_with_the_environment_that_it_is_sent(digits, tmp_path):
+    early = os.environ | {"PADDLECREW_STANDBY": "1", "PASSES": "9", "OUTPUT_DIR": str(tmp_path)}
+    real = {"PASSES": "1", "PADDLECREW_PROGRESS": str(tmp_path / "progress")}
+    command = [Path(sys.executable).with_name("paddlecrew-train"), "mnist", "--data", digits]
+    subprocess.run(command, env=early, input=json.dumps(real), text=True, check=True)
+    assert json.loads((tmp_path / "progress").read_text().splitlines()[-1])["passes"] == 1

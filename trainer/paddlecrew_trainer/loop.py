@@ -11,6 +11,7 @@ import paddle
 
 from paddlecrew_trainer.checkpoints import Checkpoints
 from paddlecrew_trainer.engines.base import Engine
+from paddlecrew_trainer.engines.convolution import batched_convolutions
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.meetings import Meetings
 from paddlecrew_trainer.progress import Progress
@@ -52,7 +53,8 @@ class Loop:
             return self._evaluate()
         self._meetings = Meetings(self._step)
         for pass_index in range(self._step // self._sharding.batches, self.settings.passes):
-            self._train_pass(pass_index + 1)
+            with batched_convolutions(self.engine.model):
+                self._train_pass(pass_index + 1)
             figures = self._evaluate()
         return figures
 

@@ -1,3 +1,4 @@
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -53,6 +54,8 @@ def run(
     if sys.platform != "linux":
         typer.echo("paddlecrew run needs Linux. On Windows use WSL, and on macOS a Linux container.", err=True)
         raise typer.Exit(2)
+    # Imports and schemas make much and free little, so looking for garbage meanwhile only delays the start.
+    gc.disable()
     from .run import run_file
 
     datasets = {}

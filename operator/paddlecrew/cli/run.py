@@ -1,6 +1,7 @@
 """paddlecrew run."""
 
 import asyncio
+import gc
 import json
 import sys
 from contextlib import closing
@@ -28,6 +29,8 @@ def run_file(file: Path, volume: Path | None, datasets: dict[str, Path], as_json
             display: PlainDisplay = LiveDisplay(stream)
         else:
             display = PlainDisplay(stream)
+        gc.freeze()
+        gc.enable()
         with closing(display):
             job = asyncio.run(run_job(job, volume, datasets, display))
     except JobFileError as error:

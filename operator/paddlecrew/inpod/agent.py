@@ -16,9 +16,10 @@ from queue import Empty, SimpleQueue
 from .attempt import Attempt
 from .link import Link
 from .output import say
-from .processes import adopt_orphans, families, send
+from .processes import adopt_orphans
 from .protocol import Orders, Report
 from .settings import Identity, Settings
+from .spawning import Spawner
 from .workplace import Workplace
 
 _HURRY_SECONDS = 3
@@ -29,6 +30,7 @@ class Agent:
     def __init__(self, settings: Settings, identity: Identity, environment: dict[str, str]) -> None:
         self._settings, self._identity = settings, identity
         self._workplace = Workplace(settings, identity, environment)
+        self._spawner = Spawner(settings.standby_seconds, int(identity.memory))
         # A SimpleQueue may be filled from a signal handler. None only wakes the loop, and a number is a grace period.
         self._inbox: SimpleQueue[Orders | float | None] = SimpleQueue()
         self._orders: Orders | None = None
@@ -43,7 +45,7 @@ class Agent:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._inbox.put(self._settings.stop_seconds))
         for number in (signal.SIGUSR1, signal.SIGUSR2):
-            signal.signal(number, lambda number, _: send((family[0] for family in families()), number))
+            signal.signal(number, self._forward)
         if self._settings.watch_stdin:
             threading.Thread(target=self._leave_at_end_of_stdin, daemon=True).start()
         while not self._done():
@@ -51,7 +53,12 @@ class Agent:
                 self._take(self._inbox.get(timeout=self._attempt.poll_seconds if self._attempt else 1))
             self._obey()
             self._publish()
+        self._spawner.close()
         return self._finish()
+
+    def _forward(self, number: int, _: object) -> None:
+        if self._attempt:
+            self._attempt.forward(number)
 
     def _wake(self) -> None:
         self._inbox.put(None)
@@ -82,7 +89,7 @@ class Agent:
         if self._leaving_at or orders.action == "exit":
             return
         if outdated and (not attempt or attempt.state == "halted"):
-            self._attempt = Attempt(orders.attempt, self._settings, self._identity, self._workplace)
+            self._attempt = Attempt(orders.attempt, self._settings, self._identity, self._workplace, self._spawner)
             if attempt:
                 attempt.close()
                 self._workplace.clear_shared_memory()

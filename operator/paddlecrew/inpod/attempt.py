@@ -10,12 +10,13 @@ from typing import Callable, Literal
 from . import site_hook
 from .network import Ports
 from .output import say
-from .processes import Process, families, handles, is_shell, reap, send
+from .processes import Process, handles, is_shell, reap, send
 from .protocol import Orders, Peer, Report
 from .rank import Rank
 from .rendezvous import Rendezvous
 from .seat import Seat
 from .settings import Identity, Settings
+from .spawning import Spawner
 from .workplace import Workplace
 
 _STUCK_SECONDS = 10
@@ -23,8 +24,11 @@ _STACK_SECONDS = 0.5
 
 
 class Attempt:
-    def __init__(self, number: int, settings: Settings, identity: Identity, workplace: Workplace) -> None:
+    def __init__(
+        self, number: int, settings: Settings, identity: Identity, workplace: Workplace, spawner: Spawner
+    ) -> None:
         self.number, self._settings, self._workplace = number, settings, workplace
+        self._spawner = spawner
         self._ports = Ports(settings.processes + 1)
         self._pod = Peer(int(identity.index), identity.address, self._ports.numbers)
         self._problem = workplace.problem()
@@ -44,7 +48,7 @@ class Attempt:
         if self._settings.role == "pserver" and self._pod.index == 0:
             self._rendezvous = Rendezvous(self._pod.address, self._pod.ports[-1])
         seats = [Seat(self._settings, orders, self._pod, local) for local in range(self._settings.processes)]
-        self._ranks = [Rank(seat, self._workplace.launch(seat), wake) for seat in seats]
+        self._ranks = [Rank(seat, self._workplace.launch(seat), self._spawner, wake) for seat in seats]
 
     def stop(self, grace: float, stacks: bool = False) -> None:
         if self.state != "active":
@@ -58,14 +62,14 @@ class Attempt:
         for rank in self._ranks:
             rank.stop(now)
         self._terminate()
-        send(_everyone(), signal.SIGCONT)
+        send(self._everyone(), signal.SIGCONT)
 
     def _terminate(self) -> None:
         """A process that saves needs its children, such as a data loader's, so they get their turn as orphans.
 
         A shell would not pass the signal on, so its children get it at once.
         """
-        for family in families():
+        for family in self._spawner.families():
             parents = {os.getpid()}
             for process in family:
                 if process.parent not in parents or process.pid in self._terminated:
@@ -77,24 +81,29 @@ class Attempt:
 
     def _collect_stacks(self) -> None:
         # The signal would kill a process that has no hook.
-        send((process for process in _everyone() if handles(process, site_hook.STACK_SIGNAL)), site_hook.STACK_SIGNAL)
+        send(
+            (process for process in self._everyone() if handles(process, site_hook.STACK_SIGNAL)),
+            site_hook.STACK_SIGNAL,
+        )
         time.sleep(_STACK_SECONDS)
         for rank in self._ranks:
             rank.collect_stack()
 
     def update(self) -> None:
         self._reap()
-        found = families() if any(rank.ending for rank in self._ranks) else []
+        found = self._spawner.families() if any(rank.ending for rank in self._ranks) else []
         owned = [(self._owners(family[0]), family) for family in found]
         now = time.monotonic()
         for rank in self._ranks:
             rank.update([process for owners, family in owned if rank in owners for process in family], now)
         if self.state in ("stopping", "stuck"):
             self._finish_stopping(now)
+        elif self.state == "active" and self._ranks and not any(rank.over or rank.ending for rank in self._ranks):
+            self._spawner.tend()
 
     def _reap(self) -> None:
         for child, code in reap():
-            for rank in self._owners(child):
+            for rank in [] if self._spawner.reaped(child, code) else self._owners(child):
                 rank.reaped(child, code, time.monotonic())
 
     def _owners(self, child: Process) -> list[Rank]:
@@ -102,7 +111,7 @@ class Attempt:
         return [rank for rank in self._ranks if rank.owns(child)] or self._ranks
 
     def _finish_stopping(self, now: float) -> None:
-        left, overdue = _everyone(), now - self._kill_at
+        left, overdue = self._everyone(), now - self._kill_at
         if not left and (overdue > 0 or all(rank.logged for rank in self._ranks)):
             self.state = "halted"
         elif overdue > 0:
@@ -124,6 +133,8 @@ class Attempt:
         if self._rendezvous:
             self._rendezvous.close()
 
+    def _everyone(self) -> list[Process]:
+        return [process for family in self._spawner.families() for process in family]
 
-def _everyone() -> list[Process]:
-    return [process for family in families() for process in family]
+    def forward(self, number: int) -> None:
+        send((family[0] for family in self._spawner.families()), number)

@@ -76,6 +76,10 @@ def handles(process: Process, number: int) -> bool:
     return bool(_number(process, "status", b"SigCgt:", 16) >> (number - 1) & 1)
 
 
+def resident_bytes(process: Process) -> int:
+    return _number(process, "status", b"VmRSS:", 10) * 1024
+
+
 def bytes_written(process: Process) -> int:
     return _number(process, "io", b"wchar:", 10)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import subprocess
 import time
@@ -18,6 +17,7 @@ from .progress import ProgressFile
 from .protocol import Diagnosis, RankReport, RankState
 from .refusals import refusal
 from .seat import Seat
+from .spawning import Spawner
 from .workplace import Launch, storage_fault
 
 # A helper that dies of one of these, within so many seconds of the script's end, was cleaned up by the script.
@@ -32,7 +32,7 @@ _STACK_BYTES = 8192
 
 
 class Rank:
-    def __init__(self, seat: Seat, launch: Launch, wake: Callable[[], None]) -> None:
+    def __init__(self, seat: Seat, launch: Launch, spawner: Spawner, wake: Callable[[], None]) -> None:
         self._seat, self._launch = seat, launch
         self._state: RankState = "running"
         self._main: subprocess.Popen[bytes] | None = None
@@ -49,11 +49,11 @@ class Rank:
         self._listened = False
         self._leftover: str | None = None
         try:
-            self._start(wake)
+            self._start(spawner, wake)
         except OSError as error:
             self._refuse(storage_fault(error), 1)
 
-    def _start(self, wake: Callable[[], None]) -> None:
+    def _start(self, spawner: Spawner, wake: Callable[[], None]) -> None:
         launch, attempt = self._launch, self._seat.orders.attempt
         self._progress = ProgressFile(launch.progress_file)
         launch.log_dir.mkdir(parents=True, exist_ok=True)
@@ -63,24 +63,16 @@ class Rank:
         log = open(launch.log_dir / "log.txt", "ab", buffering=0)  # noqa: SIM115 (the output thread closes it)
         if log.tell():
             log.write(f"\n--- attempt {attempt} ---\n".encode())
-        read_end, write_end = os.pipe()
-        self._output = Output(self._seat.name, read_end, log, wake)
+        launch.stack_file.write_bytes(b"")
         command = [expand(word, launch.environment) for word in self._seat.settings.command]
         try:
-            self._main = subprocess.Popen(
-                command,
-                env=launch.environment,
-                cwd=launch.directory,
-                stdin=subprocess.DEVNULL,
-                stdout=write_end,
-                stderr=write_end,
-                start_new_session=True,
-            )
-            self._sessions.add(self._main.pid)
+            child = spawner.start(self._seat.local, command, launch)
         except (OSError, ValueError) as error:
+            log.close()
             self._refuse(*refusal(error, command[0], launch.directory))
-        finally:
-            os.close(write_end)
+            return
+        self._main, self._output = child.process, Output(self._seat.name, child.pipe, log, wake)
+        self._sessions.add(child.process.pid)
 
     def _refuse(self, diagnosis: Diagnosis, exit_code: int) -> None:
         say(f"{self._seat.name} {diagnosis.message}")

@@ -18,6 +18,8 @@ class Settings:
     working_dir: str | None = None
     require: list[str] = field(default_factory=list)
     stop_seconds: float = 20
+    # How long after the ranks' start to get the next attempt's processes ready, for a program that knows how.
+    standby_seconds: float | None = None
     # A folder of the pod's own, to clear of what each attempt leaves in it.
     shared_memory: str | None = None
     # End when standard input does. That is how a local run's agents notice its death.
@@ -34,6 +36,8 @@ class Identity:
     address: str
     index: str
     millicores: str
+    # The limit, in bytes.
+    memory: str
 
     def variables(self) -> dict[str, str]:
         return {variable_for(each.name): getattr(self, each.name) for each in fields(self)}

@@ -38,8 +38,24 @@ def _wait_for_master():  # type: () -> None
             return
 
 
+def _send_at_once():  # type: () -> None
+    """Paddle sends each request in pieces and leaves Nagle's algorithm on, which costs 40 ms for each."""
+    import socket
+
+    port = os.environ.get("PADDLE_MASTER", "").rpartition(":")[2]
+    # With a default timeout, even a copy would turn the socket non-blocking.
+    for name in os.listdir("/proc/self/fd") if socket.getdefaulttimeout() is None else ():
+        try:
+            if os.readlink("/proc/self/fd/" + name).startswith("socket:"):
+                with socket.fromfd(int(name), socket.AF_INET, socket.SOCK_STREAM) as copy:
+                    if str(copy.getpeername()[1]) == port:
+                        copy.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except (OSError, LookupError):
+            pass
+
+
 class _BeforeRendezvous:
-    """A rank that connects before rank 0 listens sleeps 3 s, in C++. This makes it wait for the port instead.
+    """Takes the waits out of Paddle's rendezvous. A rank that connects before rank 0 listens would sleep 3 s.
 
     It finds no module: it only notices that Paddle's core has been loaded.
     """
@@ -56,7 +72,9 @@ class _BeforeRendezvous:
         def connect_when_listening():  # type: () -> object
             vars(core)["create_or_get_global_tcp_store"] = connect
             _wait_for_master()
-            return connect()
+            store = connect()
+            _send_at_once()
+            return store
 
         vars(core)["create_or_get_global_tcp_store"] = connect_when_listening
 

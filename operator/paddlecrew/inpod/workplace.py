@@ -74,7 +74,7 @@ class Workplace:
     def launch(self, seat: Seat) -> Launch:
         log_dir = self._output / "logs" / seat.name
         private = self._scratch / f"{seat.name}-attempt-{seat.orders.attempt}"
-        progress_file, stack_file = private.with_suffix(".jsonl"), private.with_suffix(".stack")
+        progress_file, stack_file = private.with_suffix(".jsonl"), self._scratch / f"{seat.local}.stack"
         threads = max(1, int(self._identity.millicores) // 1000 // self._settings.processes)
         defaults: dict[str, object] = {
             "PYTHONUNBUFFERED": 1,

@@ -50,7 +50,10 @@ class AgentPlans:
         scratch = self._scratch / worker.name
         scratch.mkdir(exist_ok=True)
         (scratch / "token").write_text(token)
-        identity = Identity(url, str(scratch / "token"), str(scratch), address, str(worker.index), self._share(worker))
+        memory = str(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (2 * spec.trainer.replicas))
+        identity = Identity(
+            url, str(scratch / "token"), str(scratch), address, str(worker.index), self._share(worker), memory
+        )
         variables = container_variables(
             self._job, self._pods[worker.role]["containers"][0], self._folders, worker.name, address
         )

@@ -18,10 +18,13 @@ PYTHON_FLAGS = ["-I", "-S", "-X", "utf8"]
 # Three roles and the zipapp share a ConfigMap of 1 MiB.
 _LONGEST_COMMAND = 2**18
 
+_OUR_TRAINER, _STANDBY_SECONDS = "paddlecrew-train", 20
+
 _MAIN = """\
 import sys
 if sys.version_info < (3, 8):
     sys.exit("paddlecrew needs Python 3.8 or later, but the image's python3 is " + sys.version.split()[0])
+sys.modules["ssl"] = None  # http.client would load 4 MB of it for nothing.
 from inpod.agent import main
 main()
 """
@@ -62,6 +65,7 @@ def settings_of(spec: JobSpec, role: Role, pod: Json) -> Settings:
         require=(spec.volume.require or []) if spec.volume and role != "prepare" else [],
         # The agent needs the rest of the pod's grace period to kill what is left, and to say so.
         stop_seconds=max(grace_seconds - 10, grace_seconds / 2),
+        standby_seconds=_STANDBY_SECONDS if spec.command_of(role)[0] == _OUR_TRAINER and role != "prepare" else None,
         shared_memory="/dev/shm" if mounts.get("/dev/shm") == "paddlecrew-shm" else None,
     )
 
