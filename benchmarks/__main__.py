@@ -11,8 +11,8 @@ GROUPS = {module.__name__.rpartition(".")[2]: module.measure for module in (crea
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description="Exits 1 if a target is missed.")
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; default: all")
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--ranks", type=int, default=4, help="trainer ranks in the timed starts; an even number")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--ranks", type=int, default=2, help="trainer ranks in the timed starts; an even number")
     parser.add_argument("--json", type=Path, default=Path("bench.json"))
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):

@@ -5,7 +5,6 @@ import json
 import random
 import time
 from contextlib import suppress
-from dataclasses import asdict
 
 from paddlecrew.inpod.protocol import PACE_HEADER, PATH, Envelope, Orders, Pace, RankProgress, RankReport, Report
 
@@ -22,10 +21,12 @@ class SimulatedAgent:
         self._state = state
         self._news.set()
 
-    async def run(self, address: list[str]) -> None:
+    async def run(self, address: list[str], reachable: asyncio.Event) -> None:
         """`address` holds the operator's, which changes when it restarts."""
         while True:
             self._news.clear()
+            # Real agents knock every second or two meanwhile, but on cores of their own and not at the operator's cost.
+            await reachable.wait()
             try:
                 reader, writer = await asyncio.open_connection(address[0], 8080)
             except OSError:
@@ -49,7 +50,7 @@ class SimulatedAgent:
             while True:
                 self._sequence += 1
                 envelope = Envelope(self._report(), self._sequence, time.monotonic(), self._orders.key, self._pace.hold)
-                body = json.dumps(asdict(envelope)).encode()
+                body = json.dumps(envelope, default=vars).encode()
                 head = f"POST {PATH} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {self._token}\r\n"
                 writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
                 status, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().splitlines()

@@ -6,6 +6,7 @@ import threading
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
 from statistics import median
@@ -39,7 +40,9 @@ class Fleet:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._loop = cluster, asyncio.new_event_loop()
         self._address = [operator_pod(cluster)["status"]["podIP"]]
-        self._runs = []
+        self._runs: list[Future[None]] = []
+        self._reachable = asyncio.Event()
+        self._reachable.set()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def close(self) -> None:
@@ -66,7 +69,9 @@ class Fleet:
             SimulatedAgent(token["status"]["token"], pod["labels"][labels.INDEX] == "0")
             for token, pod in zip(tokens, made, strict=True)
         ]
-        self._runs += [asyncio.run_coroutine_threadsafe(agent.run(self._address), self._loop) for agent in agents]
+        self._runs += [
+            asyncio.run_coroutine_threadsafe(agent.run(self._address, self._reachable), self._loop) for agent in agents
+        ]
         wait_for_attempt(agents, 0)
         return agents
 
@@ -74,9 +79,11 @@ class Fleet:
         self._loop.call_soon_threadsafe(agent.end, state)
 
     def restart_operator(self) -> None:
+        self._loop.call_soon_threadsafe(self._reachable.clear)
         self._cluster.kubectl("-n", OPERATOR_NAMESPACE, "delete", "pods", "--all")
         scale_operator(self._cluster, 1)
         self._address[0] = operator_pod(self._cluster)["status"]["podIP"]
+        self._loop.call_soon_threadsafe(self._reachable.set)
 
 
 def wait_for_attempt(agents: list[SimulatedAgent], attempt: int) -> None:

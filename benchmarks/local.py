@@ -14,6 +14,7 @@ from benchmarks.marks import PROGRAMS, last_mark
 from benchmarks.results import US, Comparison, Result
 from tests.jobs import ROOT, job
 
+FLOOR = "only importing Paddle as often"
 PEER = "paddle.distributed.launch"
 # Paddle 3.0.0's launcher starts pservers and trainers together, and then fails.
 OLD_PYTHON = str(ROOT / ".tools/paddle-2.6/bin/python")
@@ -32,13 +33,17 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
     }
     (folder / "end").touch()
     for mode, (python, program, spec, flags) in modes.items():
-        row = Comparison(f"One machine, until each of {ranks} ranks has done a step: {mode}", "s", {PEER: 2})
+        row = Comparison(
+            f"One machine, until each of {ranks} ranks has done a step: {mode}", "s", {PEER: 2, FLOOR: None}
+        )
         script = [str(PROGRAMS / program), str(folder)]
         (folder / "job.json").write_text(
             json.dumps(job(command=[python, *script], trainer={"processes": ranks}, **spec))
         )
         commands = {US: ["paddlecrew", "run", "job.json"], PEER: [python, "-m", PEER, *flags, *script]}
-        for _ in range(options.runs):
+        # Whether one of the launcher's ranks sleeps is chance, so this takes more runs.
+        for _ in range(options.runs * (1 if spec else 3)):
+            row.add(FLOOR, _import_seconds(python, ranks + len(spec)))
             for contender, command in commands.items():
                 wait_until_quiet()
                 began = time.time()
@@ -51,3 +56,11 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
                         # The launcher would wait for its pserver for ever.
                         run.terminate()
         yield row
+
+
+def _import_seconds(python: str, processes: int) -> float:
+    wait_until_quiet()
+    began, command = time.time(), [python, "-W", "ignore", "-c", "import paddle, os; os._exit(0)"]
+    for process in [subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}) for _ in range(processes)]:
+        process.wait()
+    return time.time() - began

@@ -22,7 +22,7 @@ def test_every_field_is_described():
 
 def test_the_revision_follows_the_fixed_fields_alone():
     def revision(**spec):
-        return TrainingJob.model_validate(job(**spec)).spec.revision()
+        return TrainingJob.model_validate(job(**spec)).spec.revision
 
     live = {"suspend": True, "trainer": {"replicas": 3}, "recovery": {"maxRestarts": 1}, "ttlSecondsAfterFinished": 1}
     # If an upgrade changed it, every running job would be restarted.

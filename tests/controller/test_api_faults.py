@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 from aiohttp import web
 
 from paddlecrew.api.job import PLURAL
 from paddlecrew.api.status import JobStatus
+from paddlecrew.controller import kube as kube_module
 from paddlecrew.controller.audit import Audit
 from paddlecrew.controller.host import ClusterHost
 from paddlecrew.controller.kube import ApiError
@@ -46,6 +49,25 @@ def test_429_is_waited_out_a_few_times(against):
     with pytest.raises(ApiError, match="Too many"):
         against(busy, lambda kube: kube.request("GET", "/stays"))
     assert asked.count("/stays") == 6
+
+
+def test_requests_beyond_the_burst_are_spaced_by_the_rate(against, monkeypatch):
+    pauses = []
+
+    async def pause(seconds):
+        pauses.append(round(seconds, 6))
+
+    async def scenario(kube):
+        monkeypatch.setattr(kube_module, "time", SimpleNamespace(monotonic=lambda: 100.0))
+        monkeypatch.setattr(kube_module, "asyncio", SimpleNamespace(sleep=pause))
+        for _ in range(2003):
+            await kube.request("GET", "/")
+
+    async def answer(_):
+        return web.json_response({})
+
+    against(answer, scenario)
+    assert [each for each in pauses if each] == [0.001, 0.002, 0.003]
 
 
 @pytest.mark.parametrize("exists", [True, False])

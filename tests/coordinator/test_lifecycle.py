@@ -25,7 +25,7 @@ def test_an_edit_under_a_suspension_that_the_host_never_saw_replaces_the_pods():
     sim = Simulation().settle()
     sim.edit(command=["other"], trainer={"processes": 2})
     assert (sim.settle().status.ranks.running, sim.status.restarts) == (2, 0)
-    assert [worker.revision for worker in sim.workers.values()] == [sim.job.spec.revision()]
+    assert [worker.revision for worker in sim.workers.values()] == [sim.job.spec.revision]
 
 
 def test_the_deadline_counts_neither_suspension_nor_queueing():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -175,6 +176,7 @@ class JobSpec(SpecModel):
             return 1
         return self.trainer.processes or (1 if self.runs_launcher() else max(1, self.trainer.gpu))
 
+    @cached_property
     def revision(self) -> str:
         """Changes when running pods no longer fit the spec. Defaults are left out, so new fields keep it."""
         fixed = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)

@@ -23,6 +23,7 @@ class Lease:
     def __init__(self, kube: Kube, namespace: str, identity: str) -> None:
         self._kube, self._namespace, self._identity = kube, namespace, identity
         self._version, self._changed_at = "", 0.0
+        self._released = False
 
     async def acquire(self) -> None:
         while not await self._try():
@@ -43,6 +44,7 @@ class Lease:
                 renewed_at = time.monotonic()
 
     async def release(self) -> None:
+        self._released = True
         with suppress(*REQUEST_ERRORS):
             lease = await self._kube.request("GET", self._path)
             if lease["spec"].pop("holderIdentity", None) == self._identity:
@@ -78,5 +80,6 @@ class Lease:
         taken = lease["spec"].get("holderIdentity") not in (None, "", self._identity)
         if taken and time.monotonic() - self._changed_at < _DURATION_SECONDS:
             return False
-        await self._kube.request("PUT", self._path, lease | {"spec": ours})
+        if not self._released:
+            await self._kube.request("PUT", self._path, lease | {"spec": ours})
         return True

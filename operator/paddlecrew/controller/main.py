@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -72,10 +73,13 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float) -> Non
             lease.hold(host.runtime.restart_clock), watch(configuration, host.mirror, take_signals), control()
         )
 
+    # The default thresholds have Python search all that we hold again and again while thousands of pods are read.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
     take_signals()
     await serve(host.runtime, os.environ["POD_IP"], _PORT, web.get("/healthz", alive), web.get("/readyz", ready))
     await _until_one_ends(stop.wait(), lead())
-    host.runtime.close()
+    host.runtime.halt()
     await _until_one_ends(lease.release(), asyncio.sleep(2))
     # All that matters is stored, and kopf would spend seconds on winding down.
     os._exit(0 if stop.is_set() else 1)

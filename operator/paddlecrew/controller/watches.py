@@ -13,6 +13,13 @@ from .audit import SELECTORS
 from .mirror import Mirror
 
 
+class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """kopf would copy each object, for a diff that event handlers never get."""
+
+    def build(self, **_: Any) -> Any:
+        return {}
+
+
 async def watch(configuration: Configuration, mirror: Mirror, take_signals: Callable[[], None]) -> None:
     registry = kopf.OperatorRegistry()
 
@@ -44,6 +51,7 @@ async def watch(configuration: Configuration, mirror: Mirror, take_signals: Call
     settings.posting.enabled = False
     settings.scanning.disabled = True
     settings.watching.label_selectors["pods"] = SELECTORS["pods"]
+    settings.persistence.diffbase_storage = _NoDiffs()
     settings.watching.chunk_size = 500
     # By default kopf gives a watch up after a minute without an API server.
     settings.networking.error_backoffs = itertools.repeat(1)

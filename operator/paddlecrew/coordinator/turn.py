@@ -43,7 +43,7 @@ class Turn:
         self.world, self.now, self.spec = world, world.now, world.job.spec
         self.status = world.job.status.model_copy(deep=True)
         self.decision = Decision(self.status)
-        self.revision = self.spec.revision()
+        self.revision = self.spec.revision
         by_age = sorted(world.workers.values(), key=lambda worker: worker.attempt)
         self.holders = {(worker.role, worker.index): worker for worker in by_age}
 

@@ -47,7 +47,7 @@ async def run_job(job: TrainingJob, volume: Path | None, datasets: dict[str, Pat
             host.runtime.start()
             await _watch(host, display)
         finally:
-            host.runtime.close()
+            host.runtime.halt()
             await server.cleanup()
     return host.job
 

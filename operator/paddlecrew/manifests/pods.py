@@ -113,7 +113,7 @@ def config_map_of(job: TrainingJob, templates: dict[Role, Json]) -> Json:
 
 
 def _config_map_name(job: TrainingJob) -> str:
-    return f"{job.stem}-{job.spec.revision()}"
+    return f"{job.stem}-{job.spec.revision}"
 
 
 def _metadata(job: TrainingJob, name: str) -> Json:

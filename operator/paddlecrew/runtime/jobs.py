@@ -49,9 +49,11 @@ class Runtime:
         for reconciler in self.jobs.values():
             reconciler.listening_since = self.listening_since
 
-    def close(self) -> None:
-        for key in list(self.jobs):
-            self.forget_job(key)
+    def halt(self) -> None:
+        """Stops deciding, for good."""
+        self.listening_since = None
+        for reconciler in self.jobs.values():
+            reconciler.halt()
 
     def see_job(self, job: TrainingJob) -> None:
         reconciler = self._reconciler(job.key)
@@ -61,7 +63,8 @@ class Runtime:
 
     def forget_job(self, key: str) -> None:
         if reconciler := self.jobs.pop(key, None):
-            reconciler.close()
+            reconciler.halt()
+            reconciler.mailbox.close()
 
     def see_worker(self, job_key: str, worker: Worker) -> None:
         reconciler = self._reconciler(job_key)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import Callable
 
@@ -36,17 +37,18 @@ class Reconciler:
         self._creating: asyncio.Task[None] | None = None
         self._obstacle: Diagnosis | None = None
         self._obstacle_revision = ""
-        self._stored_at = 0.0
+        # So that jobs that were all taken up at once do not all write at once.
+        self._spread = random.uniform(1, 1.3)
+        self._stored_at = time.time()
 
     def start(self) -> None:
         self._task = self._task or asyncio.create_task(self._loop())
         self.mark_dirty()
 
-    def close(self) -> None:
+    def halt(self) -> None:
         for pending in (self._task, self._creating, self._timer):
             if pending:
                 pending.cancel()
-        self.mailbox.close()
 
     def mark_dirty(self, after: float = 0) -> None:
         loop = asyncio.get_running_loop()
@@ -84,7 +86,7 @@ class Reconciler:
         job = self.job
         if not job:
             return
-        obstacle = self._obstacle if self._obstacle_revision == job.spec.revision() else None
+        obstacle = self._obstacle if self._obstacle_revision == job.spec.revision else None
         began = time.thread_time()
         decision = decide(World(job, self.workers, self.mailbox.heard, time.time(), self.listening_since, obstacle))
         spent = time.thread_time() - began
@@ -103,7 +105,7 @@ class Reconciler:
         await asyncio.sleep(spent * _REST_PER_SECOND_OF_WORK if spent > 0.002 else 0)
 
     def _until_progress_is_due(self) -> float:
-        return self._stored_at + self._progress_seconds() - time.time()
+        return self._stored_at + self._progress_seconds() * self._spread - time.time()
 
     async def _store(self, job: TrainingJob, status: JobStatus) -> None:
         if status == job.status:
@@ -137,7 +139,7 @@ class Reconciler:
         except Exception as error:
             _log.exception("could not create the workers of %s; trying again", job.stem)
             obstacle = Diagnosis("CreateFailed", f"could not create the pods: {error or type(error).__name__}")
-        self._obstacle, self._obstacle_revision = obstacle, job.spec.revision()
+        self._obstacle, self._obstacle_revision = obstacle, job.spec.revision
         self.mark_dirty()
         if obstacle:
             await asyncio.sleep(_LONGEST_RETRY / 2)
