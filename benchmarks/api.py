@@ -81,7 +81,12 @@ def fresh_namespace(cluster: Cluster) -> Iterator[str]:
     name = f"bench-{uuid.uuid4().hex[:8]}"
     cluster.create_namespace(name)
     wait_until_quiet()
-    yield name
+    try:
+        yield name
+    except TimeoutError:
+        for pod in cluster.kubectl("get", "pods", "-n", name, "-o", "name").stdout.split()[:4]:
+            print(pod, cluster.kubectl("logs", "-n", name, pod, "--tail=20", check=False).stdout, sep="\n")
+        raise
     for path in (jobs_path(name), batch_path(name), pods_path(name)):
         cluster.api.request("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
     wait_until(

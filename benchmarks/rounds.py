@@ -1,6 +1,7 @@
 """On the cluster, with real Paddle: the start, the recovery from a killed rank, and the end."""
 
 import os
+import random
 import re
 import signal
 import time
@@ -16,7 +17,6 @@ from benchmarks.results import US, Comparison, Result
 from paddlecrew.api.model import Json
 from paddlecrew_trainer.digits import write_digits
 from tests.cluster import Cluster, wait_until
-from tests.cluster.addresses import free_ports
 from tests.jobs import job
 
 PEER = "Indexed Job with launch"
@@ -117,12 +117,14 @@ def _peer(name: str, ranks: int, command: list[str]) -> Json:
     # Addresses that are known beforehand stand in for a headless Service, and spare the peer any wait for DNS.
     index = {"fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}
     env = [{"name": "INDEX", "valueFrom": index}, {"name": "POD_IP", "value": "127.0.2.1$(INDEX)"}]
+    # Its usual ports are among those that Linux gives to outgoing connections, which could take one first.
+    env += [{"name": "PORT_RANGE", "value": "13000:19000"}]
     env += [{"name": "HOME", "value": "/tmp"}, {"name": "OMP_NUM_THREADS", "value": "1"}]
     launch = [
         "python",
         "-m",
         "paddle.distributed.launch",
-        f"--master=127.0.2.10:{free_ports(1)[0]}",
+        f"--master=127.0.2.10:{random.randrange(12_000, 13_000)}",
         f"--log_dir=/data/launch-{name}-$(INDEX)",
     ]
     launch += [f"--nnodes={PODS}", "--rank=$(INDEX)", f"--nproc_per_node={ranks // PODS}"]

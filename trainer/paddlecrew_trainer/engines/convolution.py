@@ -28,7 +28,9 @@ def batched_convolutions(model: paddle.nn.Layer) -> Iterator[None]:
     for layer in layers:
         vars(layer)["forward"] = partial(_forward, layer)
     try:
-        yield
+        # The loop reports a loss that is not finite, and in plainer words.
+        with np.errstate(all="ignore"):
+            yield
     finally:
         for layer in layers:
             del vars(layer)["forward"]
