@@ -11,7 +11,7 @@ from .losses import loss_of
 from .sizing import must_resize, recruit_spares
 from .stalls import is_stalled
 from .stopping import stop
-from .tally import rank_states, store_ranks, tally_progress, tally_ranks
+from .tally import rank_states, store_ranks, tally_progress
 from .turn import STARTING, Member, Turn
 from .waiting import explain_wait
 from .wording import count
@@ -33,11 +33,11 @@ def follow(turn: Turn) -> None:
         gang.stopping = "Request"
         stop(turn, everyone, everyone, [])
         return
-    spares = [] if turn.preparing else recruit_spares(turn, workers)
+    states, spares = rank_states(turn, workers), []
     if not turn.preparing:
-        tally_ranks(turn, workers)
+        spares = recruit_spares(turn, workers)
+        store_ranks(turn, sum(len(member.ranks) for member in workers), states)
         tally_progress(turn, workers)
-    states = rank_states(turn, workers)
     if all(states.get(rank) in ("succeeded", "idle") for member in workers for rank in member.ranks):
         _succeed(turn, states)
         return

@@ -69,23 +69,22 @@ class Reconciler:
             await self._dirty.wait()
             self._dirty.clear()
             job = self.job
+            if not job:
+                continue
             try:
-                await self._reconcile()
+                await self._reconcile(job)
                 retry = 0.1
             except StaleJobError:
                 # The same job again means that its newer version cannot be read.
                 await asyncio.sleep(_LONGEST_RETRY if self.job is job else 0)
                 self.mark_dirty()
             except Exception:
-                _log.exception("could not reconcile %s; trying again", self.job.stem if self.job else "a job")
+                _log.exception("could not reconcile %s; trying again", job.stem)
                 await asyncio.sleep(retry)
                 retry = min(retry * 2, _LONGEST_RETRY)
                 self.mark_dirty()
 
-    async def _reconcile(self) -> None:
-        job = self.job
-        if not job:
-            return
+    async def _reconcile(self, job: TrainingJob) -> None:
         obstacle = self._obstacle if self._obstacle_revision == job.spec.revision else None
         began = time.thread_time()
         decision = decide(World(job, self.workers, self.mailbox.heard, time.time(), self.listening_since, obstacle))
