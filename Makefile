@@ -21,7 +21,7 @@ $(UV):
 
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra operator --extra trainer --group dev pyproject.toml -o requirements.lock
+		--extra operator --extra plot --extra trainer --group dev pyproject.toml -o requirements.lock
 
 lint: install
 	ruff check .
@@ -58,4 +58,4 @@ crds: install
 	python -m paddlecrew.api.crd > crds/trainingjobs.yaml
 	python -m paddlecrew.api.reference > docs/api.md
 
-include tests/cluster/cluster.mk images/images.mk
+include $(wildcard tests/*/*.mk benchmarks/*.mk) images/images.mk

@@ -1,11 +1,10 @@
 import argparse
+import importlib
 import json
 import tempfile
 from pathlib import Path
 
-from benchmarks import creation, fleet, local, rounds, throughput
-
-GROUPS = {module.__name__.rpartition(".")[2]: module.measure for module in (creation, rounds, local, throughput, fleet)}
+GROUPS = ("creation", "rounds", "local", "throughput", "fleet", "staging", "commands", "cmvn", "recipes")
 
 
 def main() -> int:
@@ -20,7 +19,7 @@ def main() -> int:
     results = []
     for group in options.groups or GROUPS:
         with tempfile.TemporaryDirectory() as folder:
-            for result in GROUPS[group](Path(folder), options):
+            for result in importlib.import_module(f"benchmarks.{group}").measure(Path(folder), options):
                 print(result, flush=True)
                 results.append(result)
                 options.json.write_text(json.dumps([each.to_json() for each in results], indent=2) + "\n")

@@ -75,3 +75,7 @@ def template(name: Annotated[str, typer.Argument(metavar="NAME", help="The templ
     if name not in templates:
         raise typer.BadParameter(f"the templates are {', '.join(sorted(templates))}", param_hint="NAME")
     typer.echo(templates[name].read_text(encoding="utf-8"), nl=False)
+
+
+def main() -> None:
+    app()
