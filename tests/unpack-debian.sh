@@ -1,0 +1,25 @@
+#!/bin/sh
+# Usage: unpack-debian.sh FOLDER PACKAGE...
+# Unpacks Debian packages into FOLDER, which appears whole or not at all. Needs no root, and installs nothing.
+set -eu
+
+folder=$1
+shift
+mkdir -p "$(dirname "$folder")"
+work=$(realpath "$(mktemp -d "$folder.XXXXXX")")
+trap 'rm -rf "$work"' EXIT
+
+# With lists of its own, since the machine's may be absent or stale, and only root can refresh those.
+apt() {
+    apt-get -qq -o Dir::State::Lists="$work/lists" -o Dir::Cache="$work/cache" -o APT::Sandbox::User="$(id -un)" "$@"
+}
+
+mkdir -p "$work/lists/partial" "$work/cache" "$work/files"
+apt update
+(cd "$work" && apt download "$@")
+for package in "$work"/*.deb; do
+    dpkg-deb --extract "$package" "$work/files"
+done
+touch "$work/files"
+rm -rf "$folder"
+mv "$work/files" "$folder"
