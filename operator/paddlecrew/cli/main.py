@@ -1,16 +1,70 @@
+"""The table of commands. Only the one that runs is imported and defined."""
+
 import gc
-import sys
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+# A command is a function, or a Typer for one with subcommands.
+_COMMANDS = {
+    "Start": {
+        "template": ("offline:template", "Print a job template."),
+        "run": ("offline:run", "Run a job file on this machine."),
+        "data": ("data:app", "Put files on the data volume, and get them back."),
+    },
+}
+_HOMES = {name: home for group in _COMMANDS.values() for name, (home, _) in group.items()}
+_CLUSTER_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig")
+_PLAIN: dict[str, Any] = {
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
 
 
-class Format(StrEnum):
-    JSON = "json"
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_HOMES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _HOMES:
+            self.commands = dict.fromkeys(_HOMES, self)  # Typer suggests from these names.
+            return None
+        module, _, attribute = _HOMES[cmd_name].partition(":")
+        found = getattr(import_module(f"{__package__}.{module}"), attribute)
+        holder = typer.Typer(**_PLAIN)
+        if isinstance(found, typer.Typer):
+            holder.add_typer(found, name=cmd_name)
+        else:
+            holder.command(cmd_name)(found)
+        return typer.main.get_group(holder).commands[cmd_name]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _HOMES))
+        for title, group in _COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in group.items()])
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _flags_last(args))
+
+
+def _flags_last(args: list[str]) -> list[str]:
+    """kubectl takes -n and its like before the command too."""
+    words: list[str] = []
+    flags, rest = [], list(args)
+    while rest and (rest[0].partition("=")[0] in _CLUSTER_FLAGS or (rest[0] == "data" and not words)):
+        word = rest.pop(0)
+        if word == "data":
+            words.append(word)
+        else:
+            flags += [word, rest.pop(0)] if "=" not in word and rest else [word]
+    return words + rest[:1] + flags + rest[1:]
+
+
+app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, **_PLAIN)
 
 
 def _print_version(asked: bool) -> None:
@@ -28,54 +82,7 @@ def paddlecrew(
     """Distributed PaddlePaddle training, on Kubernetes or on this machine."""
 
 
-@app.command()
-def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A TrainingJob, as you would give it to kubectl.")],
-    volume: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            file_okay=False,
-            exists=True,
-            help="The folder that stands in for the volume. Default: this one.",
-        ),
-    ] = None,
-    dataset: Annotated[
-        list[str] | None, typer.Option(metavar="CLAIM=DIR", help="The folder for one of spec.datasets.")
-    ] = None,
-    output: Annotated[
-        Format | None, typer.Option("--output", "-o", help="Print the final resource, and all else on stderr.")
-    ] = None,
-) -> None:
-    """Run a job file on this machine, as processes.
-
-    Exits 0 if the job succeeded, 1 if it failed, 2 if it was refused, and 130 if it was interrupted.
-    """
-    if sys.platform != "linux":
-        typer.echo("paddlecrew run needs Linux. On Windows use WSL, and on macOS a Linux container.", err=True)
-        raise typer.Exit(2)
-    # Imports and schemas make much and free little, so looking for garbage meanwhile only delays the start.
-    gc.disable()
-    from .run import run_file
-
-    datasets = {}
-    for claim, _, folder in (each.partition("=") for each in dataset or []):
-        if not folder or not Path(folder).expanduser().is_dir():
-            raise typer.BadParameter(f"{claim} needs an existing folder, as in {claim}=DIR", param_hint="--dataset")
-        datasets[claim] = Path(folder).expanduser()
-    raise typer.Exit(run_file(file, volume, datasets, as_json=output is not None))
-
-
-@app.command()
-def template(name: Annotated[str, typer.Argument(metavar="NAME", help="The template, such as mnist.")]) -> None:
-    """Print a job template."""
-    from importlib.resources import files
-
-    templates = {entry.name.removesuffix(".yaml"): entry for entry in files("paddlecrew_jobs").iterdir()}
-    if name not in templates:
-        raise typer.BadParameter(f"the templates are {', '.join(sorted(templates))}", param_hint="NAME")
-    typer.echo(templates[name].read_text(encoding="utf-8"), nl=False)
-
-
 def main() -> None:
+    # Start-up makes much and frees little, so looking for garbage as often as usual only delays it.
+    gc.set_threshold(100_000)
     app()

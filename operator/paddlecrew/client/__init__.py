@@ -1,0 +1,1 @@
+"""The SDK: the only way that the commands reach a cluster."""

@@ -1,0 +1,205 @@
+"""Requests to the API server as plain JSON. One Connection may serve many threads."""
+
+import http.client
+import json
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from .credentials import Credentials
+from .errors import ConflictError, ForbiddenError, InvalidError, NotFoundError, PaddlecrewError, UnreachableError
+from .kubeconfig import find_target
+from .proxies import dial, proxy_for
+
+Json = dict[str, Any]
+Query = dict[str, Any]
+
+MERGE_PATCH = "application/merge-patch+json"
+_CONNECT_SECONDS = 15
+_ANSWER_SECONDS = 60
+# A balancer may drop a connection that is idle for longer, without a word.
+_IDLE_SECONDS = 5
+_TRIES = 6
+_PAGE = 500
+_ROOTS = {"trainingjobs": "/apis/paddlecrew.io/v1", "leases": "/apis/coordination.k8s.io/v1"}
+
+
+class ExpiredError(PaddlecrewError):
+    """The server no longer has the version that a list or a watch asked for."""
+
+
+_ERRORS: dict[int, type[PaddlecrewError]] = {
+    400: InvalidError,
+    403: ForbiddenError,
+    404: NotFoundError,
+    409: ConflictError,
+    410: ExpiredError,
+    413: InvalidError,
+    422: InvalidError,
+}
+
+
+def path_of(plural: str, namespace: str = "", name: str = "") -> str:
+    if {namespace, name} & {".", ".."} or "/" in namespace + name:
+        raise InvalidError(f"{namespace if '/' in namespace else name or namespace!r} is not a valid name")
+    scope = namespace and f"namespaces/{quote(namespace)}"
+    return "/".join(filter(None, [_ROOTS.get(plural, "/api/v1"), scope, plural, quote(name)]))
+
+
+def error_of(code: int, body: bytes) -> PaddlecrewError:
+    """The exception for an answer that is no success."""
+    try:
+        message = str(json.loads(body)["message"])
+    except (ValueError, KeyError, TypeError):
+        message = body[:300].decode(errors="replace").strip() or f"the cluster answered {code}"
+    if code == HTTPStatus.UNAUTHORIZED:
+        return UnreachableError("the cluster does not accept your credentials; log in again")
+    return _ERRORS.get(code, UnreachableError if code >= HTTPStatus.TOO_MANY_REQUESTS else PaddlecrewError)(message)
+
+
+class Connection:
+    def __init__(
+        self, namespace: str | None = None, context: str | None = None, kubeconfig: str | os.PathLike[str] | None = None
+    ) -> None:
+        target = find_target(kubeconfig, context)
+        self.namespace = namespace or target.namespace
+        address = str(target.cluster.get("server") or "")
+        self.server = (address if "://" in address else f"https://{address}").rstrip("/")
+        try:
+            self._url = urlsplit(self.server)
+            if self._url.scheme not in ("http", "https") or not self._url.hostname or self._url.port == 0:
+                raise ValueError(f"{address!r} is no server address")
+            self._proxy = proxy_for(self._url, target.cluster.get("proxy-url"))
+        except ValueError as error:
+            raise UnreachableError(f"the kubeconfig's cluster is wrong: {error}") from None
+        self._server_name = target.cluster.get("tls-server-name") or self._url.hostname
+        self._credentials = Credentials(target)
+        self._idle: list[tuple[http.client.HTTPConnection, float]] = []
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop()[0].close()
+
+    def headers(self) -> list[tuple[str, str]]:
+        """What every request carries, with a token that has not expired. As kubectl does, only over TLS."""
+        proof = self._credentials.current().headers if self._url.scheme == "https" else []
+        return [("User-Agent", "paddlecrew"), *proof]
+
+    def open_socket(self) -> socket.socket:
+        """A new connection, past the proxy and the TLS handshake, for a protocol of the caller's own."""
+        tls = self._credentials.current().tls
+        with self._reaching():
+            plain = dial(self._url, self._proxy, _CONNECT_SECONDS)
+            return tls.wrap_socket(plain, server_hostname=self._server_name) if self._url.scheme == "https" else plain
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Query | None = None,
+        accept: str = "application/json",
+    ) -> Json:
+        """A PATCH is a merge patch."""
+        with self.stream(method, path, body, query, accept) as response:
+            content = response.read()
+        try:
+            return dict(json.loads(content))
+        except (ValueError, TypeError):
+            raise UnreachableError(f"{self.server} does not answer as a Kubernetes API server does") from None
+
+    def pages(self, path: str, query: Query | None = None, accept: str = "application/json") -> Iterator[Json]:
+        more = None
+        while True:
+            page = self.request("GET", path, None, (query or {}) | {"limit": _PAGE, "continue": more}, accept)
+            yield page
+            if not (more := page["metadata"].get("continue")):
+                return
+
+    def items(self, path: str, query: Query | None = None) -> list[Json]:
+        return [item for page in self.pages(path, query) for item in page["items"] or []]
+
+    @contextmanager
+    def stream(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Query | None = None,
+        accept: str = "application/json",
+        timeout: float | None = _ANSWER_SECONDS,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """A successful answer, to read as it comes. `timeout` bounds each silence."""
+        fields = urlencode({key: value for key, value in (query or {}).items() if value is not None}, doseq=True)
+        target = self._url.path + path + (f"?{fields}" if fields else "")
+        renewed = False
+        for tries_left in reversed(range(_TRIES)):
+            with self._borrow(timeout) as line, self._reaching():
+                response = self._send(line, method, target, body, accept)
+                if response.status < HTTPStatus.MULTIPLE_CHOICES:
+                    with response:
+                        yield response
+                        if not response.isclosed():
+                            line.close()
+                    return
+                error = error_of(response.status, response.read())
+            if response.status == HTTPStatus.UNAUTHORIZED and not renewed:
+                renewed = True
+                self._credentials.forget()
+                self.close()
+            elif response.status == HTTPStatus.TOO_MANY_REQUESTS and tries_left:
+                pause = response.getheader("Retry-After", "")
+                time.sleep(min(int(pause), 10) if pause.isdigit() else 1)
+            else:
+                break
+        raise error
+
+    def _send(
+        self, line: http.client.HTTPConnection, method: str, target: str, body: Json | None, accept: str
+    ) -> http.client.HTTPResponse:
+        content = b"" if body is None else json.dumps(body).encode()
+        kind = MERGE_PATCH if method == "PATCH" else "application/json"
+        line.putrequest(method, target, skip_host=True)
+        own = [
+            ("Host", self._url.netloc),
+            ("Accept", accept),
+            ("Content-Type", kind),
+            ("Content-Length", str(len(content))),
+        ]
+        for name, value in own + self.headers():
+            line.putheader(name, value)
+        line.endheaders(content)
+        return line.getresponse()
+
+    @contextmanager
+    def _borrow(self, timeout: float | None) -> Iterator[http.client.HTTPConnection]:
+        try:
+            line, since = self._idle.pop()
+            if time.monotonic() - since > _IDLE_SECONDS:
+                line.close()
+        except IndexError:
+            line = http.client.HTTPConnection(self._url.hostname or "")
+            line.auto_open = False
+        line.sock = line.sock or self.open_socket()
+        line.sock.settimeout(timeout)
+        try:
+            yield line
+        except BaseException:
+            line.close()
+            raise
+        self._idle.append((line, time.monotonic()))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except PaddlecrewError:
+            raise
+        except (OSError, http.client.HTTPException) as error:
+            cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
+            raise UnreachableError(f"cannot reach the cluster at {self.server}: {cause}") from error
