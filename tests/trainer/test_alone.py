@@ -38,6 +38,7 @@ def test_a_finished_run_reports_its_figures_again_without_training(train):
     first = train("sequences", "--passes", 1)
     again = train("sequences", "--passes", 1)
     assert again.code == 0
+    first.lines[-1].pop("data_wait", None)
     assert again.lines == [first.lines[-1] | {"samples": 0}]
 
 

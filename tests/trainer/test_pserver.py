@@ -72,7 +72,7 @@ def test_batch_norm_variable_lengths_and_an_embedding_survive_a_stop_and_a_rerun
 
     trained = job.weights
     again = run_job(tmp_path, "sequences", "--passes", 6, trainers=2, pserver=ONE)
-    assert again.metrics == job.metrics
+    assert again.metrics == {name: job.metrics[name] for name in ("loss", "accuracy")}
     # The pservers' files keep six digits of an embedding.
     np.testing.assert_allclose(again.weights["words.weight"], trained["words.weight"], rtol=1e-5)
     np.testing.assert_equal(again.weights | {"words.weight": None}, trained | {"words.weight": None})

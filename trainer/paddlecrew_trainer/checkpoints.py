@@ -17,7 +17,8 @@ from paddlecrew_trainer.output import Output
 
 FORMAT = 1
 KEPT = 2
-_MANIFEST = "checkpoint.json"
+MANIFEST = "checkpoint.json"
+STEP_FOLDERS = "step-" + "[0-9]" * 9
 _STATE = "state.npz"
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class Checkpoint:
     folder: Path
     step: int
     loss: float
+    run: Mapping[str, object]
 
     def read_state(self) -> dict[str, NDArray[Any]]:
         return unpack((self.folder / _STATE).read_bytes())
@@ -37,7 +39,7 @@ class Checkpoints:
     def __init__(self, output: Output, run: Mapping[str, object]) -> None:
         """`run` holds the facts that a checkpoint must share with this run to be continued by it."""
         self._output = output
-        self._run = dict(run)
+        self._run = json.loads(json.dumps(run))  # As it will be read back.
         self._folder = output.folder / "checkpoints"
 
     def save(
@@ -48,7 +50,7 @@ class Checkpoints:
             add_files(draft)
             files = {str(path.relative_to(draft)): _crc(path) for path in sorted(draft.rglob("*")) if path.is_file()}
             manifest = {"format": FORMAT, "step": step, "loss": loss, "run": self._run, "files": files}
-            (draft / _MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+            (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
         for folder in self._newest_first()[KEPT:]:
             self._output.remove(folder)
 
@@ -56,7 +58,8 @@ class Checkpoints:
         """The newest checkpoint that is whole. Damaged ones after it are removed, or they would outrank new saves."""
         damaged: list[Path] = []
         for folder in self._newest_first():
-            if checkpoint := self._read(folder):
+            if checkpoint := read_checkpoint(folder):
+                self._check(checkpoint)
                 for newer in damaged:
                     log.warning("%s is damaged; going back to %s", newer, folder.name)
                     self._output.remove(newer)
@@ -69,30 +72,33 @@ class Checkpoints:
         return None
 
     def _newest_first(self) -> list[Path]:
-        return sorted(self._folder.glob("step-" + "[0-9]" * 9), reverse=True)
+        return sorted(self._folder.glob(STEP_FOLDERS), reverse=True)
 
-    def _read(self, folder: Path) -> Checkpoint | None:
-        try:
-            manifest = json.loads((folder / _MANIFEST).read_bytes())
-            if manifest["format"] != FORMAT:
-                raise TrainerError(
-                    "CheckpointMismatch",
-                    f"{folder} has format {manifest['format']} and this trainer reads format {FORMAT}; "
-                    "use the trainer that wrote it, or another output folder",
-                )
-            if any(_crc(folder / name) != crc for name, crc in manifest["files"].items()):
-                return None
-            checkpoint, run = Checkpoint(folder, manifest["step"], manifest["loss"]), manifest["run"]
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return None
+    def _check(self, checkpoint: Checkpoint) -> None:
         for name, value in self._run.items():
-            if run.get(name) != value:
+            if checkpoint.run.get(name) != value:
                 raise TrainerError(
                     "CheckpointMismatch",
-                    f"{folder} was trained with {name} {run.get(name)}, and this run has {value}; "
-                    "change that back, or use another output folder",
+                    f"{checkpoint.folder} was trained with {name} {checkpoint.run.get(name)}, and this run has "
+                    f"{value}; change that back, or use another output folder",
                 )
-        return checkpoint
+
+
+def read_checkpoint(folder: Path) -> Checkpoint | None:
+    """None if it is damaged."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format"] != FORMAT:
+            raise TrainerError(
+                "CheckpointMismatch",
+                f"{folder} has format {manifest['format']} and this trainer reads format {FORMAT}; "
+                "use the trainer that wrote it, or another output folder",
+            )
+        if any(_crc(folder / name) != crc for name, crc in manifest["files"].items()):
+            return None
+        return Checkpoint(folder, manifest["step"], manifest["loss"], manifest["run"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
 
 
 def pack(arrays: Mapping[str, Any]) -> bytes:

@@ -1,5 +1,7 @@
 """Failures that the trainer can explain."""
 
+from typing import Any
+
 
 class TrainerError(Exception):
     """Shown as one sentence and reported as the rank's own diagnosis, with no traceback."""
@@ -8,3 +10,7 @@ class TrainerError(Exception):
         super().__init__(message)
         self.reason = reason
         self.retry = retry
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can come back from another process."""
+        return type(self), (self.reason, str(self)), vars(self)

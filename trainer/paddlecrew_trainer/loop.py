@@ -1,25 +1,30 @@
 """The one training loop, for every recipe and engine."""
 
+import itertools
 import logging
 import math
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import paddle
 
 from paddlecrew_trainer.checkpoints import Checkpoints
-from paddlecrew_trainer.engines.base import Engine
+from paddlecrew_trainer.chores import Chore
+from paddlecrew_trainer.engines.base import Engine, Share
 from paddlecrew_trainer.engines.convolution import batched_convolutions
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.evaluation import evaluate
+from paddlecrew_trainer.loaders import Loaders, Request
 from paddlecrew_trainer.meetings import Meetings
-from paddlecrew_trainer.progress import Progress
-from paddlecrew_trainer.recipe import Indices, Recipe
+from paddlecrew_trainer.recipe import Batch, Recipe
+from paddlecrew_trainer.reporting import Position, Reporter
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.sharding import Sharding, pass_random, step_random
-
-SECONDS_BETWEEN_LOG_LINES = 10
+from paddlecrew_trainer.starting import read_start
 
 log = logging.getLogger(__name__)
 
@@ -32,156 +37,154 @@ class Stopped(Exception):
 class Loop:
     recipe: Recipe
     engine: Engine
+    loaders: Loaders
     settings: Settings
-    progress: Progress
+    reporter: Reporter
     checkpoints: Checkpoints | None
     """Only rank 0 reads and writes checkpoints, so ranks need not share a folder to resume alike."""
     stop: threading.Event
 
     def __post_init__(self) -> None:
-        self._team = self.engine.team
-        self._sharding = self._shard(self.recipe.training_samples)
-        self._steps = self._sharding.batches * self.settings.passes
-        self._step = self._samples = self._recent_samples = 0
-        self._loss = self._recent_loss = 0.0
-        self._saved_at = self._logged_at = time.monotonic()
+        self._team = team = self.engine.team
+        self._sharding = Sharding(self.recipe.training_samples, self.settings.batch_size, team.rank, team.size)
+        self._at = Position(self._sharding.batches, self.settings.passes)
+        self._saving, self._testing = Chore(self.settings.save_steps), Chore(self.settings.test_steps)
+        self._loss = self._recent_loss = self._seconds_waiting = self._seconds_training = 0.0
+        self._recent_units = self._saved_step = 0
+        self._figures: dict[str, float] = {}
 
     def run(self) -> dict[str, float]:
         """Trains to the last pass, and returns the final figures."""
-        self._resume()
-        if self._step == self._steps:
-            return self._evaluate()
-        self._meetings = Meetings(self._step)
-        for pass_index in range(self._step // self._sharding.batches, self.settings.passes):
-            with batched_convolutions(self.engine.model):
-                self._train_pass(pass_index + 1)
-            figures = self._evaluate()
-        return figures
-
-    def _resume(self) -> None:
-        checkpoint = self._team.on_leader(lambda: self.checkpoints.latest() if self.checkpoints else None)
-        position = self._team.gather(checkpoint and [checkpoint.step, checkpoint.loss])[0]
-        if position is None:
-            return
-        self._step, self._loss = position
-        if self._step > self._steps:
-            raise TrainerError(
-                "CheckpointMismatch",
-                f"the checkpoint in {self.settings.output} is from pass {self._pass}, and only "
-                f"{self.settings.passes} were asked for; raise --passes, or use another output folder",
-            )
-        self.engine.restore(checkpoint)
-        log.info("resumed from step %d of %d", self._step, self._steps)
-
-    def _train_pass(self, pass_number: int) -> None:
-        order = self.recipe.order(pass_number, pass_random(self.settings.seed, pass_number))
+        self._begin()
+        if self._at.is_end:
+            self._test()
+            return self._figures
+        self._meetings = Meetings(self._at.step)
         self.engine.model.train()
-        for batch in range(self._step % self._sharding.batches, self._sharding.batches):
-            self._train_step(self._sharding.share(order, batch), self._sharding.global_size(batch))
-            every = self.settings.save_steps
-            must_save = batch + 1 == self._sharding.batches or (every is not None and self._step % every == 0)
-            if must_save or self._step == self._meetings.next_step:
-                self._meet(must_save)
+        requests, ahead = itertools.tee(self._requests())
+        batches = self.loaders.batches(request for request, _ in ahead)
+        with batched_convolutions(self.engine.model):
+            while not self._at.is_end:
+                began = time.monotonic()
+                batch, (request, paddle_seed) = next(batches), next(requests)
+                loaded, is_first = time.monotonic(), not self._at.samples
+                self._train_step(batch, len(request.indices), paddle_seed)
+                if not is_first:
+                    self._seconds_waiting += loaded - began
+                    self._seconds_training += time.monotonic() - began
+                is_set = any(each.is_set_for(self._at.step) for each in (self._saving, self._testing, self.reporter))
+                if is_set or self._at.ends_a_pass or self._at.step == self._meetings.next_step:
+                    self._meet()
+        return self._figures
 
-    def _train_step(self, indices: Indices, global_size: int) -> None:
-        if len(indices):
-            random = step_random(self.settings.seed, self._step, self._team.rank)
-            paddle.seed(int(random.integers(1, 2**31)))
-            batch = self.recipe.training_batch(indices, random)
+    def _begin(self) -> None:
+        checkpoint = self._team.on_leader(lambda: self.checkpoints.latest() if self.checkpoints else None)
+        if position := self._team.gather(checkpoint and [checkpoint.step, checkpoint.loss])[0]:
+            self._at.step, self._loss = position
+            self._saved_step = self._at.step
+            if self._at.step > self._at.steps:
+                raise TrainerError(
+                    "CheckpointMismatch",
+                    f"the checkpoint in {self.settings.output} is from pass {self._at.pass_number}, and only "
+                    f"{self.settings.passes} were asked for; raise --passes, or use another output folder",
+                )
+            self.engine.restore(checkpoint)
+            log.info("resumed from step %d of %d", self._at.step, self._at.steps)
+        elif path := self.settings.start_from:
+            state = self._team.on_leader(lambda: read_start(path, self.recipe, self.settings, self.engine.shapes()))
+            self.engine.start_with(state or {})
+            self._at.step = self.settings.start_passes * self._sharding.batches
+
+    def _requests(self) -> Iterator[tuple[Request, int]]:
+        """Every step that is left, with its seed for Paddle."""
+        seed, first, batches = self.settings.seed, self._at.step, self._sharding.batches
+        for step in range(first, self._at.steps):
+            pass_index, batch = divmod(step, batches)
+            if step == first or batch == 0:
+                order = self.recipe.order(pass_index + 1, pass_random(seed, pass_index + 1))
+            random = step_random(seed, step, self._team.rank)
+            yield Request(self._sharding.share(order, batch), random), int(random.integers(1, 2**31))
+
+    def _train_step(self, batch: Batch | None, samples: int, paddle_seed: int) -> None:
+        loss, units = None, 0
+        if batch:
+            paddle.seed(paddle_seed)
             output = self.engine.model(*map(paddle.to_tensor, batch.inputs))
             loss = self.recipe.losses(output, *map(paddle.to_tensor, batch.targets)).sum()
-            # The ranks' gradients then add up to that of the global batch, however unequal their shares.
-            (loss / global_size).backward()
-            self._recent_loss += float(loss)
-        self.engine.update(len(indices) / global_size, self.settings.learning_rate_after(self._step / self._steps))
-        self._step += 1
-        self._samples += len(indices)
-        self._recent_samples += len(indices)
+            units = samples if batch.units is None else int(batch.units)
+        step, batches = self._at.step, self._sharding.batches
+        share = Share(samples, self._sharding.global_size(step % batches), units)
+        self.engine.update(loss, share, self.settings.learning_rate_at(step, batches))
+        self._at.step += 1
+        self._at.samples += samples
+        self._recent_loss += 0.0 if loss is None else float(loss)
+        self._recent_units += units
 
-    def _meet(self, must_save: bool) -> None:
-        overdue = time.monotonic() - self._saved_at >= self.settings.save_seconds
-        gap = self._meetings.propose_gap(self._step)
-        notes = self._team.gather([self._recent_loss, self._recent_samples, self.stop.is_set(), overdue, gap])
-        losses, samples, stops, overdues, gaps = zip(*notes, strict=True)
-        self._loss = sum(losses) / sum(samples)
-        self._recent_loss, self._recent_samples = 0.0, 0
+    def _meet(self) -> None:
+        """Each rank has its own clock and its own signals, so they decide together what happens after this step."""
+        at, saving, testing = self._at, self._saving, self._testing
+        save, test = (
+            at.is_end or chore.is_set_for(at.step) or (at.ends_a_pass and chore.is_affordable)
+            for chore in (saving, testing)
+        )
+        overdue = saving.seconds_since >= self.settings.save_seconds
+        mine = [self._recent_loss, self._recent_units, self._seconds_waiting / (self._seconds_training or math.nan)]
+        notes = self._team.gather(
+            [*mine, save or overdue, test, self.stop.is_set(), self._meetings.propose_gap(at.step)]
+        )
+        losses, units, waits, saves, tests, stops, gaps = zip(*notes, strict=True)
+        self._loss = sum(losses) / max(sum(units), 1)
+        self._recent_loss, self._recent_units = 0.0, 0
         if not math.isfinite(self._loss):
             raise self._diverged(f"the loss became {self._loss}")
-        self.progress.report(self._position() | {"loss": self._loss})
-        if self._samples == samples[self._team.rank] or time.monotonic() - self._logged_at > SECONDS_BETWEEN_LOG_LINES:
-            self._log({"loss": self._loss})
-        if must_save or any(stops) or any(overdues):
-            self._save()
+        rate = self.settings.learning_rate_at(at.step - 1, self._sharding.batches)
+        self.reporter.trained(at, {"loss": self._loss, "data_wait": max(waits)}, rate)
         if any(stops):
             raise self._stopped()
-        self._meetings.adjourn(self._step, min(gaps))
+        # Rank 0 does the saving, so its times are the ones that count.
+        if saves[0]:
+            self._save()
+        if tests[0]:
+            self._test()
+        self._meetings.adjourn(at.step, min(gaps))
 
     def _save(self) -> None:
-        self.engine.settle()
-        state = self.engine.state() if self._team.leads else {}
+        def add_files(folder: Path) -> None:
+            self.recipe.save_files(folder)
+            self.engine.save_remote_state(folder)
 
         def write() -> None:
             # The loss is taken before the update, so it says nothing of the last one.
             if not all(np.isfinite(array).all() for array in state.values()):
                 raise self._diverged("the weights are no longer finite")
             if self.checkpoints:
-                self.checkpoints.save(self._step, self._loss, state, self.engine.save_remote_state)
+                self.checkpoints.save(self._at.step, self._loss, state, add_files)
 
-        self._team.on_leader(write)
-        self._saved_at = time.monotonic()
+        with self._saving.doing():
+            self.engine.settle()
+            state = self.engine.state() if self._team.leads else {}
+            self._team.on_leader(write)
+        self._saved_step = self._at.step
 
-    def _evaluate(self) -> dict[str, float]:
-        """Follows a save or a resume, so all ranks hold the same model and a stop loses nothing."""
-        sharding = self._shard(self.recipe.held_out_samples)
-        order = np.arange(sharding.samples)
-        scores = []
-        self.engine.model.eval()
-        meetings = Meetings(0)
-        for number in range(1, sharding.batches + 1):
-            if len(indices := sharding.share(order, number - 1)):
-                batch = self.recipe.held_out_batch(indices)
-                with paddle.no_grad():
-                    scores.append(self.recipe.score(self.engine.model(*map(paddle.to_tensor, batch.inputs)), batch))
-            # Without these a fast rank could wait for a slow one longer than gloo allows.
-            if number == meetings.next_step:
-                stops, gaps = zip(*self._team.gather([self.stop.is_set(), meetings.propose_gap(number)]), strict=True)
-                if any(stops):
-                    raise self._stopped()
-                meetings.adjourn(number, min(gaps))
-        metrics = self.recipe.metrics([score for part in self._team.gather(scores) for score in part])
-        figures = {"loss": self._loss} | {name: float(value) for name, value in metrics.items()}
-        self.progress.report(self._position() | figures)
-        self._log(figures)
-        return figures
-
-    @property
-    def _pass(self) -> int:
-        return math.ceil(self._step / self._sharding.batches)
-
-    def _position(self) -> dict[str, float]:
-        return {
-            "step": self._step,
-            "steps": self._steps,
-            "pass": self._pass,
-            "passes": self.settings.passes,
-            "samples": self._samples,
-        }
-
-    def _shard(self, samples: int) -> Sharding:
-        return Sharding(samples, self.settings.batch_size, self._team.rank, self._team.size)
-
-    def _log(self, figures: dict[str, float]) -> None:
-        text = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
-        log.info("pass %d/%d, step %d/%d: %s", self._pass, self.settings.passes, self._step, self._steps, text)
-        self._logged_at = time.monotonic()
+    def _test(self) -> None:
+        with self._testing.doing():
+            if self._saved_step != self._at.step:
+                self.engine.settle()
+            metrics = evaluate(self.recipe, self.engine, self.loaders, self.settings.batch_size, self.stop)
+        if metrics is None:
+            raise self._stopped()
+        self._figures = {"loss": self._loss} | metrics
+        self.reporter.tested(self._at, self._figures)
 
     def _stopped(self) -> Stopped:
+        if self._saved_step != self._at.step:
+            self._save()
         outcome = "which could not be saved" if self.engine.cannot_save else "which is saved"
-        return Stopped(f"stopped by a signal at step {self._step}, {outcome}")
+        return Stopped(f"stopped by a signal at step {self._at.step}, {outcome}")
 
     def _diverged(self, what: str) -> TrainerError:
         return TrainerError(
             "LossNotFinite",
-            f"{what} by step {self._step}; lower --learning-rate (now {self.settings.learning_rate:g}), "
+            f"{what} by step {self._at.step}; lower --learning-rate (now {self.settings.learning_rate:g}), "
             "or check the data",
         )

@@ -1,68 +1,74 @@
 """The command line of `paddlecrew-train`."""
 
-import argparse
-import math
-from collections.abc import Callable, Mapping, Sequence
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn
 
-from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipes import Listing
+from paddlecrew_trainer.listing import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, Listing
+from paddlecrew_trainer.parsing import Parser, take_own
 from paddlecrew_trainer.settings import Settings
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise TrainerError("BadArguments", f"{message}; see {self.prog} --help")
-
-
 def parse_settings(arguments: Sequence[str], environ: Mapping[str, str], recipes: Mapping[str, Listing]) -> Settings:
-    parser = _Parser(
+    parser = Parser(
         prog="paddlecrew-train",
         description="Train a model: alone, collectively or against parameter servers, as the environment says.",
     )
-    commands = parser.add_subparsers(dest="recipe", required=True, title="recipes")
-    for name, listing in recipes.items():
-        command = commands.add_parser(name, help=listing.summary, description=listing.summary, allow_abbrev=False)
-        _add_options(command, listing, environ)
-    return Settings(**vars(parser.parse_args(arguments)))
+    for command, listing in parser.for_each(recipes):
+        _add_places(command, listing, environ)
+        command.add_own(listing.options)
+        _add_learning(command, listing, environ)
+        _add_running(command, listing)
+    values = vars(parser.parse_args(arguments))
+    own = take_own(values, recipes[values["recipe"]].options)
+    settings = Settings(**values, own=own)
+    if settings.start_passes and not settings.start_from:
+        parser.error("--start-passes counts the passes of the model given as --start-from, and none is given")
+    if settings.start_passes >= settings.passes:
+        parser.error(f"--passes is {settings.passes}, which includes the {settings.start_passes} of --start-passes")
+    return settings
 
 
-def _add_options(parser: argparse.ArgumentParser, listing: Listing, environ: Mapping[str, str]) -> None:
-    def add(name: str, meaning: str, default: object, **details: object) -> None:
-        parser.add_argument(name, default=default, help=f"{meaning} (default: %(default)s)", **details)  # type: ignore[arg-type]
+def _add_places(parser: Parser, listing: Listing, environ: Mapping[str, str]) -> None:
+    add, folder = parser.add, {"type": lambda text: Path(text).absolute(), "metavar": "DIR"}
+    add("--data", listing.data, None, type=Path, required=True, metavar="PATH")
+    output = environ.get("OUTPUT_DIR") or "output"
+    add("--output", "the folder for checkpoints and the model; $OUTPUT_DIR if set", output, **folder)
+    add("--cache", "the folder for what is derived from the data; under $DATA_DIR if set", _cache(environ), **folder)
+    add("--only-create-dataset", "derive those files and exit, as a job's prepare step", False)
+    add("--start-from", "a saved model or a checkpoint to take the first weights from", None, **folder)
+    add("--start-passes", "how many of --passes that model has had, which moves the schedule on", 0, type=WHOLE)
 
-    count, positive = _number(int, "a whole number from 1", 1), _number(float, "a number above 0", math.ulp(0))
-    parser.add_argument("--data", type=Path, required=True, metavar="PATH", help=listing.data)
-    add(
-        "--output",
-        "the folder for checkpoints and the model; $OUTPUT_DIR if set",
-        environ.get("OUTPUT_DIR") or "output",
-        type=lambda text: Path(text).absolute(),
-        metavar="DIR",
-    )
-    add("--passes", "passes over the data; $PASSES if set", environ.get("PASSES") or listing.passes, type=count)
-    add("--batch-size", "samples in a step, over all ranks together", listing.batch_size, type=count)
-    add("--optimizer", "how gradients change the weights", "adam", choices=["adam", "sgd"])
-    add("--learning-rate", "the rate at the first step", listing.learning_rate, type=positive)
-    add("--schedule", "cosine lowers the rate to 0 over the run", "constant", choices=["constant", "cosine"])
-    add("--weight-decay", "the factor of the L2 penalty", 0.0, type=_number(float, "a number from 0", 0))
-    add("--seed", "decides the first weights, the order and dropout", 0, type=_number(int, "a whole number from 0", 0))
+
+def _add_learning(parser: Parser, listing: Listing, environ: Mapping[str, str]) -> None:
+    add = parser.add
+    add("--passes", "passes over the data; $PASSES if set", environ.get("PASSES") or listing.passes, type=COUNT)
+    add("--batch-size", "samples in a step, over all ranks together", listing.batch_size, type=COUNT)
+    add("--optimizer", "how gradients change the weights", listing.optimizer, choices=["adam", "sgd", "momentum"])
+    add("--momentum", "for --optimizer momentum", listing.momentum, type=FRACTION)
+    add("--learning-rate", "the highest rate", listing.learning_rate, type=POSITIVE)
+    # Parameter servers keep one rate, which only an option that the user gave should turn into an error.
+    fixed = bool(environ.get("PADDLE_PSERVERS_IP_PORT_LIST"))
+    schedule, warmup = ("constant", 0.0) if fixed else (listing.schedule, listing.warmup_passes)
+    add("--schedule", "cosine lowers the rate to 0 over the run", schedule, choices=["constant", "cosine"])
+    add("--warmup-passes", "the rate first rises from 0 over this many passes", warmup, type=NOT_NEGATIVE)
+    add("--weight-decay", "the factor of the L2 penalty", listing.weight_decay, type=NOT_NEGATIVE)
+    add("--clip-norm", "scale a longer gradient down to this length; 0 for never", listing.clip_norm, type=NOT_NEGATIVE)
+    add("--seed", "decides the first weights, the order and dropout", 0, type=WHOLE)
+
+
+def _add_running(parser: Parser, listing: Listing) -> None:
+    add = parser.add
     add("--device", "auto is the GPU that the job gave this rank, else the CPU", "auto", choices=["auto", "cpu", "gpu"])
-    add("--save-seconds", "save this often, besides after each pass", 120.0, type=positive)
-    add("--save-steps", "also save every so many steps", None, type=count)
+    add("--loaders", "processes that prepare each rank's next batches", listing.loaders, type=WHOLE)
+    add("--save-seconds", "save this often, besides after a pass", 120.0, type=POSITIVE)
+    add("--save-steps", "also save every so many steps", None, type=COUNT)
+    add("--test-steps", "test on the held-out data every so many steps, besides after a pass", None, type=COUNT)
+    add("--log-steps", "log the loss every so many steps, in place of every ten seconds", None, type=COUNT)
 
 
-def _number(convert: Callable[[str], float], description: str, least: float) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            value = convert(text)
-        except ValueError:
-            value = math.nan
-        if not least <= value < math.inf:
-            raise argparse.ArgumentTypeError(f"{text!r} is not {description}")
-        if convert is int and value >= 2**31:
-            raise argparse.ArgumentTypeError(f"{text} is too large")
-        return value
-
-    return parse
+def _cache(environ: Mapping[str, str]) -> str:
+    home = os.path.expanduser("~")
+    root = environ.get("DATA_DIR") or (home if os.access(home, os.W_OK) else tempfile.gettempdir())
+    return f"{root}/.cache/paddlecrew"

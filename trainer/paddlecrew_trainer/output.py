@@ -53,14 +53,14 @@ class Output:
             draft.mkdir()
             yield draft
             for path in (*draft.rglob("*"), draft):
-                _sync(path)
+                sync(path)
             # Parameter servers and Paddle's exporter make missing parents, and so may have made a staging folder anew.
             (self._staging / _CLAIM).stat()
             target.parent.mkdir(exist_ok=True)
             if target.exists():
                 target.rename(self._staging / "replaced")
             draft.rename(target)
-            _sync(target.parent)
+            sync(target.parent)
             shutil.rmtree(self._staging / "replaced", ignore_errors=True)
 
     def remove(self, path: Path) -> None:
@@ -115,7 +115,7 @@ def _is_held(claim: Path) -> bool:
     return False
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,12 +1,16 @@
 """What a recipe provides: a model, its data and its metric."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 from numpy.typing import NDArray
+
+from paddlecrew_trainer.errors import TrainerError
 
 Indices = NDArray[np.int64]
 Arrays = dict[str, NDArray[Any]]
@@ -20,6 +24,8 @@ class Batch(NamedTuple):
     """The arguments of the model."""
     targets: Sequence[NDArray[Any]]
     """The arguments of the loss, after the model's output."""
+    units: int | None = None
+    """What the loss is a mean over, counted in this batch, if that is not samples: matched boxes, for example."""
 
 
 class Recipe(ABC):
@@ -46,13 +52,35 @@ class Recipe(ABC):
     def held_out_batch(self, indices: Indices) -> Batch: ...
 
     @abstractmethod
-    def losses(self, output: paddle.Tensor, *targets: paddle.Tensor) -> paddle.Tensor:
-        """One loss for each sample."""
+    def losses(self, output: Any, *targets: paddle.Tensor) -> paddle.Tensor:
+        """The losses whose sum is divided by the global batch's samples, or its units. `output` may be a tuple."""
 
     @abstractmethod
-    def score(self, output: paddle.Tensor, batch: Batch) -> Any:
-        """What `metrics` needs to know of one held-out batch, as a value that JSON can carry."""
+    def score(self, output: Any, batch: Batch) -> Any:
+        """What `metrics` needs to know of one held-out batch, as a value that can be pickled."""
 
     @abstractmethod
     def metrics(self, scores: list[Any]) -> dict[str, float]:
-        """The figures to report, from the scores of all ranks' batches."""
+        """The figures to report, from the scores of all ranks' batches. Runs on rank 0 only, and may be slow."""
+
+    def facts(self) -> dict[str, Any]:
+        """What gives the weights their meaning, as short JSON values. Checkpoints and the model record them."""
+        return {}
+
+    def adopt(self, facts: Mapping[str, Any], /) -> Sequence[str]:
+        """Judges the model of `--start-from` by its facts. Returns how the names begin of weights that stay fresh."""
+        for name, value in json.loads(json.dumps(self.facts())).items():
+            if facts.get(name) != value:
+                raise TrainerError(
+                    "ModelMismatch",
+                    f"the model of --start-from was trained with {name} {facts.get(name)}, and this run has {value}; "
+                    "give the options that it was trained with",
+                )
+        return ()
+
+    def save_files(self, folder: Path) -> None:  # noqa: B027
+        """Adds what the weights are useless without, such as a vocabulary, to a checkpoint or the exported model."""
+
+    def for_export(self, model: paddle.nn.Layer) -> paddle.nn.Layer:
+        """The layer to export, which may add decoding to the trained one."""
+        return model

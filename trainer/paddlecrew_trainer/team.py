@@ -1,6 +1,7 @@
 """How the trainer ranks of a job agree on things. Every rank must make the same calls in the same order."""
 
 import json
+import pickle
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -28,6 +29,10 @@ class Team:
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value, in order of rank. JSON carries them."""
         return [json.loads(part) for part in self._exchange(json.dumps(value).encode())]
+
+    def gather_objects(self, value: Any) -> list[Any]:
+        """As `gather`, for values that are large or hold arrays."""
+        return [value] if self.size == 1 else [pickle.loads(part) for part in self._exchange(pickle.dumps(value))]
 
     def broadcast(self, content: bytes) -> bytes:
         """Rank 0's content."""

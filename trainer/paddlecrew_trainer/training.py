@@ -16,17 +16,20 @@ from paddlecrew_trainer.engines.eager import EagerEngine
 from paddlecrew_trainer.engines.pserver import PserverEngine, check_pserver_mode, serve
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.export import export_model
+from paddlecrew_trainer.listing import Listing
+from paddlecrew_trainer.loaders import Loaders
 from paddlecrew_trainer.loop import Loop, Stopped
 from paddlecrew_trainer.output import Output
 from paddlecrew_trainer.placement import Placement
 from paddlecrew_trainer.progress import Progress
 from paddlecrew_trainer.recipe import Recipe
+from paddlecrew_trainer.reporting import Reporter
 from paddlecrew_trainer.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-def train(factory: str, settings: Settings, placement: Placement, progress: Progress) -> int:
+def train(listing: Listing, settings: Settings, placement: Placement, progress: Progress) -> int:
     """Returns the exit code."""
     # Paddle answers SIGTERM with a C++ stack, though it is how a job is stopped and how a pserver ends.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -34,22 +37,25 @@ def train(factory: str, settings: Settings, placement: Placement, progress: Prog
     paddle.set_device(device)
     if placement.pservers:
         check_pserver_mode(settings, placement)
-    recipe: Recipe = pkgutil.resolve_name(factory)(settings.data)
+        if listing.schedule != "constant" or listing.warmup_passes:
+            log.info("parameter servers keep one learning rate, so this run has no warm-up and no decay")
+    recipe: Recipe = pkgutil.resolve_name(listing.factory)(*settings.recipe_arguments)
     # Paddle takes the seed 0 to mean any seed.
     paddle.seed(settings.seed + 1)
     # The optimizer's state is saved under generated names, which must not depend on what this process built before.
-    with paddle.utils.unique_name.guard():
+    with paddle.utils.unique_name.guard(), contextlib.ExitStack() as stack:
         if placement.serves:
             log.info("serving parameters at %s", placement.serves)
             serve(recipe, settings, placement.serves)
             return 0
+        loaders = stack.enter_context(contextlib.closing(Loaders(recipe, settings.loaders)))
         engine = (PserverEngine if placement.pservers else EagerEngine)(recipe, settings, placement)
         log.info(
             "%s on %s, rank %d of %d, %s mode", settings.recipe, device, placement.rank, placement.ranks, engine.mode
         )
         log.info("%d samples to train on, %d held out", recipe.training_samples, recipe.held_out_samples)
         try:
-            _train_and_export(recipe, engine, settings, placement.attempt, progress)
+            _train_and_export(recipe, engine, loaders, settings, placement.attempt, progress)
         except Stopped as stop:
             log.info("%s", stop)
             return 128 + signal.SIGTERM
@@ -58,16 +64,20 @@ def train(factory: str, settings: Settings, placement: Placement, progress: Prog
     return 0
 
 
-def _train_and_export(recipe: Recipe, engine: Engine, settings: Settings, attempt: int, progress: Progress) -> None:
+def _train_and_export(
+    recipe: Recipe, engine: Engine, loaders: Loaders, settings: Settings, attempt: int, progress: Progress
+) -> None:
     output = engine.team.on_leader(lambda: Output(settings.output, attempt))
     try:
         checkpoints = _open_checkpoints(output, recipe, engine, settings) if output else None
         with _stop_on_signal() as stop:
-            figures = Loop(recipe, engine, settings, progress, checkpoints, stop).run()
+            figures = Loop(
+                recipe, engine, loaders, settings, Reporter(progress, settings.log_steps), checkpoints, stop
+            ).run()
         progress.flush()
         if output:
             with output.publishing(output.folder / "model") as draft:
-                export_model(engine.whole_model(), recipe, figures, draft)
+                export_model(engine.whole_model(), settings.recipe, recipe, figures, draft)
             log.info("the model is in %s", output.folder / "model")
     finally:
         if output:
@@ -83,7 +93,7 @@ def _open_checkpoints(output: Output, recipe: Recipe, engine: Engine, settings: 
         "--optimizer": settings.optimizer,
         "--seed": settings.seed,
     }
-    checkpoints = Checkpoints(output, run)
+    checkpoints = Checkpoints(output, run | recipe.facts())
     if not engine.cannot_save:
         return checkpoints
     if checkpoints.latest():

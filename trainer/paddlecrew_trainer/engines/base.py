@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import NamedTuple
 
 import paddle
 
@@ -14,6 +15,15 @@ EMBEDDING_RANGE = 0.05
 """The rows of an embedding start uniformly within this distance of zero."""
 
 
+class Share(NamedTuple):
+    """A rank's part of a global batch."""
+
+    samples: int
+    of_samples: int
+    units: int
+    """What its loss is a sum over."""
+
+
 class Engine(ABC):
     mode: str
     model: paddle.nn.Layer
@@ -22,8 +32,8 @@ class Engine(ABC):
     """Why this job can have no checkpoints, if it cannot."""
 
     @abstractmethod
-    def update(self, share: float, learning_rate: float) -> None:
-        """Applies and clears the model's gradients, which stem from this fraction of the global batch."""
+    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
+        """Learns from the summed loss of this rank's share, which is None if that is empty."""
 
     def settle(self) -> None:
         """Gives every rank the same model, with all updates so far. Rank 0's batch-norm statistics stand for all."""
@@ -44,6 +54,14 @@ class Engine(ABC):
     @abstractmethod
     def restore(self, checkpoint: Checkpoint | None) -> None:
         """Called on every rank. Only rank 0 is given the checkpoint."""
+
+    @abstractmethod
+    def start_with(self, state: Arrays) -> None:
+        """Takes over those weights of the whole model that `state` has. Called on every rank; only rank 0 has any."""
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Those of the whole model."""
+        return {name: tuple(value.shape) for name, value in self.model.state_dict().items()}
 
     def whole_model(self) -> paddle.nn.Layer:
         """The trained model, with nothing left on other processes. Called on rank 0 only."""
@@ -79,6 +97,12 @@ def trainable(model: paddle.nn.Layer) -> list[paddle.Tensor]:
     weights = [weight for weight in model.parameters() if not weight.stop_gradient]
     paddle.autograd.backward([(weight * 0).sum() for weight in weights])
     return weights
+
+
+def set_weights(model: paddle.nn.Layer, arrays: Arrays) -> None:
+    for name, value in model.state_dict().items():
+        if name in arrays:
+            value.set_value(arrays[name])
 
 
 def flatten(tensors: list[paddle.Tensor]) -> paddle.Tensor:

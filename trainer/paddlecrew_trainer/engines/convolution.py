@@ -46,6 +46,8 @@ def _forward(layer: paddle.nn.Conv2D, images: paddle.Tensor) -> paddle.Tensor:
     filters, _, *kernel = layer.weight.shape
     sizes = zip(images.shape[2:], kernel, layer._stride, strict=True)
     positions = math.prod(max(0, (size - window) // step + 1) for size, window, step in sizes)
+    if not layer.training:
+        return paddle.nn.Conv2D.forward(layer, images)
     if not 0 < positions <= MOST_POSITIONS or len(images) * positions * layer.weight.size // filters > MOST_UNFOLDED:
         return paddle.nn.Conv2D.forward(layer, images)
     return _Convolution.apply(layer._stride, images, *layer.parameters())

@@ -1,5 +1,6 @@
 """Training alone or collectively: every rank holds the whole model and applies the gradient of the global batch."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -8,7 +9,16 @@ import paddle
 from numpy.typing import NDArray
 
 from paddlecrew_trainer.checkpoints import Checkpoint, pack, unpack
-from paddlecrew_trainer.engines.base import Engine, flatten, local_embedding, section, trainable, unflatten
+from paddlecrew_trainer.engines.base import (
+    Engine,
+    Share,
+    flatten,
+    local_embedding,
+    section,
+    set_weights,
+    trainable,
+    unflatten,
+)
 from paddlecrew_trainer.placement import Placement
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Settings
@@ -31,18 +41,29 @@ class EagerEngine(Engine):
             # Equal seeds give equal weights only on equal hardware.
             for weight in self.model.parameters():
                 paddle.distributed.broadcast(weight, src=0)
-        optimizer = {"adam": paddle.optimizer.Adam, "sgd": paddle.optimizer.SGD}[settings.optimizer]
+        optimizer = {
+            "adam": paddle.optimizer.Adam,
+            "sgd": paddle.optimizer.SGD,
+            "momentum": functools.partial(paddle.optimizer.Momentum, momentum=settings.momentum),
+        }[settings.optimizer]
         self._optimizer = optimizer(
-            settings.learning_rate, parameters=self._weights, weight_decay=settings.weight_decay or None
+            settings.learning_rate,
+            parameters=self._weights,
+            weight_decay=settings.weight_decay or None,
+            grad_clip=paddle.nn.ClipGradByGlobalNorm(settings.clip_norm) if settings.clip_norm else None,
         )
 
-    def update(self, share: float, learning_rate: float) -> None:
+    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
+        if loss is not None:
+            # The ranks' gradients then add up to that of the global batch, however unequal their shares.
+            (loss / (share.of_samples if self.team.size > 1 else max(share.units, 1))).backward()
         if self.team.size > 1:
             # paddle.DataParallel reduces inside the backward pass, which a rank with an empty share does not run.
             gradients = [weight.grad for weight in self._weights]
-            flat = flatten(gradients)
+            flat = flatten([*gradients, paddle.to_tensor([share.units], "float32")])
             paddle.distributed.all_reduce(flat)
-            unflatten(flat, gradients)
+            flat, units = flat[:-1], max(float(flat[-1]), 1)
+            unflatten(flat if units == share.of_samples else flat * (share.of_samples / units), gradients)
         self._optimizer.set_lr(learning_rate)
         self._optimizer.step()
         self._optimizer.clear_grad()
@@ -55,10 +76,14 @@ class EagerEngine(Engine):
         """There is none: every rank holds the same state."""
 
     def restore(self, checkpoint: Checkpoint | None) -> None:
-        state = unpack(self.team.broadcast(pack(self._read_state(checkpoint))))
-        self.model.set_state_dict(section(state, "model"))
-        moments = section(state, "optimizer")
-        self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in moments.items()})
+        self.start_with(self._read_state(checkpoint))
+
+    def start_with(self, state: Arrays) -> None:
+        if self.team.size > 1:
+            state = unpack(self.team.broadcast(pack(state)))
+        set_weights(self.model, section(state, "model"))
+        if moments := section(state, "optimizer"):
+            self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in moments.items()})
 
 
 def _add_up(values: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -3,28 +3,43 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import paddle
 
 from paddlecrew_trainer.checkpoints import Checkpoint
-from paddlecrew_trainer.engines.base import Engine, flatten, local_embedding, section, trainable, unflatten
+from paddlecrew_trainer.engines.base import (
+    Engine,
+    Share,
+    flatten,
+    local_embedding,
+    section,
+    set_weights,
+    trainable,
+    unflatten,
+)
 from paddlecrew_trainer.engines.fleet_tables import FleetTables, require_parameter_server
 from paddlecrew_trainer.engines.remote_embedding import RemoteEmbedding
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.output import explain_write_errors
 from paddlecrew_trainer.placement import Placement
-from paddlecrew_trainer.recipe import Recipe
+from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.team import Team
 
 
 def check_pserver_mode(settings: Settings, placement: Placement) -> None:
     require_parameter_server()
-    if settings.schedule != "constant":
-        raise TrainerError(
-            "UnsupportedSetting",
-            f"--schedule {settings.schedule} cannot work here: Paddle's parameter server keeps one learning rate; "
-            "use --schedule constant, or remove pserver from the job",
-        )
+    for is_asked, asked, why in (
+        (settings.schedule != "constant", f"--schedule {settings.schedule}", "keeps one learning rate"),
+        (settings.warmup_passes, "--warmup-passes", "keeps one learning rate"),
+        (settings.optimizer == "momentum", "--optimizer momentum", "has only adam and sgd"),
+    ):
+        if is_asked:
+            raise TrainerError(
+                "UnsupportedSetting",
+                f"{asked} cannot work here: Paddle's parameter server {why}; "
+                "change that option, or remove pserver from the job",
+            )
     if not placement.serves and placement.ranks > 1 and os.environ.get("PADDLE_WITH_GLOO") not in ("1", "2"):
         raise TrainerError(
             "BadEnvironment", "several trainers need PADDLE_WITH_GLOO=1: without it they cannot wait for each other"
@@ -58,11 +73,16 @@ class PserverEngine(Engine):
         if unseen := self.team.gather(unseen)[0]:
             self.cannot_save = f"pserver {unseen[0]} does not share {settings.output} with trainer 0"
 
-    def update(self, share: float, learning_rate: float) -> None:
-        if share:
-            # The servers ignore weight decay, so it travels in the gradient. The trainers' shares add up to one.
-            decay = self._settings.weight_decay * share
+    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
+        if loss is not None:
+            # No trainer waits to hear the others' units, so each goes by its own. The fractions add up to one.
+            fraction = share.samples / share.of_samples
+            (loss / (max(share.units, 1) * share.of_samples / share.samples)).backward()
             gradient = flatten([weight.grad for weight in self._weights])
+            if limit := self._settings.clip_norm * fraction:
+                gradient *= limit / max(limit, float(np.linalg.norm(gradient.numpy())))
+            # The servers ignore weight decay, so it travels in the gradient.
+            decay = self._settings.weight_decay * fraction
             if decay:
                 gradient += decay * flatten(self._weights)
             self._tables.push_dense(gradient.numpy())
@@ -86,6 +106,14 @@ class PserverEngine(Engine):
             self.model.set_state_dict(section(state, "model"))
             self._tables.load(checkpoint.folder.relative_to(self._settings.output) / "tables")
             # The servers' files keep only six digits.
+            self._tables.overwrite_dense(flatten(self._weights).numpy())
+        self.settle()
+
+    def start_with(self, state: Arrays) -> None:
+        if self._embeddings:
+            raise TrainerError("UnsupportedSetting", "--start-from cannot fill the pservers' sparse tables")
+        if self.team.leads:
+            set_weights(self.model, section(state, "model"))
             self._tables.overwrite_dense(flatten(self._weights).numpy())
         self.settle()
 

@@ -1,19 +1,8 @@
-"""The recipes that `paddlecrew-train` offers. They are named here as text, so that listing them imports no Paddle."""
+"""The recipes that `paddlecrew-train` and `paddlecrew-predict` offer. Nothing that is imported here imports Paddle."""
 
-from dataclasses import dataclass
+from paddlecrew_trainer.listing import Listing
 
-
-@dataclass(frozen=True)
-class Listing:
-    summary: str
-    factory: str
-    """`module:name` of a callable that takes the path given as `--data` and returns a Recipe."""
-    data: str
-    """What `--data` must name."""
-    passes: int
-    batch_size: int
-    learning_rate: float
-
+__all__ = ["RECIPES", "Listing"]
 
 RECIPES = {
     "mnist": Listing(

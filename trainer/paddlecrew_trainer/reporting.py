@@ -1,0 +1,68 @@
+"""Where a run stands, and telling that to the log and the job's status."""
+
+import logging
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from paddlecrew_trainer.progress import Progress
+
+SECONDS_BETWEEN_LOG_LINES = 10
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Position:
+    steps_in_a_pass: int
+    passes: int
+    step: int = 0
+    """The steps that are done."""
+    samples: int = 0
+    """Those of this rank, since this process began."""
+
+    @property
+    def steps(self) -> int:
+        return self.steps_in_a_pass * self.passes
+
+    @property
+    def pass_number(self) -> int:
+        return math.ceil(self.step / self.steps_in_a_pass)
+
+    @property
+    def ends_a_pass(self) -> bool:
+        return self.step % self.steps_in_a_pass == 0
+
+    @property
+    def is_end(self) -> bool:
+        return self.step == self.steps
+
+
+class Reporter:
+    def __init__(self, progress: Progress, log_steps: int | None) -> None:
+        self._progress = progress
+        self._log_steps = log_steps
+        self._logged_at = -math.inf
+
+    def is_set_for(self, step: int) -> bool:
+        return self._log_steps is not None and step % self._log_steps == 0
+
+    def trained(self, at: Position, figures: Mapping[str, float], learning_rate: float) -> None:
+        self._report(at, figures)
+        is_time = self._log_steps is None and time.monotonic() - self._logged_at > SECONDS_BETWEEN_LOG_LINES
+        if is_time or self.is_set_for(at.step):
+            self._log(at, {**figures, "learning_rate": learning_rate})
+
+    def tested(self, at: Position, figures: Mapping[str, float]) -> None:
+        self._report(at, figures)
+        self._log(at, figures)
+
+    def _report(self, at: Position, figures: Mapping[str, float]) -> None:
+        where = {"step": at.step, "steps": at.steps, "pass": at.pass_number, "passes": at.passes}
+        self._progress.report({**where, "samples": at.samples, **figures})
+
+    def _log(self, at: Position, figures: Mapping[str, float]) -> None:
+        text = ", ".join(f"{name} {value:.4g}" for name, value in figures.items() if not math.isnan(value))
+        log.info("pass %d/%d, step %d/%d: %s", at.pass_number, at.passes, at.step, at.steps, text)
+        self._logged_at = time.monotonic()
