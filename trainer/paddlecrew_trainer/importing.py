@@ -9,6 +9,7 @@ import warnings
 from typing import Any
 
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.tuning import tune_process
 
 
 def import_with_paddle(name: str) -> Any:
@@ -24,6 +25,7 @@ def import_with_paddle(name: str) -> Any:
     os.environ.setdefault("GLOG_minloglevel", "1")
     warnings.filterwarnings("ignore", "No ccache found")
     warnings.filterwarnings("ignore", "When training, we now always track global mean and variance")
+    tune_process()
     # An import makes much and frees little, so looking for garbage meanwhile only costs a tenth of its time.
     gc.disable()
     imported = pkgutil.resolve_name(name)
