@@ -235,9 +235,11 @@ spec:
               framework:
                 default: paddle
                 description: Whose variables a rank gets.
-                type: string
                 enum:
                 - paddle
+                - mindspore
+                - pytorch
+                type: string
               passes:
                 maximum: 2147483647
                 minimum: 1
@@ -349,7 +351,7 @@ spec:
                     minimum: 1
                     type: integer
                     description: 'Ranks in each pod. Default: one for each device, or 1 with no device or when the command
-                      is paddle.distributed.launch. A single rank gets all devices.'
+                      is paddle.distributed.launch or torchrun. A single rank gets all devices.'
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .processes
@@ -640,6 +642,9 @@ spec:
               rule: '!has(self.datasets) || self.datasets.all(a, self.datasets.exists_one(b, a.mountPath == b.mountPath) &&
                 (!has(self.volume) || !(self.volume.mountPath in [a.mountPath, a.mountPath + ''/''] || self.volume.mountPath
                 + ''/'' == a.mountPath)))'
+            - fieldPath: .pserver
+              message: is only for the framework paddle
+              rule: '!has(self.pserver) || self.framework == ''paddle'''
             - rule: 'oldSelf.suspend || (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image))'
               message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
               fieldPath: .image

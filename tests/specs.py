@@ -26,6 +26,7 @@ BAD = {
     "memory without a unit": ({"trainer": {"memory": 16}}, "spec.trainer.memory"),
     "gpu resource without a vendor": ({"trainer": {"gpuResource": "cpu"}}, "spec.trainer.gpuResource"),
     "unknown framework": ({"framework": "caffe"}, "spec.framework"),
+    "pservers for pytorch": ({"framework": "pytorch", "pserver": {}}, "spec.pserver"),
     "no passes": ({"passes": 0}, "spec.passes"),
     "prepare without a command": ({"prepare": {}}, "spec.prepare.command"),
     "relative mount": ({"volume": {"mountPath": "data"}}, "spec.volume.mountPath"),
@@ -53,6 +54,7 @@ BAD = {
 
 GOOD = {
     "only a command": {},
+    "another framework": {"framework": "mindspore"},
     "whole cores": {"trainer": {"cpu": 4, "memory": "10Gi"}},
     "half a core": {"trainer": {"cpu": 0.5, "memory": "1.5G"}},
     "millicores": {"trainer": {"cpu": "500m", "memory": 1073741824}},

@@ -5,7 +5,7 @@ import pytest
 
 from paddlecrew.coordinator.nodes import barred_nodes, shunned_nodes
 from paddlecrew.coordinator.world import Ending
-from paddlecrew.inpod.protocol import Diagnosis, RankProgress
+from paddlecrew.inpod.protocol import Diagnosis, RankProgress, RankReport
 from tests.coordinator.simulation import Simulation
 
 GLOO = "terminate called after throwing an instance of 'gloo::IoException'\n what(): Connection closed by peer"
@@ -274,3 +274,16 @@ def test_an_agent_that_hangs_while_it_starts_its_ranks_is_replaced():
         ["Stuck"],
         ("Running", 1, 1),
     )
+
+
+@pytest.mark.parametrize("rank_fails", [False, True])
+def test_mindspores_scheduler_is_blamed_only_if_no_rank_failed(rank_fails):
+    sim = Simulation(framework="mindspore", trainer={"replicas": 2}).settle()
+    first = sim.agent("trainer-0")
+    first.report = replace(first.report, failed_scheduler=RankReport("failed", ended_at=sim.now, exit_code=137))
+    sim.wait(1)
+    if rank_fails:
+        sim.exit("trainer-1", 1)
+    (failure,) = sim.wait(5).status.failures
+    assert (failure.rank, "scheduler process" in failure.message) == (int(rank_fails), not rank_fails)
+    assert sim.status.phase == "Running"

@@ -125,3 +125,16 @@ def test_a_launcher_runs_once_in_each_pod(command, processes):
     assert (
         TrainingJob.model_validate(job(command=command, trainer={"gpu": 4})).spec.processes_of("trainer") == processes
     )
+
+
+@pytest.mark.parametrize(("framework", "processes"), [("pytorch", 1), ("paddle", 4)])
+@pytest.mark.parametrize("command", [["torchrun", "a.py"], ["python", "-m", "torch.distributed.run", "a.py"]])
+def test_torchrun_is_the_launcher_of_pytorch_alone(command, framework, processes):
+    spec = TrainingJob.model_validate(job(command=command, framework=framework, trainer={"gpu": 4})).spec
+    assert spec.processes_of("trainer") == processes
+
+
+def test_msrun_is_refused():
+    parsed = TrainingJob.model_validate(job(command=["msrun", "a.py"], framework="mindspore"))
+    with pytest.raises(SpecError, match="without msrun"):
+        config_map_of(parsed, {"trainer": role_template(parsed, "trainer", DEFAULTS)})

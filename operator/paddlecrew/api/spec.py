@@ -13,6 +13,8 @@ from .model import Rule, SpecModel
 from .values import Cpu, Memory, MountPath, ObjectName, ResourceName, Text, VolumePath
 
 Role = Literal["prepare", "pserver", "trainer"]
+# Each has a module of its name in inpod.
+Framework = Literal["paddle", "mindspore", "pytorch"]
 Command = Annotated[
     list[Text], Field(min_length=1, max_length=1024), Rule("size(self) == 0 || self[0] != ''", "must name a program")
 ]
@@ -22,7 +24,11 @@ MAX_RANKS = 4096
 # These may change at any time. All other fields change only while the job is suspended.
 LIVE_FIELDS = ("suspend", "recovery", "activeDeadlineSeconds", "ttlSecondsAfterFinished", "trainer.replicas")
 
-_LAUNCHER = re.compile(r"(^|\s)-m\s*paddle\.distributed\.(fleet\.)?launch(\s|$)|(^|[\s/])fleetrun(\s|$)")
+_LAUNCHERS: dict[Framework, str] = {
+    "paddle": r"(^|\s)-m\s*paddle\.distributed\.(fleet\.)?launch(\s|$)|(^|[\s/])fleetrun(\s|$)",
+    "pytorch": r"(^|\s)-m\s*torch\.distributed\.(run|launch)(\s|$)|(^|[\s/])torchrun(\s|$)",
+    "mindspore": r"(^|[\s/])msrun(\s|$)",
+}
 _COMMENT = re.compile(r"(^|\s)#.*", re.MULTILINE)
 _INT32 = 2**31 - 1
 
@@ -62,7 +68,7 @@ class Trainer(RoleSpec):
     """The resource that gpu counts, for every role: also amd.com/gpu, huawei.com/Ascend910 and so on."""
     processes: int | None = Field(default=None, ge=1, le=256)
     """Ranks in each pod. Default: one for each device, or 1 with no device or when the command is
-    paddle.distributed.launch. A single rank gets all devices."""
+    paddle.distributed.launch or torchrun. A single rank gets all devices."""
 
 
 class Pserver(RoleSpec):
@@ -119,6 +125,7 @@ class JobSpec(SpecModel):
             "each needs a mountPath of its own, other than the volume's",
             "datasets",
         ),
+        Rule("!has(self.pserver) || self.framework == 'paddle'", "is only for the framework paddle", "pserver"),
     )
 
     image: Annotated[str, Field(max_length=1024, pattern=r"^\S+$")] | None = None
@@ -134,7 +141,7 @@ class JobSpec(SpecModel):
     """Variables for every role, as in a container."""
     env_from: list[EnvSource] | None = Field(default=None, max_length=64)
     """Secrets and ConfigMaps that become variables, as in a container."""
-    framework: Literal["paddle"] = "paddle"
+    framework: Framework = "paddle"
     """Whose variables a rank gets."""
     passes: int | None = Field(default=None, ge=1, le=_INT32)
     """Passes over the data, given as PASSES. The recipes obey it."""
@@ -169,7 +176,8 @@ class JobSpec(SpecModel):
         return own or self.command + (self.args or [])
 
     def runs_launcher(self) -> bool:
-        return bool(_LAUNCHER.search(" ".join(_COMMENT.sub("", word) for word in self.command_of("trainer"))))
+        line = " ".join(_COMMENT.sub("", word) for word in self.command_of("trainer"))
+        return bool(re.search(_LAUNCHERS[self.framework], line))
 
     def processes_of(self, role: Role) -> int:
         if role != "trainer":

@@ -7,6 +7,7 @@ from paddlecrew.coordinator.world import Worker
 from paddlecrew.manifests import labels
 
 from .endings import ending_of
+from .npus import npus_of
 from .waits import wait_of
 
 
@@ -26,6 +27,7 @@ def worker_of(pod: Json) -> Worker:
     marks, node = metadata["labels"], pod["spec"].get("nodeName")
     conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
     main: Json = next((each for each in status.get("containerStatuses", []) if each["name"] == labels.MAIN), {})
+    container: Json = next((each for each in pod["spec"]["containers"] if each["name"] == labels.MAIN), {})
     state = main.get("state", {})
     created_at = _seconds(metadata["creationTimestamp"]) or 0
     ready = {kind: conditions.get(kind, {}).get("status") for kind in ("Ready", "ContainersReady")}
@@ -45,6 +47,7 @@ def worker_of(pod: Json) -> Worker:
         grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 30),
         waiting=wait_of(pod, conditions),
         ending=ending_of(pod, conditions, state.get("terminated")),
+        npus=npus_of(pod, container),
         # When a node falls silent, the node controller turns only the first of these to False.
         unreachable=ready == {"Ready": "False", "ContainersReady": "True"} and not pod["spec"].get("readinessGates"),
         released=status.get("phase") in ("Succeeded", "Failed"),

@@ -12,7 +12,7 @@ from .nodes import barred_nodes
 from .sizing import is_enough
 from .tally import tally_ranks
 from .turn import STARTING, Member, Turn
-from .waiting import ASSEMBLY_SECONDS, QUEUED, explain_wait, is_late, wait_of
+from .waiting import ASSEMBLY_SECONDS, QUEUED, explain_wait, is_late, is_ready, wait_of
 from .world import Worker
 
 
@@ -49,7 +49,7 @@ def assemble(turn: Turn) -> None:
             turn.create(member)
     turn.order(fit, Orders("hold", status.attempt))
 
-    ready = {(member.role, member.index) for member in fit if member.report}
+    ready = {(member.role, member.index) for member in fit if is_ready(turn, member)}
     present = [member for member in trainers if ("trainer", member.index) in ready]
     absent = [member for member in trainers if ("trainer", member.index) not in ready]
     if due and all((member.role, member.index) in ready for member in essential) and is_enough(turn, present, absent):

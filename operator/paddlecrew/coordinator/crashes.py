@@ -3,7 +3,7 @@
 import re
 import signal
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from paddlecrew.inpod.protocol import RankReport
@@ -29,6 +29,7 @@ class _Ended:
 
 def rank_faults(turn: Turn, gang: list[Member]) -> list[Fault]:
     faults = [_fault(turn, each) for each in _first_of_each_kind(_ended(gang, "failed"))]
+    faults += [fault for member in gang if (fault := _scheduler_fault(turn, member))]
     if faults and all(fault.echo for fault in faults):
         # The rank that began it may have been so slow to exit that we stopped it.
         stopped = [each for each in _ended(gang, "stopped") if each.rank.log_tail or each.rank.diagnosis]
@@ -79,6 +80,15 @@ def _fault(turn: Turn, ended: _Ended) -> Fault:
     final = final or (reason == "GpuNotVisible" and not (spec and (spec.gpu or spec.template or turn.spec.template)))
     unfit = reason in DEVICE_FAULTS
     return Fault(ended.member, reason, what, ended.at, ended.number, code, rank.log_tail, False, final, echo, unfit)
+
+
+def _scheduler_fault(turn: Turn, member: Member) -> Fault | None:
+    """It runs the ranks' script, and fails when one of them does, so it is blamed only if none has."""
+    process = member.report and member.report.failed_scheduler
+    if not process or not member.heard:
+        return None
+    fault = _fault(turn, _Ended(member, 0, process, (process.ended_at or 0) + member.heard.offset))
+    return replace(fault, what=f"lost MindSpore's scheduler process, which {fault.what.lstrip(': ')}", echo=True)
 
 
 def _never_listened(turn: Turn, member: Member) -> Fault | None:

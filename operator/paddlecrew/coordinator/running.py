@@ -8,12 +8,13 @@ from .deadline import is_overdue
 from .faults import Fault
 from .indexes import parse_indexes
 from .losses import loss_of
+from .rank_table import rank_table
 from .sizing import must_resize, recruit_spares
 from .stalls import is_stalled
 from .stopping import stop
 from .tally import rank_states, store_ranks, tally_progress
 from .turn import STARTING, Member, Turn
-from .waiting import explain_wait
+from .waiting import explain_wait, is_ready
 from .wording import count
 
 # A rank that raised an exception closes its sockets, and so aborts its peers, well before it exits.
@@ -89,9 +90,12 @@ def _run(turn: Turn, pservers: list[Member], workers: list[Member]) -> None:
     turn.order(gang, Orders("hold", turn.status.attempt))
     listening = all(member.report and member.report.ranks and member.report.ranks[0].listened for member in pservers)
     due = [member for member in (gang if listening else pservers) if member.report and not member.report.ranks]
-    if due and all(member.report for member in gang):
+    if due and all(is_ready(turn, member) for member in gang):
         trainers = [] if turn.preparing else _peers(workers)
-        turn.order(due, Orders("run", turn.status.attempt, trainers, _peers(pservers)))
+        table, limit = rank_table(turn, workers), turn.spec.recovery.max_restarts
+        turn.order(
+            due, Orders("run", turn.status.attempt, trainers, _peers(pservers), rank_table=table, max_restarts=limit)
+        )
 
 
 def _peers(members: list[Member]) -> list[Peer]:

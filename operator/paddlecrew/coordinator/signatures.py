@@ -38,20 +38,22 @@ SIGNATURES = (
     Signature(
         "CudaNotAvailable",
         r"not compiled with (CUDA|GPU)|installed CPU version PaddlePaddle|Cannot run operator on place"
-        r"|CUDA driver version is insufficient|no kernel image is available",
+        r"|CUDA driver version is insufficient|no kernel image is available|NVIDIA driver on your system is too old",
         "cannot use CUDA",
-        "use an image with paddlepaddle-gpu that fits the node's driver, and set trainer.gpu",
+        "use an image with a CUDA build, such as paddlepaddle-gpu, that fits the node's driver, and set trainer.gpu",
         final=True,
     ),
     Signature(
         "GpuNotVisible",
-        r"no GPU detected|no CUDA-capable device|CUDA error\(100\)",
+        r"no GPU detected|no CUDA-capable device|CUDA error\(100\)|No CUDA GPUs are available|Found no NVIDIA driver"
+        r"|only supported with GPUs, no GPUs found",
         "sees no GPU",
         "check the job's gpu, the node's driver and the runtime class",
     ),
     Signature(
         "GpuOutOfMemory",
-        r"Out of memory error on GPU|CUDA out of memory|cudaErrorMemoryAllocation|CUDA error\(2\)",
+        r"Out of memory error on GPU|CUDA out of memory|cudaErrorMemoryAllocation|CUDA error\(2\)"
+        r"|CUDA error: out of memory|NPU out of memory|Device\(id:\d+\) memory isn't enough",
         "ran out of GPU memory",
         "lower the batch size",
     ),
@@ -61,6 +63,20 @@ SIGNATURES = (
         r"|busy or unavailable|CUDA error\((46|214|220|999)\)",
         "hit a device error",
         "have the node's GPUs checked",
+    ),
+    Signature(
+        "TooFewDevices",
+        r"invalid device ordinal|Duplicate GPU detected",
+        "has no GPU of its own",
+        "give each rank one, or choose the device by DEVICE_ID",
+    ),
+    Signature(
+        "WrongFramework",
+        r"environment variable (RANK|WORLD_SIZE|MASTER_\w+) expected, but not set|^KeyError: '(LOCAL_RANK|WORLD_SIZE)'"
+        r"|Get hccl rank_table_file failed",
+        "lacks its framework's variables",
+        "set spec.framework to pytorch or mindspore",
+        final=True,
     ),
     Signature(
         "SharedMemoryFull",
@@ -78,7 +94,7 @@ SIGNATURES = (
     ),
     Signature(
         "OutOfMemory",
-        r"^[\w.]*MemoryError|std::bad_alloc|Cannot allocate memory|Fail to alloc memory",
+        r"^[\w.]*MemoryError|std::bad_alloc|Cannot allocate memory|Fail to alloc memory|DefaultCPUAllocator: ",
         "ran out of memory",
         "raise memory, or lower the batch size",
     ),
@@ -124,7 +140,28 @@ SIGNATURES = (
         "could not resolve its host's name, which gloo needs",
         "add the name to /etc/hosts, or to the pod's hostAliases",
     ),
-    Signature("NcclError", r"NCCL error|nccl\w+Error", "lost its peers in NCCL", _PEER_HINT, echo=True),
+    Signature(
+        "NcclError",
+        r"NCCL error|nccl\w+Error|Watchdog caught collective operation timeout",
+        "lost its peers in NCCL",
+        _PEER_HINT,
+        echo=True,
+    ),
+    Signature(
+        "HcclError",
+        r"(?i)\bhccl\w*\b.{0,40}\b(error|failed)|\bEI000[26]\b",
+        "lost its peers in HCCL",
+        _PEER_HINT,
+        echo=True,
+    ),
+    Signature(
+        "RendezvousError",
+        r"Dist(Network|Store)Error|Topology build timed out|number of timed out node|is timed out\. It may exit"
+        r"|Failed to (connect to the meta server|register the compute graph node)",
+        "lost the process where the ranks meet",
+        _PEER_HINT,
+        echo=True,
+    ),
     Signature(
         "GlooError",
         r"gloo::\w*(Exception|NotMet)|gloo/transport|Connection closed by peer"
@@ -142,6 +179,10 @@ _SIGNAL_HINTS = {
 }
 # FatalError is what Paddle's handler prints for a signal.
 _EXCEPTION_LINE = re.compile(r"^(?!FatalError)[\w.]+(Error|Exception|Exit|Interrupt)\b")
+# PyTorch puts this before each line of a traceback.
+_RANK_PREFIX = re.compile(r"^\[rank\d+\]:", re.MULTILINE)
+# From here on torchrun tells only that a worker has failed.
+_TORCHRUN_REPORT = re.compile(r"^[EW]\d{4} .* torch/distributed/elastic/multiprocessing/api\.py", re.MULTILINE)
 
 
 def diagnose(exit_code: int | None, log_tail: str, loss_not_finite: bool = False) -> tuple[Signature, str]:
@@ -173,7 +214,9 @@ def ends_in_exception(log_tail: str) -> bool:
 
 
 def _lines(log_tail: str) -> list[str]:
-    return [line.strip() for line in plain(log_tail).splitlines() if line.strip()][-60:]
+    text = _RANK_PREFIX.sub("", plain(log_tail))
+    workers = _TORCHRUN_REPORT.split(text)[0]
+    return [line.strip() for line in (workers if "Traceback" in workers else text).splitlines() if line.strip()][-60:]
 
 
 def _last_match(pattern: str, lines: list[str]) -> str:

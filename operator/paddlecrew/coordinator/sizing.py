@@ -6,7 +6,7 @@ from paddlecrew.inpod.protocol import Orders
 
 from .losses import loss_of
 from .turn import Member, Turn
-from .waiting import QUEUED, is_late, wait_of
+from .waiting import QUEUED, is_late, is_ready, wait_of
 
 # The scheduler may be about to find room, as when a pod that we removed is still terminating.
 _PATIENCE_SECONDS = 5
@@ -62,8 +62,8 @@ def must_resize(turn: Turn, trainers: list[Member], spares: list[Member]) -> boo
     newcomers = [spare.worker for spare in spares if spare.worker and spare.worker.attempt == turn.status.attempt]
     if any(worker.deleting and worker.unreachable for worker in newcomers):
         return True
-    ready = [spare for spare in spares if spare.report and not _is_dead(turn, spare)]
-    absent = [spare for spare in spares if not spare.report or _is_dead(turn, spare)]
+    ready = [spare for spare in spares if is_ready(turn, spare) and not _is_dead(turn, spare)]
+    absent = [spare for spare in spares if not is_ready(turn, spare) or _is_dead(turn, spare)]
     if not ready or not is_enough(turn, trainers + ready, absent):
         return False
     return not absent or turn.passed(turn.since + _GROWTH_SECONDS)

@@ -3,6 +3,7 @@
 from paddlecrew.inpod.protocol import Diagnosis
 
 from .nodes import barred_nodes
+from .rank_table import wait_for_npus
 from .turn import Member, Turn
 from .wording import count
 
@@ -13,8 +14,12 @@ ASSEMBLY_SECONDS = 900
 _FIRST_REPORT_SECONDS = 5
 
 
+def is_ready(turn: Turn, member: Member) -> bool:
+    return bool(member.report) and not wait_for_npus(turn, member)
+
+
 def is_late(turn: Turn, member: Member) -> bool:
-    if member.report or not member.worker or not member.worker.scheduled_at:
+    if is_ready(turn, member) or not member.worker or not member.worker.scheduled_at:
         return False
     return turn.passed(max(member.worker.scheduled_at, turn.since, turn.world.listening_since) + ASSEMBLY_SECONDS)
 
@@ -24,7 +29,8 @@ def wait_of(turn: Turn, member: Member) -> Diagnosis | None:
     if not worker or worker.ending or worker.gone:
         return turn.world.obstacle
     if member.heard:
-        return None
+        wait = wait_for_npus(turn, member)
+        return wait and Diagnosis(wait.reason, f"{member.title()} {wait.message}")
     if worker.waiting:
         needs = f" needs {_needs(turn, member)}, and" if worker.waiting.reason in QUEUED else ""
         barred = ", ".join(barred_nodes(turn.status, worker.created_at)) if not worker.node else ""
@@ -37,7 +43,7 @@ def wait_of(turn: Turn, member: Member) -> Diagnosis | None:
 
 
 def explain_wait(turn: Turn, members: list[Member]) -> bool:
-    waits = [wait for member in members if not member.report and (wait := wait_of(turn, member))]
+    waits = [wait for member in members if not is_ready(turn, member) and (wait := wait_of(turn, member))]
     if not waits:
         return False
     # What someone must fix comes before what only takes time.

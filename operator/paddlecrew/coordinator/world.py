@@ -20,6 +20,14 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class Npus:
+    """A pod's Ascend devices: its server, and each one's id and address."""
+
+    server: str
+    devices: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
 class Worker:
     """A pod, or a local agent process."""
 
@@ -37,6 +45,8 @@ class Worker:
     grace_seconds: float = 30
     waiting: Diagnosis | None = None
     ending: Ending | None = None
+    # Or why they are not known. None if no device plugin will tell.
+    npus: Npus | Diagnosis | None = None
     # Its node has stopped reporting.
     unreachable: bool = False
     # All its containers have ended; its deletion has begun; it no longer exists.

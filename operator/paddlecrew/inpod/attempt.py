@@ -8,7 +8,7 @@ import time
 from typing import Callable, Literal
 
 from . import site_hook
-from .network import Ports
+from .network import Doorbell, Ports
 from .output import say
 from .processes import Process, handles, is_shell, reap, send
 from .protocol import Orders, Peer, Report
@@ -32,7 +32,9 @@ class Attempt:
         self._ports = Ports(settings.processes + 1)
         self._pod = Peer(int(identity.index), identity.address, self._ports.numbers)
         self._problem = workplace.problem()
+        # With the scheduler process last, if there is one.
         self._ranks: list[Rank] = []
+        self._on_demand: tuple[Doorbell, Callable[[], object]] | None = None
         self._rendezvous: Rendezvous | None = None
         self._kill_at = 0.0
         self._terminated: set[int] = set()
@@ -47,8 +49,26 @@ class Attempt:
             say(f"starting attempt {self.number}")
         if self._settings.role == "pserver" and self._pod.index == 0:
             self._rendezvous = Rendezvous(self._pod.address, self._pod.ports[-1])
-        seats = [Seat(self._settings, orders, self._pod, local) for local in range(self._settings.processes)]
-        self._ranks = [Rank(seat, self._workplace.launch(seat), self._spawner, wake) for seat in seats]
+        *seats, scheduler = (Seat(self._settings, orders, self._pod, at) for at in range(self._settings.processes + 1))
+
+        def start(seat: Seat) -> bool:
+            launch = self._workplace.launch(seat)
+            self._ranks.append(Rank(seat, launch, self._spawner, wake))
+            return launch.needs_scheduler
+
+        if not sum(map(start, seats)):
+            return
+        if len(scheduler.trainer_endpoints) > 1:
+            start(scheduler)
+        else:
+            # A script for one device may never join a cluster, and would train a second time as its scheduler.
+            self._on_demand = Doorbell(self._pod.address, scheduler.port), lambda: start(scheduler)
+
+    def _answer_the_door(self) -> None:
+        if self._on_demand and self.state == "active" and self._on_demand[0].has_rung():
+            (doorbell, start), self._on_demand = self._on_demand, None
+            doorbell.close()
+            start()
 
     def stop(self, grace: float, stacks: bool = False) -> None:
         if self.state != "active":
@@ -91,6 +111,7 @@ class Attempt:
 
     def update(self) -> None:
         self._reap()
+        self._answer_the_door()
         found = self._spawner.families() if any(rank.ending for rank in self._ranks) else []
         owned = [(self._owners(family[0]), family) for family in found]
         now = time.monotonic()
@@ -125,11 +146,22 @@ class Attempt:
         return 0.02 if any(rank.awaits_port for rank in self._ranks) else 0.25
 
     def report(self) -> Report:
-        ranks = [rank.report() for rank in self._ranks]
-        return Report(self._pod.address, self.number, self._pod.ports, self._problem, ranks, self.state)
+        reports, count = [rank.report() for rank in self._ranks], self._settings.processes
+        return Report(
+            self._pod.address,
+            self.number,
+            self._pod.ports,
+            self._problem,
+            reports[:count],
+            self.state,
+            failed_scheduler=next((report for report in reports[count:] if report.state == "failed"), None),
+            has_rank_table=self._workplace.rank_table is not None,
+        )
 
     def close(self) -> None:
         self._ports.release()
+        if self._on_demand:
+            self._on_demand[0].close()
         if self._rendezvous:
             self._rendezvous.close()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import random
+import select
 import socket
 import struct
 from contextlib import suppress
@@ -39,6 +40,19 @@ class Ports:
     def release(self) -> None:
         for twin in self._held:
             twin.close()
+
+
+class Doorbell:
+    """Holds a port until someone first connects to it. That caller is turned away, and must try again."""
+
+    def __init__(self, address: str, port: int) -> None:
+        self._socket = socket.create_server((address, port), family=socket.getaddrinfo(address, port)[0][0])
+
+    def has_rung(self) -> bool:
+        return bool(select.select([self._socket], [], [], 0)[0])
+
+    def close(self) -> None:
+        self._socket.close()
 
 
 def is_listening(address: str, port: int) -> bool:

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .network import interface_of
 from .protocol import Peer
 from .seat import Seat
+from .wiring import Wiring
 
 _MOST_WORKERS = 16
 _DEVICE_FLAGS = {"huawei.com/": "FLAGS_selected_npus", "kunlunxin.com/": "FLAGS_selected_xpus"}
 
 
-def paddle_variables(seat: Seat) -> dict[str, object]:
+def wire(seat: Seat, inherited: dict[str, str], private: Path) -> Wiring:
+    defaults = _defaults(seat, private)
+    if "PADDLE_LOG_DIR" in defaults:
+        _link_worker_logs(private, Path(inherited["OUTPUT_DIR"], "logs", seat.name))
+    return Wiring(_variables(seat), defaults)
+
+
+def _variables(seat: Seat) -> dict[str, object]:
     resource = seat.settings.device_resource
     flag = next((flag for vendor, flag in _DEVICE_FLAGS.items() if resource.startswith(vendor)), "FLAGS_selected_gpus")
     devices: dict[str, object] = {flag: ",".join(map(str, seat.devices))} if seat.devices else {}
@@ -23,15 +30,10 @@ def paddle_variables(seat: Seat) -> dict[str, object]:
     return {**devices, **(_parameter_server(seat) if seat.orders.pservers else _collective(seat))}
 
 
-def paddle_defaults(seat: Seat, launcher_logs: Path) -> dict[str, object]:
-    """What a user's own variables override."""
+def _defaults(seat: Seat, launcher_logs: Path) -> dict[str, object]:
     defaults: dict[str, object] = {}
     if not seat.devices:
         defaults["PADDLE_DISTRI_BACKEND"] = "gloo"
-    # Otherwise gloo resolves the host's name, which fails or gives loopback with host networking.
-    interface = interface_of(seat.pod.address)
-    if interface:
-        defaults["GLOO_SOCKET_IFNAME"] = interface
     if seat.orders.pservers:
         defaults["FLAGS_enable_pir_api"] = 0
     elif seat.settings.processes == 1 and "--log_dir" not in " ".join(seat.settings.command):
@@ -40,7 +42,7 @@ def paddle_defaults(seat: Seat, launcher_logs: Path) -> dict[str, object]:
     return defaults
 
 
-def link_worker_logs(launcher_logs: Path, log_dir: Path) -> None:
+def _link_worker_logs(launcher_logs: Path, log_dir: Path) -> None:
     """Only the output of a launcher's workers goes on to the volume."""
     launcher_logs.mkdir(exist_ok=True)
     for name in (f"workerlog.{worker}" for worker in range(_MOST_WORKERS)):

@@ -93,11 +93,15 @@ class Report:
     state: Literal["active", "stopping", "halted", "stuck"] = "active"
     # When the agent was told to end by someone other than the operator.
     leaving_at: float | None = None
+    # MindSpore's scheduler process, if it has failed.
+    failed_scheduler: RankReport | None = None
+    # The user has chosen the rank table, so the orders need none.
+    has_rank_table: bool = False
 
     def gist(self) -> object:
         """The part whose change is news at once. Later steps and the times of output can wait."""
         ranks = [(rank.state, rank.listened, rank.leftover, rank.progress is None) for rank in self.ranks]
-        return self.attempt, self.state, self.leaving_at, ranks
+        return self.attempt, self.state, self.leaving_at, ranks, self.failed_scheduler is None
 
     def progress(self) -> list[RankProgress | None]:
         return [rank.progress for rank in self.ranks]
@@ -133,6 +137,9 @@ class Orders:
     # With exit: how the pod should end and, for one agent, the text to leave in OUTPUT_DIR.
     succeeded: bool = False
     result: str | None = None
+    # With run: the text of Ascend's hccl.json, and recovery.maxRestarts.
+    rank_table: str | None = None
+    max_restarts: int = 0
 
     @property
     def key(self) -> str:

@@ -23,12 +23,17 @@ class Seat:
         return sum(peer.index < self.pod.index for peer in self.orders.trainers)
 
     @property
+    def is_scheduler(self) -> bool:
+        """It sits after the pod's ranks, and so has the rendezvous port."""
+        return self.local == self.settings.processes
+
+    @property
     def rank(self) -> int:
-        return self.pod_rank * self.settings.processes + self.local
+        return 0 if self.is_scheduler else self.pod_rank * self.settings.processes + self.local
 
     @property
     def name(self) -> str:
-        return f"{self.settings.role}-{self.rank}"
+        return f"{'scheduler' if self.is_scheduler else self.settings.role}-{self.rank}"
 
     @property
     def port(self) -> int:
@@ -38,6 +43,12 @@ class Seat:
     def trainer_endpoints(self) -> list[str]:
         # A pod has one port for each rank, and a last one for a rendezvous.
         return [f"{peer.address}:{port}" for peer in self.orders.trainers for port in peer.ports[:-1]]
+
+    @property
+    def device_id(self) -> int:
+        if self.is_scheduler:
+            return 0
+        return self.devices[0] if self.devices else self.local
 
     @property
     def devices(self) -> range:

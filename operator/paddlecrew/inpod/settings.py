@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields
 from typing import MutableMapping
 
+RANK_TABLE_VARIABLES = ("RANK_TABLE_FILE", "MINDSPORE_HCCL_CONFIG_PATH")
+
 
 @dataclass(frozen=True)
 class Settings:
     role: str
     command: list[str]
+    framework: str = "paddle"
     processes: int = 1
     devices: int = 0
     device_resource: str = "nvidia.com/gpu"
@@ -45,6 +48,11 @@ class Identity:
     @classmethod
     def take_from(cls, environment: MutableMapping[str, str]) -> Identity:
         return cls(**{each.name: environment.pop(variable_for(each.name)) for each in fields(cls)})
+
+
+def own_rank_table(environment: dict[str, str]) -> str | None:
+    """The path that the user or the image gave. An empty one asks for no table at all."""
+    return max((environment[name] for name in RANK_TABLE_VARIABLES if name in environment), key=bool, default=None)
 
 
 def variable_for(name: str) -> str:

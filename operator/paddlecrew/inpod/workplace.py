@@ -10,12 +10,14 @@ import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
-from .paddle import link_worker_logs, paddle_defaults, paddle_variables
+from .network import interface_of
 from .protocol import Diagnosis
 from .seat import Seat
-from .settings import Identity, Settings
+from .settings import Identity, Settings, own_rank_table
+from .wiring import Wiring
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
@@ -31,12 +33,16 @@ class Launch:
     log_dir: Path
     progress_file: Path
     stack_file: Path
+    needs_scheduler: bool = False
 
 
 class Workplace:
     def __init__(self, settings: Settings, identity: Identity, inherited: dict[str, str]) -> None:
         self._settings, self._identity = settings, identity
         self._inherited = inherited
+        self._framework = import_module(f".{settings.framework}", __package__)
+        mindspore = settings.framework == "mindspore" and settings.role == "trainer"
+        self.rank_table = own_rank_table(inherited) if mindspore else None
         self._data, self._output = Path(inherited["DATA_DIR"]), Path(inherited["OUTPUT_DIR"])
         self._scratch = Path(identity.scratch)
         self._directory = self._data / settings.working_dir if settings.working_dir else None
@@ -65,6 +71,9 @@ class Workplace:
             if self._directory and not self._directory.is_dir():
                 message = f"spec.volume.workingDir: the volume has no folder {self._settings.working_dir}"
                 return Diagnosis("MissingData", message, retry=False)
+            if self.rank_table and not ((self._directory or Path()) / self.rank_table).is_file():
+                message = f"the rank table {self.rank_table} does not exist; stage it, or unset its variable"
+                return Diagnosis("MissingData", message, retry=False)
             (self._output / "logs").mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self._output).close()
         except OSError as error:
@@ -76,27 +85,30 @@ class Workplace:
         private = self._scratch / f"{seat.name}-attempt-{seat.orders.attempt}"
         progress_file, stack_file = private.with_suffix(".jsonl"), self._scratch / f"{seat.local}.stack"
         threads = max(1, int(self._identity.millicores) // 1000 // self._settings.processes)
+        wiring: Wiring = self._framework.wire(seat, self._inherited, private)
         defaults: dict[str, object] = {
             "PYTHONUNBUFFERED": 1,
             **dict.fromkeys(_THREAD_COUNTS, threads),
-            **paddle_defaults(seat, private),
+            **wiring.defaults,
         }
-        if "PADDLE_LOG_DIR" in defaults:
-            link_worker_logs(private, log_dir)
+        # Otherwise gloo resolves the host's name, which fails or gives loopback with host networking.
+        interface = interface_of(seat.pod.address)
+        if interface:
+            defaults["GLOO_SOCKET_IFNAME"] = interface
         if not _has_account():
             defaults["USER"] = "paddlecrew"
         chosen = {name: value for name, value in defaults.items() if name not in self._inherited}
         chosen.update(
             RANK_ID=seat.rank,
             RANK_SIZE=len(seat.trainer_endpoints) or 1,
-            DEVICE_ID=seat.devices[0] if seat.devices else seat.local,
+            DEVICE_ID=seat.device_id,
             DATA_DIR=self._data,
             OUTPUT_DIR=self._output,
             LOG_DIR=log_dir,
             PADDLECREW_ATTEMPT=seat.orders.attempt,
             PADDLECREW_PROGRESS=progress_file,
             PADDLECREW_STACK=stack_file,
-            **paddle_variables(seat),
+            **wiring.variables,
         )
         if self._settings.passes:
             chosen["PASSES"] = self._settings.passes
@@ -108,7 +120,7 @@ class Workplace:
         environment = {**self._inherited, **ours, "PYTHONPATH": ":".join(str(entry) for entry in path if entry)}
         if self._directory:
             environment["PWD"] = str(self._directory)
-        return Launch(environment, ours, self._directory, log_dir, progress_file, stack_file)
+        return Launch(environment, ours, self._directory, log_dir, progress_file, stack_file, wiring.needs_scheduler)
 
     def leave_result(self, text: str) -> None:
         self._output.mkdir(parents=True, exist_ok=True)

@@ -59,7 +59,7 @@ class AgentPlans:
         )
         return (
             variables
-            | device_variables(before * spec.trainer.gpu + worker.index * own.gpu, own.gpu)
+            | device_variables(before * spec.trainer.gpu + worker.index * own.gpu, own.gpu, spec.trainer.gpu_resource)
             | identity.variables()
         )
 

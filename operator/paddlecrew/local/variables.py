@@ -46,12 +46,13 @@ def _search_path() -> str:
     return os.pathsep.join((ours, theirs) if find_spec("paddle") else (theirs, ours))
 
 
-def device_variables(first: int, count: int) -> dict[str, str]:
+def device_variables(first: int, count: int, resource: str) -> dict[str, str]:
     """Gives a pod its own slice of this machine's GPUs, numbered from 0 as a device plugin would."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    name = "ASCEND_RT_VISIBLE_DEVICES" if resource.startswith("huawei.com/") else "CUDA_VISIBLE_DEVICES"
+    visible = os.environ.get(name)
     if visible is not None:
-        return {"CUDA_VISIBLE_DEVICES": ",".join(visible.split(",")[first : first + count])}
+        return {name: ",".join(visible.split(",")[first : first + count])}
     # Paddle's launcher takes an empty list for one GPU, so it is set only where there is one to hide.
     if count or Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists():
-        return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(first, first + count)))}
+        return {name: ",".join(map(str, range(first, first + count)))}
     return {}

@@ -47,6 +47,8 @@ def settings_of(spec: JobSpec, role: Role, pod: Json) -> Settings:
     grace_seconds = pod["terminationGracePeriodSeconds"]
     mounts = {mount["mountPath"]: mount.get("name") for mount in pod["containers"][0].get("volumeMounts", [])}
     launcher = role == "trainer" and spec.runs_launcher()
+    if launcher and spec.framework == "mindspore":
+        raise SpecError("spec.command: run the script itself, without msrun; paddlecrew does the launcher's work")
     if launcher and spec.pserver:
         raise SpecError("spec.command: with spec.pserver, run the script itself; paddlecrew does the launcher's work")
     if launcher and spec.processes_of(role) > 1:
@@ -56,6 +58,7 @@ def settings_of(spec: JobSpec, role: Role, pod: Json) -> Settings:
     return Settings(
         role=role,
         command=spec.command_of(role),
+        framework=spec.framework,
         processes=spec.processes_of(role),
         devices=spec.roles()[role].gpu,
         device_resource=spec.trainer.gpu_resource,

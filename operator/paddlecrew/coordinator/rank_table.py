@@ -1,0 +1,39 @@
+"""Ascend's hccl.json, which is made anew for each attempt from the pods that take part."""
+
+import json
+
+from paddlecrew.inpod.protocol import Diagnosis
+
+from .turn import Member, Turn
+from .world import Npus
+
+
+def _npus(turn: Turn, member: Member) -> Npus | Diagnosis | None:
+    needed = turn.spec.framework == "mindspore" and member.role == "trainer"
+    return (
+        member.worker.npus
+        if needed and member.worker and not (member.report and member.report.has_rank_table)
+        else None
+    )
+
+
+def wait_for_npus(turn: Turn, member: Member) -> Diagnosis | None:
+    npus = _npus(turn, member)
+    return npus if isinstance(npus, Diagnosis) else None
+
+
+def rank_table(turn: Turn, trainers: list[Member]) -> str | None:
+    pods = [npus for member in trainers if isinstance(npus := _npus(turn, member), Npus)]
+    if not pods:
+        return None
+    servers = [
+        {
+            "server_id": pod.server,
+            "device": [
+                {"device_id": device, "device_ip": address, "rank_id": str(position * len(pod.devices) + local)}
+                for local, (device, address) in enumerate(pod.devices)
+            ],
+        }
+        for position, pod in enumerate(pods)
+    ]
+    return json.dumps({"status": "completed", "version": "1.0", "server_count": str(len(pods)), "server_list": servers})

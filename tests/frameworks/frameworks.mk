@@ -1,0 +1,15 @@
+.PHONY: frameworks
+
+# Each has an environment of its own, which stands in for its image. MindSpore takes 2.8 GB.
+.tools/pytorch/installed:
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet torch==2.13.0 numpy
+	touch $@
+
+.tools/mindspore/installed: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) --compile-bytecode mindspore==2.10.0
+	touch $@
+
+frameworks: install cluster-tools .tools/pytorch/installed .tools/mindspore/installed
+	pytest tests/frameworks/real_runs.py
