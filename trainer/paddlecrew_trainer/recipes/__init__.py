@@ -1,6 +1,7 @@
 """The recipes that `paddlecrew-train` and `paddlecrew-predict` offer. Nothing that is imported here imports Paddle."""
 
 from paddlecrew_trainer.listing import Listing
+from paddlecrew_trainer.recipes.deepspeech2.listing import LISTING as DEEPSPEECH2
 
 __all__ = ["RECIPES", "Listing"]
 
@@ -13,4 +14,5 @@ RECIPES = {
         batch_size=256,
         learning_rate=0.002,
     ),
+    "deepspeech2": DEEPSPEECH2,
 }

@@ -1,0 +1,91 @@
+import contextlib
+import os
+import tarfile
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paddlecrew_trainer.speech.audio import read_duration, read_samples
+from paddlecrew_trainer.speech.entries import Source, Unusable, Utterance
+from tests.speech.recordings import write_noise
+
+
+def utterance(path, member=None, **fields):
+    return Utterance("here", Source(str(path), member), **fields)
+
+
+def tone(rate, start=0.0, seconds=0.5):
+    return 0.4 * np.sin(2 * np.pi * 443 * (start + np.arange(round(rate * seconds)) / rate))
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["loose", "packed"])
+@pytest.mark.parametrize(
+    ("container", "width", "rate", "channels"),
+    [
+        ("WAV", "PCM_16", 16000, 1),
+        ("WAV", "PCM_16", 44100, 2),
+        ("WAV", "PCM_U8", 8000, 1),
+        ("WAV", "ULAW", 8000, 1),
+        ("WAV", "PCM_24", 48000, 2),
+        ("WAV", "PCM_32", 22050, 1),
+        ("WAV", "FLOAT", 16000, 3),
+        ("WAVEX", "PCM_16", 16000, 6),
+        ("FLAC", "PCM_16", 16000, 1),
+        ("FLAC", "PCM_24", 96000, 2),
+    ],
+)
+def test_any_rate_width_and_channels_give_the_same_sound(tmp_path, container, width, rate, channels, packed):
+    path, levels = tmp_path / "sound", np.linspace(0.5, 1.5, channels) if channels > 1 else [1]
+    soundfile.write(path, np.outer(tone(rate), levels), rate, width, format=container)
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(path, "./deep/sound")
+    place = (tmp_path / "a.tar", "deep/sound") if packed else (path,)
+    for entry, expected in (
+        (utterance(*place), tone(16000)),
+        (utterance(*place, offset=0.2, duration=0.1), tone(16000, 0.2, 0.1)),
+        (utterance(*place, offset=0.4, duration=0.11), tone(16000, 0.4, 0.1)),
+    ):
+        samples = read_samples(entry, 16000)
+        assert len(samples) == len(expected) == round(read_duration(entry) * 16000)
+        np.testing.assert_allclose(samples[100:-100], expected[100:-100], atol=0.012)
+
+
+@pytest.mark.parametrize(("riff", "data"), [(2**32 - 1, 2**32 - 1), (0x7FFFF024, 0x7FFFF000), (36, 0), (0, 0)])
+def test_a_wav_that_was_written_to_a_pipe_is_read_to_its_end(tmp_path, riff, data):
+    path = write_noise(tmp_path / "a.wav")
+    expected, content = read_samples(utterance(path), 16000), bytearray(path.read_bytes())
+    content[4:8], content[40:44] = riff.to_bytes(4, "little"), data.to_bytes(4, "little")
+    path.write_bytes(content)
+    np.testing.assert_array_equal(read_samples(utterance(path), 16000), expected)
+
+
+@pytest.mark.parametrize(("name", "width"), [("a.wav", "PCM_16"), ("a.wav", "PCM_24"), ("a.flac", "PCM_16")])
+def test_half_a_file_is_not_taken_for_whole(tmp_path, name, width):
+    soundfile.write(path := tmp_path / name, tone(16000, seconds=2), 16000, width)
+    os.truncate(path, path.stat().st_size // 2)
+    for read in (read_duration, lambda entry: read_samples(entry, 16000)):
+        with pytest.raises(Unusable):
+            read(utterance(path))
+
+
+def test_a_tar_with_links_to_equal_files_is_read(tmp_path):
+    os.link(write_noise(tmp_path / "a.wav"), tmp_path / "b.wav")
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for name in ("a.wav", "b.wav"):
+            archive.add(tmp_path / name, name)
+    assert read_duration(utterance(tmp_path / "a.tar", "b.wav")) == 0.2
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.dictionaries(st.integers(0, 47), st.integers(0, 255), max_size=3), st.integers(0, 400))
+def test_a_damaged_header_gives_samples_or_a_complaint(tmp_path_factory, damage, cut):
+    path = write_noise(tmp_path_factory.getbasetemp() / "damaged.wav", 0.01)
+    content = bytearray(path.read_bytes())
+    for position, value in damage.items():
+        content[position] = value
+    path.write_bytes(content[: len(content) - cut] if cut % 2 else content)
+    with contextlib.suppress(Unusable):
+        assert len(read_samples(utterance(path), 16000)) < 10_000

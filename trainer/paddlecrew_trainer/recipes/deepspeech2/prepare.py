@@ -1,0 +1,46 @@
+"""The vocabulary and the statistics of a run: made when they are missing or stale, and checked."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+from paddlecrew_trainer.derived import Build, derived_file, derived_folder
+from paddlecrew_trainer.recipes.deepspeech2.data import read_headers
+from paddlecrew_trainer.recipes.deepspeech2.listing import Options
+from paddlecrew_trainer.settings import Settings
+from paddlecrew_trainer.speech.cmvn import compute_sums
+from paddlecrew_trainer.speech.entries import Utterance
+from paddlecrew_trainer.speech.manifest import manifest_files, read_manifest
+from paddlecrew_trainer.speech.statistics import Statistics, read_statistics, write_statistics
+from paddlecrew_trainer.speech.vocabulary import Vocabulary, read_vocabulary, write_vocabulary
+
+
+def prepare(settings: Settings, options: Options) -> None:
+    """Refuses here what the ranks would refuse, before any of them takes a GPU."""
+    utterances = [sample.utterance for sample in read_headers(read_manifest(settings.data), settings.data)]
+    load_derived(settings, options, utterances)
+
+
+def load_derived(
+    settings: Settings, options: Options, utterances: Sequence[Utterance]
+) -> tuple[Vocabulary, Statistics]:
+    manifest, features = settings.data, options.features()
+
+    def find(named: Path | None, name: str, sources: list[Path], recipe: dict[str, object], build: Build) -> Path:
+        if named is None:
+            folder = derived_folder(settings.cache, "deepspeech2", sources, recipe, lambda draft: build(draft / name))
+            return folder / name
+        # For a rank, a named file that is missing is a mistake in the name.
+        return derived_file(named, sources, recipe, build) if settings.only_create_dataset else named
+
+    def build_statistics(path: Path) -> None:
+        write_statistics(path, compute_sums(manifest, features), features)
+
+    listings = manifest_files(manifest)
+    path = find(options.vocab, "vocab.txt", listings, {}, lambda path: write_vocabulary([manifest], path))
+    vocabulary = read_vocabulary(path)
+    vocabulary.check_fit(Counter(chain.from_iterable(utterance.text for utterance in utterances)), path)
+    audio = map(Path, sorted({utterance.source.path for utterance in utterances}))
+    path = find(options.cmvn, "mean_std.json", [*listings, *audio], features.to_json(), build_statistics)
+    return vocabulary, read_statistics(path, features)

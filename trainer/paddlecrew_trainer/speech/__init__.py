@@ -1,0 +1,1 @@
+"""Speech data: manifests, audio, features, vocabularies and statistics. Nothing here imports Paddle."""

@@ -1,0 +1,78 @@
+"""What a manifest holds: utterances, and entries that cannot be used."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from paddlecrew_trainer.errors import TrainerError
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+class Source(NamedTuple):
+    """An audio file, loose or in a tar."""
+
+    path: str
+    member: str | None = None
+    tar_offset: int | None = None
+    """Where the member's header should be, which saves a search through the tar."""
+
+    def __str__(self) -> str:
+        return self.path if self.member is None else f"tar:{self.path}#{self.member}"
+
+
+class Utterance(NamedTuple):
+    place: str
+    """The manifest and the line."""
+    source: Source
+    text: str = ""
+    offset: float | None = None
+    """Seconds into the file. None for the whole file."""
+    duration: float | None = None
+    """Seconds from the offset. None for the rest of the file."""
+    extras: dict[str, Any] | None = None
+    """The fields that mean nothing here, such as the speaker."""
+
+
+class BadEntry(NamedTuple):
+    place: str
+    problem: str
+
+
+Entry = Utterance | BadEntry
+
+
+class Unusable(Exception):
+    """Says what is wrong with one entry. Whoever knows the entry's place adds it."""
+
+
+def attempt(work: Callable[[Utterance], T], entry: Entry) -> T | BadEntry:
+    """Does `work` with an entry's audio."""
+    if isinstance(entry, BadEntry):
+        return entry
+    try:
+        return work(entry)
+    except (Unusable, OSError) as error:
+        return BadEntry(entry.place, f"{entry.source}: {getattr(error, 'strerror', None) or error}")
+
+
+def all_good(outcomes: Iterable[T | BadEntry], manifest: Path) -> Iterator[T]:
+    """Logs each bad entry, and fails only at the end, so that one run shows them all."""
+    first, bad, good = "", 0, 0
+    for outcome in outcomes:
+        if isinstance(outcome, BadEntry):
+            line = f"{outcome.place}: {outcome.problem}"
+            log.error("%s", line)
+            first, bad = first or line, bad + 1
+        else:
+            good += 1
+            yield outcome
+    if bad == 1:
+        raise TrainerError("BadData", f"{first}; correct or remove that entry")
+    if bad:
+        raise TrainerError("BadData", f"{bad} entries are bad; correct or remove them. The first is {first}")
+    if not good:
+        raise TrainerError("BadData", f"{manifest} lists no utterances")

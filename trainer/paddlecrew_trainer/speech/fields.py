@@ -1,0 +1,71 @@
+"""The lines of a manifest, and the values in them that all forms share."""
+
+import math
+import os
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.speech.entries import Source, Unusable
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """The place and text of each line that is not empty. Bytes that are not UTF-8 are left for `check_encoding`."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
+            for number, line in enumerate(stream, 1):
+                if "\0" in line:
+                    raise TrainerError("BadData", f"{path}:{number} is not UTF-8 text; save the manifest as UTF-8")
+                # Files that were joined leave a byte order mark inside.
+                if line := line.lstrip("\ufeff").strip():
+                    yield f"{path}:{number}", line
+    except OSError as error:
+        raise TrainerError("DataNotFound", f"cannot read {path}: {error.strerror}") from None
+
+
+def check_encoding(text: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise Unusable("the line is not UTF-8 text; save the file as UTF-8") from None
+
+
+def transcript(value: object) -> str:
+    """Spelled one way: accents composed, and single spaces between words."""
+    if not isinstance(value, str):
+        raise Unusable(f"the text must be a string, not {value!r:.60}")
+    check_encoding(value)
+    return " ".join(unicodedata.normalize("NFC", value).split())
+
+
+def seconds(name: str, value: object) -> float:
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < 1e9:
+        raise Unusable(f"{name} must be a number of seconds from 0, not {value!r:.60}")
+    return number
+
+
+def span(start: object, end: object) -> tuple[float, float]:
+    """As an offset and a duration."""
+    first, last = seconds("start", start), seconds("end", end)
+    if last < first:
+        raise Unusable(f"the end, {last:g} s, is before the start, {first:g} s")
+    return first, last - first
+
+
+def source(reference: object, folder: str, tar_offset: object = None) -> Source:
+    if not isinstance(reference, str) or not reference or "\0" in reference:
+        raise Unusable(f"the audio must be one path, not {reference!r:.60}")
+    check_encoding(reference)
+    if not reference.startswith("tar:"):
+        return Source(os.path.join(folder, reference))
+    # Either part may hold a # of its own.
+    cut = reference.find(".tar#") + 4 if ".tar#" in reference else reference.find("#")
+    if cut < 0:
+        raise Unusable(f"{reference} names no member; write tar:ARCHIVE#MEMBER")
+    hint = tar_offset if isinstance(tar_offset, int) and 0 <= tar_offset < 2**62 else None
+    return Source(os.path.join(folder, reference[4:cut]), reference[cut + 1 :], hint)

@@ -1,0 +1,101 @@
+"""The one reader of manifests: JSON Lines as DeepSpeech2, NeMo, PaddleSpeech and WeNet write them, and Kaldi's."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from paddlecrew_trainer.speech import fields, kaldi
+from paddlecrew_trainer.speech.entries import BadEntry, Entry, Unusable, Utterance
+
+AUDIO_KEYS = ("audio_filepath", "feat", "wav")
+TEXT_KEYS = ("text", "txt")
+_UNDERSTOOD = {*AUDIO_KEYS, *TEXT_KEYS, "input", "output", "offset", "duration", "start", "end", "tar_offset"}
+
+
+def read_manifest(manifest: Path, *, need_text: bool = True) -> Iterator[Entry]:
+    """One entry at a time, without opening any audio."""
+    if folder := kaldi.folder_of(manifest):
+        yield from kaldi.read_folder(folder, need_text)
+        return
+    base = os.path.dirname(manifest)
+    for place, line in fields.numbered_lines(manifest):
+        try:
+            yield _utterance(place, _record(line), base, need_text)
+        except Unusable as error:
+            yield BadEntry(place, str(error))
+
+
+def count_entries(manifest: Path) -> int:
+    folder = kaldi.folder_of(manifest)
+    return sum(1 for _ in fields.numbered_lines(kaldi.utterance_list(folder) if folder else manifest))
+
+
+def manifest_files(manifest: Path) -> list[Path]:
+    folder = kaldi.folder_of(manifest)
+    return [folder / name for name in kaldi.FILES if (folder / name).exists()] if folder else [manifest]
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = {}
+    for key, value in pairs:
+        # Otherwise "Offset" would pass for a field of the user's own.
+        name = plain if (plain := key.strip().lower()) in _UNDERSTOOD else key
+        if name in record:
+            raise Unusable(f"the field {name} appears twice")
+        record[name] = value
+    return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _record(line: str) -> dict[str, Any]:
+    fields.check_encoding(line)
+    try:
+        record = _DECODER.decode(line)
+    except (ValueError, RecursionError) as error:
+        raise Unusable(f"not JSON ({getattr(error, 'msg', error)}); a manifest has one JSON object a line") from None
+    if not isinstance(record, dict):
+        raise Unusable("not a JSON object; a manifest has one JSON object a line")
+    return record
+
+
+def _utterance(place: str, record: dict[str, Any], base: str, need_text: bool) -> Utterance:
+    references = _values(record, "input", AUDIO_KEYS)
+    if len(references) != 1:
+        raise Unusable(f"expected one of {', '.join(AUDIO_KEYS)} to name the audio, and found {len(references)}")
+    source = fields.source(references[0], base, record.get("tar_offset"))
+    try:
+        text = _text(record) if need_text else ""
+        offset, duration = _stretch(record)
+    except Unusable as error:
+        raise Unusable(f"{source}: {error}") from None
+    extras = {key: value for key, value in record.items() if key not in _UNDERSTOOD}
+    return Utterance(place, source, text, offset, duration, extras or None)
+
+
+def _values(record: dict[str, Any], section: str, keys: tuple[str, ...]) -> list[object]:
+    """Later PaddleSpeech keeps the same fields in lists named input and output."""
+    parts = [record, *record[section]] if isinstance(record.get(section), list) else [record]
+    return [part[key] for part in parts if isinstance(part, dict) for key in keys if key in part]
+
+
+def _text(record: dict[str, Any]) -> str:
+    texts = _values(record, "output", TEXT_KEYS)
+    if len(texts) != 1:
+        raise Unusable(f"expected one of {', '.join(TEXT_KEYS)} to give the transcript, and found {len(texts)}")
+    return fields.transcript(texts[0])
+
+
+def _stretch(record: dict[str, Any]) -> tuple[float | None, float | None]:
+    """A duration without an offset only describes the file, and is often rounded."""
+    if record.get("offset") is not None:
+        duration = record.get("duration")
+        return fields.seconds("offset", record["offset"]), (
+            None if duration is None else fields.seconds("duration", duration)
+        )
+    if "start" in record or "end" in record:
+        return fields.span(record.get("start"), record.get("end"))
+    return None, None

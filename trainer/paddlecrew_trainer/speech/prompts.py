@@ -1,0 +1,46 @@
+"""Manifests for Allison Smith's English prompts for Asterisk (CC BY-SA 3.0), as Debian packages them.
+
+python -m paddlecrew_trainer.speech.prompts ROOT FOLDER, where ROOT is / if the packages are installed.
+"""
+
+import gzip
+import json
+import random
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from paddlecrew_trainer.speech.audio import read_duration
+from paddlecrew_trainer.speech.entries import Source, Utterance
+
+SOUNDS = "usr/share/asterisk/sounds/en_US_f_Allison"
+SCRIPT = "usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz"
+TRAINING = HELD_OUT = 100
+
+
+def read_prompts(root: Path) -> list[dict[str, Any]]:
+    """Those whose script is all words, and so says exactly what is spoken: no digits, symbols or remarks."""
+    prompts = []
+    for line in gzip.decompress((root / SCRIPT).read_bytes()).decode().splitlines():
+        name, _, script = line.partition(": ")
+        path = str(root.absolute() / SOUNDS / f"{name}.wav")
+        if re.fullmatch(r"[A-Za-z' .,!?-]+", script) and Path(path).exists():
+            text = " ".join(re.findall(r"[a-z']+", script.lower()))
+            prompts.append(
+                {"audio_filepath": path, "duration": read_duration(Utterance("", Source(path))), "text": text}
+            )
+    return prompts
+
+
+def write_prompts(root: Path, folder: Path) -> None:
+    """Two seeded draws, with no text in common."""
+    distinct = list({prompt["text"]: prompt for prompt in read_prompts(root)}.values())
+    drawn = random.Random(0).sample(distinct, TRAINING + HELD_OUT)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, prompts in (("train", drawn[:TRAINING]), ("dev", drawn[TRAINING:])):
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(prompt) + "\n" for prompt in prompts))
+
+
+if __name__ == "__main__":
+    write_prompts(*map(Path, sys.argv[1:]))
