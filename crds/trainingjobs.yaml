@@ -846,6 +846,14 @@ spec:
                   samplesPerSecond:
                     type: number
                     description: The sum over all ranks.
+                  secondsLeft:
+                    type: integer
+                    description: How long rank 0 still needs at its pace in this attempt, if it says how many steps or passes
+                      there are.
+                  curve:
+                    type: string
+                    description: 'Rank 0''s loss over all attempts, at up to 64 steps: loss=10:2.3 20:1.9. With no loss, its
+                      first metric.'
                   summary:
                     description: Pass and step, for kubectl get.
                     type: string
@@ -932,6 +940,9 @@ spec:
                     description: How many attempts in a row ended soon after their start. Each doubles the pause before the
                       next.
                     type: integer
+                  gaveWay:
+                    type: integer
+                    description: How often in a row the job gave its pods back to no avail. Each doubles its patience.
                   activeSeconds:
                     description: Time counted toward activeDeadlineSeconds before activeSince.
                     type: number

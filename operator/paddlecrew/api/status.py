@@ -58,6 +58,10 @@ class Progress(Model):
     """The latest value of each metric, from the lowest rank that reports it."""
     samples_per_second: float | None = None
     """The sum over all ranks."""
+    seconds_left: int | None = None
+    """How long rank 0 still needs at its pace in this attempt, if it says how many steps or passes there are."""
+    curve: str | None = None
+    """Rank 0's loss over all attempts, at up to 64 steps: loss=10:2.3 20:1.9. With no loss, its first metric."""
     summary: str = ""
     """Pass and step, for kubectl get."""
 
@@ -104,6 +108,8 @@ class Gang(Model):
     """Pods from before this attempt have been given back."""
     quick_failures: int = 0
     """How many attempts in a row ended soon after their start. Each doubles the pause before the next."""
+    gave_way: int | None = None
+    """How often in a row the job gave its pods back to no avail. Each doubles its patience."""
     active_seconds: float = 0
     """Time counted toward activeDeadlineSeconds before activeSince."""
     active_since: datetime | None = None
