@@ -12,6 +12,7 @@ def main() -> int:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; default: all")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--ranks", type=int, default=2, help="trainer ranks in the timed starts; an even number")
+    parser.add_argument("--untuned", action="store_true", help="use other inputs than the code was tuned with")
     parser.add_argument("--json", type=Path, default=Path("bench.json"))
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):

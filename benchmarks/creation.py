@@ -26,18 +26,20 @@ from tests.jobs import job
 
 FLOOR, SHIPPED, LIFTED = "bare POSTs of the same pods", "Indexed Job as shipped", "Indexed Job, rate limit lifted"
 SHAPES = {"one job of 512 pods": (1, 512), "100 jobs of 4 pods": (100, 4)}
+UNTUNED_SHAPES = {"one job of 700 pods": (1, 700), "80 jobs of 6 pods": (80, 6)}
 
 
 def measure(folder: Path, options: Namespace) -> Iterator[Result]:
     must = {FLOOR: 1 / 2.5, SHIPPED: 10, LIFTED: None}
-    rows = {shape: Comparison(f"Apply until all pods exist: {shape}", "s", must) for shape in SHAPES}
+    shapes = UNTUNED_SHAPES if options.untuned else SHAPES
+    rows = {shape: Comparison(f"Apply until all pods exist: {shape}", "s", must) for shape in shapes}
     with Cluster(folder, nodes=1) as cluster:
         cluster.install_chart()
-        for _, shape, contender in itertools.product(range(options.runs), SHAPES, (US, FLOOR, LIFTED)):
-            rows[shape].add(contender, _time(cluster, contender, *SHAPES[shape]))
+        for _, shape, contender in itertools.product(range(options.runs), shapes, (US, FLOOR, LIFTED)):
+            rows[shape].add(contender, _time(cluster, contender, *shapes[shape]))
         # Its rate limit decides this one, so it varies little, and a run takes half a minute.
-        for shape in SHAPES:
-            rows[shape].add(SHIPPED, _time(cluster, SHIPPED, *SHAPES[shape]))
+        for shape in shapes:
+            rows[shape].add(SHIPPED, _time(cluster, SHIPPED, *shapes[shape]))
     yield from rows.values()
 
 

@@ -33,7 +33,10 @@ from tests.cluster.cluster import OPERATOR_NAMESPACE
 from tests.e2e.outages import operator_pod, scale_operator
 from tests.jobs import job
 
-JOBS, PODS_EACH, WINDOW_SECONDS = 1000, 5, 60
+WINDOW_SECONDS = 60
+# By namespace: jobs, and pods in each. Both make 1,000 jobs and 5,000 pods.
+FLEET = {"many": (1000, 5)}
+UNTUNED_FLEET = {"single": (400, 1), "pairs": (300, 2), "large": (50, 60), "small": (250, 4)}
 
 
 class Fleet:
@@ -96,7 +99,7 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
         yield from _strangers(cluster)
         yield from _one_large_job(cluster)
         with closing(Fleet(cluster)) as fleet:
-            yield from _many_jobs(cluster, fleet, options.runs)
+            yield from _many_jobs(cluster, fleet, options.runs, UNTUNED_FLEET if options.untuned else FLEET)
 
 
 def _strangers(cluster: Cluster) -> Iterator[Result]:
@@ -139,11 +142,13 @@ def _settled_cpu_seconds(pid: int) -> float:
             return before
 
 
-def _many_jobs(cluster: Cluster, fleet: Fleet, runs: int) -> Iterator[Result]:
-    under = f"Under {JOBS:,} jobs of {PODS_EACH} pods"
+def _many_jobs(cluster: Cluster, fleet: Fleet, runs: int, shape: dict[str, tuple[int, int]]) -> Iterator[Result]:
+    under = "Under 1,000 jobs with 5,000 pods"
     empty = median(_start_a_job(cluster, f"before-{run}") for run in range(runs))
-    cluster.create_namespace("many")
-    agents = fleet.start("many", JOBS, PODS_EACH)
+    agents = []
+    for namespace, (jobs, pods_each) in shape.items():
+        cluster.create_namespace(namespace)
+        agents += fleet.start(namespace, jobs, pods_each)
     pid = operator_pid(cluster)
     for trains, how in ((False, "that do not change"), (True, "that all report progress")):
         for agent in agents:
@@ -161,10 +166,10 @@ def _many_jobs(cluster: Cluster, fleet: Fleet, runs: int) -> Iterator[Result]:
     peak, began = peak_megabytes(pid), time.time()
     fleet.restart_operator()
     fleet.end(agents[-1], "failed")
-    wait_for_attempt(agents[-PODS_EACH:], 1)
+    wait_for_attempt(agents[-pods_each:], 1)
     yield Bound(f"{under}, from the operator's deletion until it has restarted a job", "s", time.time() - began, 20)
     time.sleep(15)
-    assert all(agent.attempt == 0 for agent in agents[:-PODS_EACH]), "the operator's restart restarted a job"
+    assert all(agent.attempt == 0 for agent in agents[:-pods_each]), "the operator's restart restarted a job"
     yield Bound(f"{under}, peak memory", "MB", max(peak, peak_megabytes(operator_pid(cluster))), 400)
 
 

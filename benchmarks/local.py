@@ -14,7 +14,7 @@ from benchmarks.marks import PROGRAMS, last_mark
 from benchmarks.results import US, Comparison, Result
 from tests.jobs import ROOT, job
 
-FLOOR = "only importing Paddle as often"
+FLOOR = "no launcher and no rendezvous"
 PEER = "paddle.distributed.launch"
 # Paddle 3.0.0's launcher starts pservers and trainers together, and then fails.
 OLD_PYTHON = str(ROOT / ".tools/paddle-2.6/bin/python")
@@ -43,7 +43,7 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
         commands = {US: ["paddlecrew", "run", "job.json"], PEER: [python, "-m", PEER, *flags, *script]}
         # Whether one of the launcher's ranks sleeps is chance, so this takes more runs.
         for _ in range(options.runs * (1 if spec else 3)):
-            row.add(FLOOR, _import_seconds(python, ranks + len(spec)))
+            row.add(FLOOR, _import_seconds(python, ranks + 1) if spec else _alone_seconds(script, folder, ranks))
             for contender, command in commands.items():
                 wait_until_quiet()
                 began = time.time()
@@ -58,7 +58,17 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
         yield row
 
 
+def _alone_seconds(script: list[str], folder: Path, copies: int) -> float:
+    """Copies of the script that know nothing of each other. No launcher can be quicker."""
+    wait_until_quiet()
+    began, command = time.time(), [sys.executable, "-W", "ignore", *script]
+    for process in [subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}) for _ in range(copies)]:
+        process.wait()
+    return last_mark(folder, "step", copies) - began
+
+
 def _import_seconds(python: str, processes: int) -> float:
+    """A parameter-server script cannot run alone, so this only imports Paddle as often."""
     wait_until_quiet()
     began, command = time.time(), [python, "-W", "ignore", "-c", "import paddle, os; os._exit(0)"]
     for process in [subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}) for _ in range(processes)]:

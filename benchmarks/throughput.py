@@ -25,16 +25,16 @@ PEERS = {"Model.fit": 0, "Model.fit, a loader process": 1}
 def measure(folder: Path, options: Namespace) -> Iterator[Result]:
     data = _digits_repeated(folder / "mnist")
     row = Comparison("mnist on one rank and one thread", "samples/s", dict.fromkeys(PEERS, 1.5))
-    resource = job(command=["paddlecrew-train", "mnist", "--data", str(data)], passes=PASSES, volume={})
+    batch = "400" if options.untuned else "256"
+    command = ["paddlecrew-train", "mnist", "--data", str(data), "--batch-size", batch]
+    resource = job(command=command, passes=PASSES, volume={})
     (folder / "job.json").write_text(json.dumps(resource))
     agent_costs: list[tuple[float, float, float]] = []
     for _ in range(options.runs):
         row.add(US, _rate(["paddlecrew", "run", "job.json"], folder, lambda pid: agent_costs.append(_agent_cost(pid))))
         for peer, workers in PEERS.items():
-            row.add(
-                peer,
-                _rate([sys.executable, str(PROGRAMS / "fit.py"), str(data), "fit", str(PASSES), str(workers)], folder),
-            )
+            arguments = [str(data), "fit", str(PASSES), str(workers), batch]
+            row.add(peer, _rate([sys.executable, str(PROGRAMS / "fit.py"), *arguments], folder))
     yield row
     first, last = agent_costs[0 :: PASSES - 1], agent_costs[PASSES - 2 :: PASSES - 1]
     agent, rank, _ = np.sum(last, axis=0) - np.sum(first, axis=0)

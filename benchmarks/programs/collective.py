@@ -30,7 +30,8 @@ for step in range(10**9):
         mark("death")
         os.kill(os.getpid(), signal.SIGKILL)
     end = paddle.to_tensor([float((marks / "end").exists())])
-    dist.all_reduce(end)
+    if dist.get_world_size() > 1:
+        dist.all_reduce(end)
     if end.item():
         break
     # A step on a GPU leaves the cores free.

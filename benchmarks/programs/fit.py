@@ -10,7 +10,7 @@ from paddlecrew_trainer.engines.base import local_embedding
 from paddlecrew_trainer.recipes.mnist import Mnist
 from paddlecrew_trainer.recipes.mnist_files import read_digits
 
-data, output, passes, workers = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+data, output, (passes, workers, batch) = Path(sys.argv[1]), sys.argv[2], map(int, sys.argv[3:])
 
 
 class Digits(paddle.io.Dataset):
@@ -38,7 +38,7 @@ model.prepare(paddle.optimizer.Adam(0.002, parameters=model.parameters()), paddl
 model.fit(
     Digits("train"),
     Digits("t10k"),
-    256,
+    batch,
     passes,
     save_dir=output,
     verbose=0,

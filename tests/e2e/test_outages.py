@@ -79,6 +79,16 @@ def test_a_killed_operator_comes_back_and_one_that_lost_its_lease_steps_down(her
         cluster.kubectl("-n", OPERATOR_NAMESPACE, "delete", "lease", "paddlecrew")
 
 
+def test_an_operator_that_is_told_to_stop_exits_cleanly(cluster):
+    os.kill(cluster.pids(OPERATOR_NAMESPACE)[0], signal.SIGTERM)
+
+    def last_exit_code():
+        container = operator_pod(cluster)["status"]["containerStatuses"][0]
+        return container["lastState"].get("terminated", {}).get("exitCode") if container["ready"] else None
+
+    wait_until(lambda: last_exit_code() == 0, "a clean exit, and a new start")
+
+
 def test_an_agent_speaks_only_for_its_own_pod(here, cluster):
     here.apply(job(command=["sleep", "600"], trainer={"replicas": 2}))
     here.runs()

@@ -1,12 +1,11 @@
 """Finds in a job what the API server would refuse, without one."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import celpy
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -80,7 +79,7 @@ def _suggestion(path: FieldPath) -> str:
 
 def _broken_rules(value: Any, schema: Json, path: FieldPath) -> Iterator[Problem]:
     for rule in schema.get("x-kubernetes-validations", ()):
-        if not _program(rule["rule"]).evaluate({"self": celpy.json_to_cel(value)}):
+        if not _compiled(rule["rule"])(value):
             blamed = rule.get("fieldPath", "").split(".")[1:]
             yield Problem((*path, *blamed) or ("metadata", "name"), rule["message"].removeprefix("metadata.name "))
     for name, child in schema.get("properties", {}).items():
@@ -92,6 +91,9 @@ def _broken_rules(value: Any, schema: Json, path: FieldPath) -> Iterator[Problem
 
 
 @cache
-def _program(expression: str) -> Any:
+def _compiled(expression: str) -> Callable[[Any], object]:
+    import celpy  # Slow to load, and `paddlecrew run` checks its job in a process of its own.
+
     environment = celpy.Environment()
-    return environment.program(environment.compile(expression))
+    program = environment.program(environment.compile(expression))
+    return lambda value: program.evaluate({"self": celpy.json_to_cel(value)})

@@ -4,14 +4,13 @@ import asyncio
 import gc
 import json
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from multiprocessing import get_context
 from pathlib import Path
 
 from paddlecrew.api.jobfile import JobFileError, locate, read_job
 from paddlecrew.api.model import SpecError
-from paddlecrew.local.runner import run_job
-
-from .plain import PlainDisplay
 
 _EXIT_CODES = {"Succeeded": 0, "Failed": 1, "Suspended": 130}
 _REFUSED = 2
@@ -20,7 +19,14 @@ _REFUSED = 2
 def run_file(file: Path, volume: Path | None, datasets: dict[str, Path], as_json: bool) -> int:
     stream = sys.stderr if as_json else sys.stdout
     try:
-        job = read_job(file)
+        # Checking the job takes as long as loading what runs it, so a second process does it meanwhile.
+        with ProcessPoolExecutor(1, get_context("fork")) as checker:
+            checked = checker.submit(read_job, file)
+            from paddlecrew.local.runner import run_job
+
+            from .plain import PlainDisplay
+
+            job = checked.result()
         if job.spec.suspend:
             raise SpecError("spec.suspend: is true, so there is nothing to run")
         if stream.isatty():

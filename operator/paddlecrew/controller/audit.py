@@ -1,30 +1,65 @@
 """Checks the watches against lists: kopf reports no deletion that it missed, and a watch can die unnoticed."""
 
 import asyncio
+import itertools
 import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import NamedTuple
 
 from paddlecrew.api.job import PLURAL
 from paddlecrew.manifests import labels
 
-from .kube import REQUEST_ERRORS, Kube, path_of
+from .kube import REQUEST_ERRORS, ApiError, Kube, path_of
 from .mirror import Mirror, version_of
+from .workers import job_key_of
 
 _log = logging.getLogger(__name__)
 _SECONDS = 30
+_CATCH_UP_SECONDS = 10
 SELECTORS = {"pods": labels.JOB_UID, PLURAL: ""}
 
 
+class _Watch(NamedTuple):
+    plural: str
+    # Empty for the whole cluster.
+    namespace: str
+
+    def __str__(self) -> str:
+        return f"{self.plural} of {self.namespace}" if self.namespace else self.plural
+
+
 class Audit:
-    def __init__(self, kube: Kube, mirror: Mirror) -> None:
+    def __init__(self, kube: Kube, mirror: Mirror, namespaces: Sequence[str] = ()) -> None:
         self._kube, self._mirror = kube, mirror
-        self._listed = dict.fromkeys(SELECTORS, 0)
+        self._listed = dict.fromkeys(itertools.starmap(_Watch, itertools.product(SELECTORS, namespaces or [""])), 0)
         self.dead_watches: set[str] = set()
 
-    async def load(self) -> None:
-        for plural, selector in SELECTORS.items():
-            async for page in self._kube.pages(path_of(plural), labelSelector=selector):
-                for resource in page["items"]:
-                    self._mirror.see(plural, resource)
+    async def catch_up(self) -> None:
+        """Returns once the watches have brought all that exists, which kopf does not tell."""
+        for watch in self._listed:
+            while not await self._has_arrived(watch):
+                _log.info("still waiting for the watch on %s", watch)
+
+    async def _has_arrived(self, watch: _Watch) -> bool:
+        kind = self._mirror.kinds[watch.plural]
+        try:
+            _, awaited = await self._list(watch)
+        except ApiError as error:
+            if error.code != HTTPStatus.FORBIDDEN or not watch.namespace:
+                raise
+            # A deleted namespace takes our Role along, and must not keep us from the others.
+            _log.warning("may not list %s", watch)
+            return True
+        # What is deleted before kopf's own list never comes, so the caller lists again.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                for uid in awaited:
+                    while uid not in kind.entries and uid not in kind.tombstones:
+                        await asyncio.sleep(0.02)
+                return True
+        return False
 
     async def run(self) -> None:
         while True:
@@ -33,25 +68,34 @@ class Audit:
 
     async def check(self) -> None:
         self._mirror.prune()
-        for plural in SELECTORS:
+        for watch in self._listed:
             try:
-                await self._check(plural)
+                await self._check(watch)
             except REQUEST_ERRORS as error:
-                _log.warning("could not list %s: %s", plural, error or type(error).__name__)
-                self._listed[plural] = 0
+                _log.warning("could not list %s: %s", watch, error or type(error).__name__)
+                self._listed[watch] = 0
 
-    async def _check(self, plural: str) -> None:
-        kind, listed = self._mirror.kinds[plural], 0
-        versions: dict[str, int] = {}
-        async for page in self._kube.pages(path_of(plural), only_metadata=True, labelSelector=SELECTORS[plural]):
-            listed = version_of(page)
-            versions |= {item["metadata"]["uid"]: version_of(item) for item in page["items"]}
-        for uid in [uid for uid, entry in kind.entries.items() if uid not in versions and entry.version <= listed]:
-            self._mirror.lose(plural, uid)
+    async def _check(self, watch: _Watch) -> None:
+        kind = self._mirror.kinds[watch.plural]
+        listed, found = await self._list(watch)
+        for uid, entry in list(kind.entries.items()):
+            if uid not in found and entry.version <= listed and watch.namespace in ("", entry.namespace):
+                self._mirror.lose(watch.plural, uid)
         # A change that was there at the last check has had time enough to arrive.
-        if any(kind.watched < version <= self._listed[plural] for version in versions.values()):
-            _log.error("the watch on %s has fallen behind", plural)
-            self.dead_watches.add(plural)
+        if any(kind.watched[namespace] < version <= self._listed[watch] for namespace, version in found.values()):
+            _log.error("the watch on %s has fallen behind", watch)
+            self.dead_watches.add(str(watch))
         else:
-            self.dead_watches.discard(plural)
-        self._listed[plural] = listed
+            self.dead_watches.discard(str(watch))
+        self._listed[watch] = listed
+
+    async def _list(self, watch: _Watch) -> tuple[int, dict[str, tuple[str, int]]]:
+        """The list's version, and by UID the namespace and version of each object that is ours."""
+        listed, found = 0, {}
+        async for page in self._kube.pages(path_of(*watch), only_metadata=True, labelSelector=SELECTORS[watch.plural]):
+            listed = version_of(page)
+            for item in page["items"]:
+                # The mirror forgets a job as soon as its deletion begins.
+                if job_key_of(item) if watch.plural == "pods" else "deletionTimestamp" not in item["metadata"]:
+                    found[item["metadata"]["uid"]] = item["metadata"]["namespace"], version_of(item)
+        return listed, found

@@ -33,22 +33,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Runs the TrainingJobs of the cluster that this pod is in.")
     parser.add_argument("config", type=Path, help="the config.json that the Helm chart writes")
     parser.add_argument("--requests-per-second", type=float, required=True, help="the most to ask of the API server")
+    parser.add_argument("--namespace", action="append", default=[], help="run only the jobs there; may be repeated")
     options = parser.parse_args()
     defaults = ClusterDefaults.model_validate_json(options.config.read_bytes())
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # kopf logs a line for each event that it has handled.
     logging.getLogger("kopf").setLevel(logging.WARNING)
-    asyncio.run(_operate(defaults, options.requests_per_second))
+    asyncio.run(_operate(defaults, options.requests_per_second, options.namespace))
 
 
-async def _operate(defaults: ClusterDefaults, requests_per_second: float) -> None:
+async def _operate(defaults: ClusterDefaults, requests_per_second: float, namespaces: list[str]) -> None:
     configuration = Configuration()
     config.load_incluster_config(configuration)
     # The Lease has a connection of its own, so that a burst of pods cannot delay its renewal.
     kube, lease_kube = Kube(configuration, _IN_FLIGHT, requests_per_second), Kube(configuration, 1, 10)
     host = ClusterHost(kube, defaults)
     lease = Lease(lease_kube, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"])
-    audit, stop = Audit(kube, host.mirror), asyncio.Event()
+    audit, stop = Audit(kube, host.mirror, namespaces), asyncio.Event()
 
     async def alive(_: web.Request) -> web.Response:
         dead = ", ".join(sorted(audit.dead_watches))
@@ -62,7 +63,7 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float) -> Non
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def control() -> None:
-        await audit.load()
+        await audit.catch_up()
         host.runtime.start()
         _log.info("in control of %d jobs", len(host.runtime.jobs))
         await asyncio.gather(audit.run(), follow_troubles(kube, host.mirror))
@@ -70,7 +71,9 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float) -> Non
     async def lead() -> None:
         await lease.acquire()
         await _until_one_ends(
-            lease.hold(host.runtime.restart_clock), watch(configuration, host.mirror, take_signals), control()
+            lease.hold(host.runtime.restart_clock),
+            watch(configuration, host.mirror, namespaces, take_signals),
+            control(),
         )
 
     # The default thresholds have Python search all that we hold again and again while thousands of pods are read.

@@ -1,7 +1,8 @@
-"""Passes jobs and pods to the runtime, from watches, lists and our own writes, never letting older undo newer."""
+"""Passes jobs and pods to the runtime, from watches and our own writes, never letting older undo newer."""
 
 import logging
 import time
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
@@ -28,14 +29,18 @@ class Entry:
     # The pod's token that last passed a review.
     token: str = ""
 
+    @property
+    def namespace(self) -> str:
+        return self.job_key.partition("/")[0]
+
 
 @dataclass
 class Kind:
     entries: dict[str, Entry] = field(default_factory=dict)
     # When each UID was last seen to go. The answer to a write may arrive after the object's deletion.
     tombstones: dict[str, float] = field(default_factory=dict)
-    # The highest resourceVersion that the watch has brought.
-    watched: int = 0
+    # The highest resourceVersion that the watch has brought from each namespace.
+    watched: Counter[str] = field(default_factory=Counter)
 
 
 def version_of(resource: Json) -> int:
@@ -49,7 +54,8 @@ class Mirror:
 
     def watched(self, plural: str, event: Json) -> None:
         kind, resource = self.kinds[plural], event["object"]
-        kind.watched = max(kind.watched, version_of(resource))
+        namespace = resource["metadata"]["namespace"]
+        kind.watched[namespace] = max(kind.watched[namespace], version_of(resource))
         self.see(plural, resource)
         if event["type"] == "DELETED":
             self.lose(plural, resource["metadata"]["uid"])
@@ -97,3 +103,5 @@ class Mirror:
         oldest = time.monotonic() - _TOMBSTONE_SECONDS
         for kind in self.kinds.values():
             kind.tombstones = {uid: at for uid, at in kind.tombstones.items() if at > oldest}
+            for namespace in kind.watched.keys() - {entry.namespace for entry in kind.entries.values()}:
+                del kind.watched[namespace]

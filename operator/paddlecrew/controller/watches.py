@@ -1,7 +1,8 @@
 """kopf's part: the two watches. Event handlers write nothing, and add no finalizer."""
 
+import asyncio
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import kopf
@@ -20,13 +21,10 @@ class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
         return {}
 
 
-async def watch(configuration: Configuration, mirror: Mirror, take_signals: Callable[[], None]) -> None:
+async def watch(
+    configuration: Configuration, mirror: Mirror, namespaces: Sequence[str], take_signals: Callable[[], None]
+) -> None:
     registry = kopf.OperatorRegistry()
-
-    @kopf.on.startup(registry=registry)
-    async def started(**_: Any) -> None:
-        # kopf has just put its own handlers in their place.
-        take_signals()
 
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.ConnectionInfo:
@@ -53,8 +51,21 @@ async def watch(configuration: Configuration, mirror: Mirror, take_signals: Call
     settings.watching.label_selectors["pods"] = SELECTORS["pods"]
     settings.persistence.diffbase_storage = _NoDiffs()
     settings.watching.chunk_size = 500
+    # An idle worker holds on to its last event, and by default for so long that a list of all pods piles up.
+    settings.queueing.idle_timeout = 0.05
     # By default kopf gives a watch up after a minute without an API server.
     settings.networking.error_backoffs = itertools.repeat(1)
     # Without an identity kopf names itself after the user, and fails for one that has no passwd entry.
     identity: Any = "paddlecrew"
-    await kopf.operator(registry=registry, settings=settings, identity=identity, standalone=True, clusterwide=True)
+    tasks = await kopf.spawn_tasks(
+        registry=registry,
+        settings=settings,
+        identity=identity,
+        standalone=True,
+        clusterwide=not namespaces,
+        namespaces=namespaces,
+    )
+    # kopf has just put its own handlers in their place, and would keep the Lease for 5 s while it winds down.
+    take_signals()
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    await asyncio.gather(*(task for task in tasks if task.done()))
