@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 UV := .tools/uv/bin/uv
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install lock lint unit test chaos bench demo crds
+.PHONY: install lock lint unit test chaos bench demo crds dist
 
 install: .venv/installed
 
@@ -53,6 +53,14 @@ bench: install cluster-tools .tools/paddle-2.6/installed
 demo: install
 	python -m paddlecrew_trainer.digits .demo/mnist
 	paddlecrew run trainer/jobs/mnist-pserver.yaml --volume .demo
+
+DIST ?= dist
+
+# uv builds the wheel from the source package, which shows that one to be whole too.
+dist: cluster-tools | $(UV)
+	rm -f $(DIST)/paddlecrew-*
+	$(UV) build --quiet --out-dir $(DIST)
+	.tools/cluster/bin/helm package charts/paddlecrew --destination $(DIST)
 
 crds: install
 	python -m paddlecrew.api.crd > crds/trainingjobs.yaml

@@ -953,6 +953,11 @@ spec:
                 type: object
                 description: The operator's notes on this attempt.
             type: object
+            default:
+              observedGeneration: 0
+              phase: Pending
+              reason: NotTakenUp
+              message: No operator has taken the job up yet; if that lasts, run paddlecrew doctor.
         required:
         - spec
         type: object

@@ -5,6 +5,24 @@ registry: localhost
 # For the operator and every job pod, such as [{name: regcred}]. Each namespace that runs jobs needs its own copy.
 imagePullSecrets: []
 
+# The only namespaces where jobs run, and where the operator has rights. They must exist. Empty: all.
+namespaces: []
+
+# For namespaces that deny all traffic by default.
+networkPolicy:
+  # Let the operator reach the API server, and be reached by agents and Prometheus.
+  operator: false
+  apiServerPorts: [443, 6443]
+  # Let the job pods of these namespaces reach each other, DNS and the operator.
+  jobNamespaces: []
+
+# For the Prometheus Operator, whose CRDs must be installed.
+monitoring:
+  serviceMonitor: false
+  alerts: false
+  # Those by which your Prometheus selects them, such as {release: prometheus}.
+  labels: {}
+
 operator:
   # The most that it asks of the API server. After a quiet spell, twice as many may go at once.
   requestsPerSecond: 1000

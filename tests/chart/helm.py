@@ -24,10 +24,15 @@ def helm(*args: str | Path, input: str = "") -> str:
     return done.stdout
 
 
-def render(values: dict[str, Any] | None = None, *flags: str, chart: Path = CHART) -> dict[str, Any]:
-    """Returns the chart's objects by kind."""
+def manifests(values: dict[str, Any] | None = None, *flags: str, chart: Path = CHART) -> list[Any]:
     text = helm("template", "paddlecrew", chart, "-f", "-", *flags, input=json.dumps(values or {}))
-    return {document["kind"]: document for document in yaml.safe_load_all(text) if document}
+    return [document for document in yaml.load_all(text, yaml.CSafeLoader) if document]
+
+
+def render(values: dict[str, Any] | None = None, *flags: str, chart: Path = CHART) -> dict[str, Any]:
+    """Returns the chart's objects by kind, without those for clients."""
+    every = manifests(values, *flags, chart=chart)
+    return {each["kind"]: each for each in every if each["metadata"].get("namespace") != "kube-public"}
 
 
 def config(objects: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.chart.helm import CHART, CRD, helm
+from tests.chart.helm import CHART, CRD, helm, manifests
 from tests.cluster import Cluster, wait_until
 
 pytestmark = pytest.mark.slow
@@ -80,3 +80,49 @@ def test_jobs_outlive_an_uninstall_and_a_new_install(cluster):
     release(cluster, "install", CHART)
     assert "deletionTimestamp" not in get(cluster, "crd/trainingjobs.paddlecrew.io")["metadata"]
     assert get(cluster, "trainingjobs/kept")["spec"]["command"] == ["true"]
+
+
+def test_a_namespace_with_a_job_can_be_deleted_after_an_uninstall(cluster):
+    cluster.create_namespace("leaving")
+    cluster.kubectl("create", "-n", "leaving", "-f", "-", input=json.dumps(JOB))
+    release(cluster, "uninstall")
+    cluster.kubectl("delete", "namespace", "leaving", "--timeout=1m")
+    release(cluster, "install", CHART)
+
+
+def test_a_job_that_no_operator_has_seen_says_so(cluster):
+    made = cluster.kubectl("create", "--dry-run=server", "-n", NAMESPACE, "-ojson", "-f", "-", input=json.dumps(JOB))
+    status = json.loads(made.stdout)["status"]
+    assert (status["phase"], status["reason"], status["observedGeneration"]) == ("Pending", "NotTakenUp", 0)
+
+
+@pytest.mark.parametrize(("role", "writes"), [("view", False), ("edit", True), ("admin", True)])
+def test_the_built_in_roles_cover_jobs_but_not_their_status(cluster, role, writes):
+    def may(action):
+        return not cluster.kubectl("auth", "can-i", f"--as={role}", *action.split(), check=False).returncode
+
+    cluster.kubectl("create", "rolebinding", role, f"--clusterrole={role}", f"--user={role}")
+    wait_until(lambda: may("watch trainingjobs"), "the roles to be aggregated")
+    assert [may(f"{verb} trainingjobs") for verb in ("create", "delete", "patch --subresource=scale")] == [writes] * 3
+    assert not may("update trainingjobs --subresource=status") and not may(f"list trainingjobs -n {NAMESPACE}")
+    assert may("get configmaps/paddlecrew -n kube-public")
+
+
+def test_the_api_server_accepts_every_manifest_with_every_option_on(cluster):
+    # Stand-ins for the Prometheus Operator's, which take any spec.
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+        spec = {"group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
+        crd = {"metadata": {"name": f"{plural}.monitoring.coreos.com"}, "spec": spec | {"versions": [version]}}
+        cluster.api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
+    cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    values = {
+        "namespaces": ["default"],
+        "networkPolicy": {"operator": True, "jobNamespaces": ["default"]},
+        "monitoring": {"serviceMonitor": True, "alerts": True, "labels": {"release": "prometheus"}},
+    }
+    objects = manifests(values, "-n", NAMESPACE)
+    assert {"NetworkPolicy", "ServiceMonitor", "ValidatingAdmissionPolicy"} <= {each["kind"] for each in objects}
+    flags = ["--server-side", "--dry-run=server", "--validate=strict", "--force-conflicts"]
+    cluster.kubectl("apply", *flags, "-f", "-", input=yaml.dump_all(objects))

@@ -23,7 +23,7 @@ def pod(version, namespace="a", uid="p", **metadata):
     marks = {labels.JOB_UID: "u", labels.ROLE: "trainer", labels.INDEX: "0", labels.ATTEMPT: "0"}
     basics = {"name": "pod", "namespace": namespace, "uid": uid, "resourceVersion": str(version), "labels": marks}
     owned = {"creationTimestamp": "2027-01-01T00:00:00Z", "ownerReferences": [{"uid": "u"}]}
-    return {"metadata": basics | owned | metadata, "spec": {}}
+    return {"metadata": basics | owned | metadata, "spec": {"containers": []}}
 
 
 def host_with_a_job(kube):

@@ -37,7 +37,9 @@ class Namespace:
         return json.loads(self.kubectl("get", *what, "-o", "json"))
 
     def status(self, name="job"):
-        return self.get("tj", name).get("status", {})
+        """Empty until the operator has written one."""
+        status = self.get("tj", name)["status"]
+        return status if status["observedGeneration"] else {}
 
     def pods(self, name="job"):
         """The job's pods that are not being deleted, by place: trainer-0 and so on."""

@@ -17,3 +17,20 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- $root := first . -}}
 {{ $root.Values.registry }}/paddlecrew-{{ last . }}:{{ $root.Chart.AppVersion }}
 {{- end }}
+
+{{/* Gives the operator a role. Takes (list $ KIND NAME NAMESPACE), where no namespace means the whole cluster. */}}
+{{- define "paddlecrew.binding" -}}
+{{- $root := first . -}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if last . }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+metadata:
+  name: {{ index . 2 }}
+  {{- with last . }}
+  namespace: {{ . | quote }}
+  {{- end }}
+  labels: {{- include "paddlecrew.labels" $root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ index . 2 }}}
+subjects:
+  - {kind: ServiceAccount, name: paddlecrew, namespace: {{ $root.Release.Namespace | quote }}}
+{{- end }}

@@ -13,7 +13,11 @@ spec:
   template:
     metadata:
       labels: {{- include "paddlecrew.labels" . | nindent 8 }}
+        # Job pods stay outside a service mesh, so they could not reach an operator inside it.
+        sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
       annotations:
+        linkerd.io/inject: disabled
         checksum/config: {{ include "paddlecrew.config" . | sha256sum | quote }}
     spec:
       serviceAccountName: paddlecrew
@@ -35,13 +39,19 @@ spec:
         - name: operator
           image: {{ include "paddlecrew.image" (list . "operator") | quote }}
           command: [paddlecrew-operator]
-          args: [/etc/paddlecrew/config.json, "--requests-per-second={{ int .Values.operator.requestsPerSecond }}"]
+          args:
+            - /etc/paddlecrew/config.json
+            - --requests-per-second={{ int .Values.operator.requestsPerSecond }}
+            {{- range .Values.namespaces }}
+            - --namespace={{ . }}
+            {{- end }}
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
           ports:
             - {name: http, containerPort: 8080}
+            - {name: metrics, containerPort: 8081}
           # Agents reach only a ready operator: it turns ready at once, and a slow answer or two does not undo that.
           readinessProbe:
             httpGet: {path: /readyz, port: 8080}

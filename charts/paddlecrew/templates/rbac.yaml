@@ -33,19 +33,27 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get]
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [create, list, delete]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [delete]
+{{- range .Values.namespaces | default (list "") }}
+{{ include "paddlecrew.binding" (list $ "ClusterRole" "paddlecrew" .) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: paddlecrew-tokens
+  labels: {{- include "paddlecrew.labels" . | nindent 4 }}
+rules:
   # An agent proves which pod it is with a token.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: paddlecrew
-  labels: {{- include "paddlecrew.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: paddlecrew}
-subjects:
-  - {kind: ServiceAccount, name: paddlecrew, namespace: {{ .Release.Namespace | quote }}}
+{{ include "paddlecrew.binding" (list $ "ClusterRole" "paddlecrew-tokens" "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -62,13 +70,4 @@ rules:
     resources: [leases]
     resourceNames: [paddlecrew]
     verbs: [get, update]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: paddlecrew-lease
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "paddlecrew.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: paddlecrew-lease}
-subjects:
-  - {kind: ServiceAccount, name: paddlecrew, namespace: {{ .Release.Namespace | quote }}}
+{{ include "paddlecrew.binding" (list $ "Role" "paddlecrew-lease" .Release.Namespace) }}

@@ -8,3 +8,4 @@ spec:
   selector: {{- include "paddlecrew.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: 8080}
+    - {name: metrics, port: 8081, targetPort: 8081}

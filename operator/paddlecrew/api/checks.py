@@ -33,6 +33,8 @@ class InvalidJobError(Exception):
 
 
 def check_job(document: Json) -> TrainingJob:
+    if missing := [Problem((name,), "is required") for name in ("apiVersion", "kind") if not document.get(name)]:
+        raise InvalidJobError(missing)
     try:
         # As on a cluster, a status in the file is ignored.
         job = TrainingJob.model_validate(document | {"status": None}, by_name=False)

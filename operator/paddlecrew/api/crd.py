@@ -19,6 +19,15 @@ _COLUMNS = [
 ]
 
 
+# Without a status, health checks would call a job well that no operator has seen.
+_FIRST_STATUS = {
+    "observedGeneration": 0,
+    "phase": "Pending",
+    "reason": "NotTakenUp",
+    "message": "No operator has taken the job up yet; if that lasts, run paddlecrew doctor.",
+}
+
+
 def _freeze(spec: Json) -> None:
     """Adds a rule for each fixed field. They sit on the spec, as only a parent sees a field come or go."""
     fields = dict(spec["properties"])
@@ -38,6 +47,7 @@ def _freeze(spec: Json) -> None:
 def crd_text() -> str:
     schema = copy.deepcopy(job_schema())
     _freeze(schema["properties"]["spec"])
+    schema["properties"]["status"]["default"] = _FIRST_STATUS
     scale = {"specReplicasPath": ".spec.trainer.replicas", "statusReplicasPath": ".status.replicas"}
     version = {
         "name": VERSION,

@@ -55,8 +55,8 @@ class TrainingJob(Model):
         ),
     )
 
-    api_version: Literal["paddlecrew.io/v1"]
-    kind: Literal["TrainingJob"]
+    api_version: Literal["paddlecrew.io/v1"] = "paddlecrew.io/v1"
+    kind: Literal["TrainingJob"] = KIND
     metadata: Metadata
     spec: JobSpec
     status: JobStatus = Field(default_factory=JobStatus)

@@ -44,7 +44,9 @@ class Events:
         if (job.key, reason) in self._told:
             return
         self._told[job.key, reason] = now
-        _log.info("%s/%s: %s: %s", job.metadata.namespace, job.metadata.name, reason, message)
+        _log.info(
+            "%s", message, extra={"namespace": job.metadata.namespace, "job": job.metadata.name, "reason": reason}
+        )
         post = asyncio.create_task(self._create(job, reason, message, warning))
         self._posts.add(post)
         post.add_done_callback(self._posts.discard)

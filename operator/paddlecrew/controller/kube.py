@@ -14,6 +14,8 @@ from kubernetes.aio.client.rest import RESTClientObject
 from paddlecrew.api.job import GROUP, PLURAL, VERSION
 from paddlecrew.api.model import Json
 
+from .metrics import OPEN_REQUESTS, REQUESTS
+
 _TRIES = 6
 # After a quiet spell, this many seconds' worth of requests may go at once.
 _BURST_SECONDS = 2
@@ -52,23 +54,35 @@ class Kube:
     async def request(
         self, method: str, path: str, body: Json | None = None, accept: str = "application/json", **query: str
     ) -> Json:
-        # A request that is told to wait keeps its slot, so that a busy server gets fewer of all kinds.
-        async with self._slots:
-            for tries_left in reversed(range(_TRIES)):
-                await self._take_turn()
-                token = await self._configuration.get_api_key_with_prefix("BearerToken")
-                headers = {"Accept": accept} | ({"Authorization": token} if token else {})
-                url = self._configuration.host + path
-                async with self._session.request(method, url, json=body, params=query, headers=headers) as response:
-                    text = await response.read()
-                if response.status != HTTPStatus.TOO_MANY_REQUESTS or not tries_left:
-                    break
-                await asyncio.sleep(int(response.headers.get("Retry-After", 1)) * random.uniform(1, 1.5))
+        with OPEN_REQUESTS.track_inprogress():
+            # A request that is told to wait keeps its slot, so that a busy server gets fewer of all kinds.
+            async with self._slots:
+                for tries_left in reversed(range(_TRIES)):
+                    await self._take_turn()
+                    response, text = await self._send(method, path, body, accept, query)
+                    if response.status != HTTPStatus.TOO_MANY_REQUESTS or not tries_left:
+                        break
+                    await asyncio.sleep(int(response.headers.get("Retry-After", 1)) * random.uniform(1, 1.5))
         is_json = response.content_type == "application/json"
         answer: Json = json.loads(text) if is_json else {"message": text[:300].decode(errors="replace")}
         if not response.ok:
             raise ApiError(response.status, answer.get("reason", ""), answer.get("message", ""))
         return answer
+
+    async def _send(
+        self, method: str, path: str, body: Json | None, accept: str, query: dict[str, str]
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        token = await self._configuration.get_api_key_with_prefix("BearerToken")
+        headers = {"Accept": accept} | ({"Authorization": token} if token else {})
+        url = self._configuration.host + path
+        try:
+            async with self._session.request(method, url, json=body, params=query, headers=headers) as response:
+                text = await response.read()
+        except REQUEST_ERRORS:
+            REQUESTS.labels("none").inc()
+            raise
+        REQUESTS.labels(response.status).inc()
+        return response, text
 
     async def _take_turn(self) -> None:
         now = time.monotonic()

@@ -13,10 +13,12 @@ from typing import Any
 from aiohttp import web
 from kubernetes.aio import config
 from kubernetes.aio.client.configuration import Configuration
+from pythonjsonlogger.json import JsonFormatter
 
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.runtime.endpoint import serve
 
+from . import metrics
 from .audit import Audit
 from .host import ClusterHost
 from .kube import Kube
@@ -25,7 +27,7 @@ from .troubles import follow_troubles
 from .watches import watch
 
 _log = logging.getLogger(__name__)
-_PORT = 8080
+_PORT, _METRICS_PORT = 8080, 8081
 _IN_FLIGHT = 48
 
 
@@ -36,10 +38,18 @@ def main() -> None:
     parser.add_argument("--namespace", action="append", default=[], help="run only the jobs there; may be repeated")
     options = parser.parse_args()
     defaults = ClusterDefaults.model_validate_json(options.config.read_bytes())
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    _log_as_json()
+    asyncio.run(_operate(defaults, options.requests_per_second, options.namespace))
+
+
+def _log_as_json() -> None:
+    handler = logging.StreamHandler()
+    names = {"levelname": "level", "name": "logger"}
+    handler.setFormatter(JsonFormatter(["levelname", "name", "message"], rename_fields=names, timestamp="time"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.captureWarnings(True)
     # kopf logs a line for each event that it has handled.
     logging.getLogger("kopf").setLevel(logging.WARNING)
-    asyncio.run(_operate(defaults, options.requests_per_second, options.namespace))
 
 
 async def _operate(defaults: ClusterDefaults, requests_per_second: float, namespaces: list[str]) -> None:
@@ -81,6 +91,9 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float, namesp
     gc.set_threshold(50_000, 10, 10)
     take_signals()
     await serve(host.runtime, os.environ["POD_IP"], _PORT, web.get("/healthz", alive), web.get("/readyz", ready))
+    metrics.IN_CONTROL.set_function(lambda: bool(host.runtime.listening_since))
+    metrics.QUEUED_JOBS.set_function(lambda: sum(each.dirty for each in host.runtime.jobs.values()))
+    await metrics.serve_metrics(os.environ["POD_IP"], _METRICS_PORT)
     await _until_one_ends(stop.wait(), lead())
     host.runtime.halt()
     await _until_one_ends(lease.release(), asyncio.sleep(2))

@@ -9,10 +9,12 @@ from pydantic import ValidationError
 
 from paddlecrew.api.job import PLURAL, TrainingJob
 from paddlecrew.api.model import Json
+from paddlecrew.api.status import JobStatus
 from paddlecrew.coordinator.world import Worker
 from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.runtime.jobs import Runtime
 
+from . import metrics
 from .workers import job_key_of, worker_of
 
 _log = logging.getLogger(__name__)
@@ -81,9 +83,16 @@ class Mirror:
             return
         try:
             # During an upgrade the CRD is newer than we are for a moment.
-            self._runtime.see_job(TrainingJob.model_validate(resource, extra="ignore"))
+            job = TrainingJob.model_validate(resource, extra="ignore")
         except ValidationError as error:
             _log.error("cannot read the TrainingJob %s: %s", resource["metadata"]["name"], error)
+            return
+        metrics.JOBS.change(self._status_of(job.key), job.status)
+        self._runtime.see_job(job)
+
+    def _status_of(self, job_key: str) -> JobStatus | None:
+        known = self._runtime.jobs.get(job_key)
+        return known.job.status if known and known.job else None
 
     def pass_on(self, entry: Entry) -> None:
         if worker := entry.worker:
@@ -97,6 +106,7 @@ class Mirror:
             if entry.worker:
                 self._runtime.lose_worker(entry.job_key, entry.worker)
             else:
+                metrics.JOBS.change(self._status_of(entry.job_key), None)
                 self._runtime.forget_job(entry.job_key)
 
     def prune(self) -> None:

@@ -4,6 +4,8 @@ from paddlecrew.api.status import Condition
 
 from .turn import Turn
 
+_UNHEALTHY = {"Reconciling": ("Pending", "Preparing", "Restarting"), "Stalled": ("Failed",)}
+
 
 def set_condition(turn: Turn, kind: str, holds: bool, reason: str, message: str = "") -> None:
     by_type = {condition.type: condition for condition in turn.status.conditions}
@@ -27,7 +29,18 @@ def mirror_phase(turn: Turn) -> None:
             set_condition(turn, kind, True, status.reason or kind, status.message)
         else:
             set_condition(turn, kind, False, status.phase)
+    _tell_health(turn)
     stamp_conditions(turn)
+
+
+def _tell_health(turn: Turn) -> None:
+    """For kstatus, by which Flux and Helm judge a resource. By its convention these are absent while all is well."""
+    status = turn.status
+    for kind, phases in _UNHEALTHY.items():
+        if status.phase in phases:
+            set_condition(turn, kind, True, status.reason or status.phase, status.message)
+        else:
+            status.conditions = [condition for condition in status.conditions if condition.type != kind]
 
 
 def stamp_conditions(turn: Turn) -> None:

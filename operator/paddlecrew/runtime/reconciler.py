@@ -41,6 +41,10 @@ class Reconciler:
         self._spread = random.uniform(1, 1.3)
         self._stored_at = time.time()
 
+    @property
+    def dirty(self) -> bool:
+        return self._dirty.is_set()
+
     def start(self) -> None:
         self._task = self._task or asyncio.create_task(self._loop())
         self.mark_dirty()

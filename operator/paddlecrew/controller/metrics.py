@@ -1,0 +1,99 @@
+"""What Prometheus sees. No label holds a name or a user's text, so there are few series and no tenant sees another."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator
+from typing import get_args
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client.aiohttp import make_aiohttp_handler
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from paddlecrew.api.status import JobStatus, Phase
+from paddlecrew.coordinator.signatures import EXCEPTION, EXITED, KILLED, SIGNATURES
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_PHASES: tuple[Phase, ...] = get_args(Phase)
+_ACTIVE = ("Pending", "Preparing", "Running", "Restarting")
+_BUCKETS = (0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 3600, 14400)
+# A rank may give any reason of its own, and those count as Other.
+REASONS = {signature.reason for signature in (*SIGNATURES, KILLED, EXCEPTION, EXITED)} | {
+    *("PodDeleted", "Evicted", "Preempted", "PodRejected", "NodeLost", "AgentLost", "StorageLimit", "Stuck"),
+    *("InitContainerFailed", "StartError", "AgentExited", "PodDeadlineExceeded", "PserverNeverListened", "Stalled"),
+    *("Requested", "Other"),
+}
+
+
+class JobMetrics(Collector):
+    """Follows the changes of each job's stored status."""
+
+    def __init__(self, registry: CollectorRegistry, clock: Callable[[], float] = time.time) -> None:
+        self._clock, self._counted_until = clock, clock()
+        self._jobs: Tally[str] = Tally()
+        self._seconds = dict.fromkeys(_ACTIVE, 0.0)
+        self._restarts = Counter("paddlecrew_restarts", "Restarts of a gang.", ["reason"], registry=registry)
+        # A series that is born at 1 shows no increase.
+        for reason in sorted(REASONS):
+            self._restarts.labels(reason)
+        self._start, self._recovery = (
+            Histogram(f"paddlecrew_{name}_seconds", meaning, buckets=_BUCKETS, registry=registry)
+            for name, meaning in (
+                ("start", "From taking a job up until its ranks first start."),
+                ("recovery", "From a fault until the ranks start again."),
+            )
+        )
+        registry.register(self)
+
+    def change(self, before: JobStatus | None, after: JobStatus | None) -> None:
+        """None stands for a job that was not known, or is gone."""
+        self._count_time()
+        self._jobs.subtract([before.phase] if before else [])
+        self._jobs.update([after.phase] if after else [])
+        if not before or not after:
+            return
+        failure = after.failures[-1] if after.failures else None
+        fault = failure if failure and failure.attempt == after.attempt - 1 else None
+        if after.attempt > before.attempt and (fault or before.started):
+            reason = fault.reason if fault else "Requested"
+            self._restarts.labels(reason if reason in REASONS else "Other").inc()
+        if after.phase == "Running" and before.phase != "Running":
+            if fault:
+                self._recovery.observe(self._clock() - fault.time.timestamp())
+            elif after.attempt == 0 and after.start_time:
+                self._start.observe(self._clock() - after.start_time.timestamp())
+
+    def collect(self) -> Iterator[Metric]:
+        self._count_time()
+        jobs = GaugeMetricFamily("paddlecrew_jobs", "TrainingJobs.", labels=["phase"])
+        seconds = CounterMetricFamily("paddlecrew_job_seconds", "Time that all jobs have spent.", labels=["phase"])
+        for phase in _PHASES:
+            jobs.add_metric([phase], self._jobs[phase])
+        for active, total in self._seconds.items():
+            seconds.add_metric([active], total)
+        yield from (jobs, seconds)
+
+    def _count_time(self) -> None:
+        now = self._clock()
+        for phase in _ACTIVE:
+            self._seconds[phase] += self._jobs[phase] * max(now - self._counted_until, 0)
+        self._counted_until = now
+
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+JOBS = JobMetrics(REGISTRY)
+IN_CONTROL = Gauge("paddlecrew_in_control", "1 if this operator holds the Lease and decides.", registry=REGISTRY)
+QUEUED_JOBS = Gauge("paddlecrew_queued_jobs", "Jobs that wait for the operator's next decision.", registry=REGISTRY)
+OPEN_REQUESTS = Gauge("paddlecrew_open_api_requests", "Requests that wait or are in flight.", registry=REGISTRY)
+REQUESTS = Counter("paddlecrew_api_requests", "Requests to the API server.", ["code"], registry=REGISTRY)
+
+
+async def serve_metrics(address: str, port: int) -> None:
+    app = web.Application()
+    app.router.add_get("/metrics", make_aiohttp_handler(REGISTRY))
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    await web.TCPSite(runner, address, port).start()

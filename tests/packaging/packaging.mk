@@ -1,0 +1,4 @@
+.PHONY: check-dist
+
+check-dist: dist install
+	PYTHON=$(PYTHON) sh tests/packaging/check-installs.sh
