@@ -10,6 +10,7 @@ from tests.cluster.node.faults import Faults
 from tests.cluster.node.node import Node
 from tests.cluster.node.pod import Pod
 from tests.cluster.node.pod_context import PodContext
+from tests.cluster.node.provisioner import Provisioner
 from tests.cluster.node.proxy import Backend, listen
 from tests.cluster.node.services import Services, is_ready
 from tests.cluster.node.settings import Settings
@@ -27,11 +28,14 @@ class Machine:
         self._addresses = settings.subnet.pod_addresses()
 
     async def run(self) -> None:
+        provisioner = Provisioner(self._api, self.settings.state / "claims")
+        await provisioner.register()
         api_server = Backend("127.0.0.1", self.settings.api_port)
         for node in self.nodes.values():
             await listen(node.address, api_server.port, node, lambda: api_server)
             await node.register()
         await asyncio.gather(
+            provisioner.run(),
             self._api.watch("/api/v1/services", self._on_service),
             self._api.watch("/api/v1/pods", self._on_pod, selector="spec.nodeName!="),
             self._api.watch("/api/v1/nodes", self._on_node),
