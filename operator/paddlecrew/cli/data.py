@@ -1,0 +1,167 @@
+"""paddlecrew data."""
+
+import sys
+import time
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from paddlecrew.client.client import Client
+
+from .cluster import on_cluster
+from .data_progress import progress_bar
+from .data_text import entry_line, print_summary, shown
+
+if TYPE_CHECKING:
+    from paddlecrew.client.data import Data
+
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Put files on the data volume, and get them back.\n\n"
+    "Paths are relative to the volume, which jobs see as /data. Put -- before a name that starts with a dash.",
+)
+
+_CLAIM = "training-data"
+Claim = Annotated[str, typer.Option("--claim", metavar="NAME", help="The PersistentVolumeClaim.")]
+Image = Annotated[
+    str | None,
+    typer.Option("--image", metavar="IMAGE", help="For the helper pod: any with python3. Default: the operator's."),
+]
+Rehash = Annotated[bool, typer.Option("--rehash", help="Compare even the files that were equal and are untouched.")]
+
+
+class AccessMode(StrEnum):
+    MANY = "ReadWriteMany"
+    ONCE = "ReadWriteOnce"
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print the result for programs.")]
+
+
+def _open(client: Client, claim: str, image: str | None = None) -> "Data":
+    from paddlecrew.client.data import Data
+
+    return Data(client.connection, claim, image, lambda text: print(shown(text), file=sys.stderr))
+
+
+def _print_as(output: Format, document: object) -> None:
+    if output is Format.JSON:
+        import json
+
+        print(json.dumps(document, indent=2))
+    else:
+        import yaml
+
+        print(yaml.safe_dump(document, allow_unicode=True, sort_keys=False), end="")
+
+
+@app.command(short_help="Create the volume's claim.")
+@on_cluster
+def init(
+    client: Client,
+    size: Annotated[str, typer.Option("--size", metavar="SIZE", help="How much to ask for.")] = "100Gi",
+    storage_class: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the cluster's.")] = None,
+    access_mode: Annotated[
+        AccessMode, typer.Option(metavar="MODE", help="With ReadWriteOnce, all pods of a job share one node.")
+    ] = AccessMode.MANY,
+    claim: Claim = _CLAIM,
+) -> None:
+    """Create the volume's claim, unless it exists."""
+    with _open(client, claim) as data:
+        created = data.init(size, storage_class, access_mode.value)
+        print(f"persistentvolumeclaim/{claim} {'created' if created else 'exists, and is left as it is'}", flush=True)
+        if why := data.why_unbound():
+            print(
+                f"warning: it has no volume yet: {why}\nIf that lasts, run `kubectl delete pvc {claim}`, and try "
+                "another --storage-class, or --access-mode ReadWriteOnce.",
+                file=sys.stderr,
+            )
+
+
+@app.command(short_help="Copy a folder's contents, or a file, to the volume.")
+@on_cluster
+def put(
+    client: Client,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a file on this machine.")],
+    dest: Annotated[str, typer.Argument(metavar="[DEST]", help="On the volume.")] = ".",
+    delete: Annotated[bool, typer.Option("--delete", help="Remove from DEST what SOURCE does not have.")] = False,
+    follow_links: Annotated[
+        bool, typer.Option("--follow-links", "-L", help="Follow even the links that lead out of SOURCE.")
+    ] = False,
+    rehash: Rehash = False,
+    claim: Claim = _CLAIM,
+    image: Image = None,
+    output: Output = None,
+) -> None:
+    """Copy a folder's contents into DEST, or a file to DEST, or into DEST/.
+
+    Only what differs in content is sent. Each file appears whole, and a transfer that was cut short goes on from where
+    it stopped.
+    """
+    began = time.monotonic()
+    with _open(client, claim, image) as data, progress_bar() as bar:
+        summary = data.put(source, dest, delete=delete, follow_links=follow_links, rehash=rehash, progress=bar)
+    _print_as(output, summary._asdict()) if output else print_summary(summary, "sent", time.monotonic() - began)
+
+
+@app.command(short_help="Copy a folder's contents, or a file, from the volume.")
+@on_cluster
+def get(
+    client: Client,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a file on the volume.")],
+    dest: Annotated[str, typer.Argument(metavar="[DEST]", help="On this machine.")] = ".",
+    rehash: Rehash = False,
+    claim: Claim = _CLAIM,
+    image: Image = None,
+    output: Output = None,
+) -> None:
+    """Copy a folder's contents into DEST, or a file to DEST, or into DEST/.
+
+    Only what differs in content is fetched. Each file appears whole, and a transfer that was cut short goes on from
+    where it stopped.
+    """
+    began = time.monotonic()
+    with _open(client, claim, image) as data, progress_bar() as bar:
+        summary = data.get(source, dest, rehash=rehash, progress=bar)
+    _print_as(output, summary._asdict()) if output else print_summary(summary, "fetched", time.monotonic() - began)
+
+
+@app.command(short_help="List a folder of the volume.")
+@on_cluster
+def ls(
+    client: Client,
+    path: Annotated[str, typer.Argument(metavar="[PATH]", help="A folder or a file on the volume.")] = ".",
+    recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Also the folders in it.")] = False,
+    long: Annotated[bool, typer.Option("--long", "-l", help="With sizes and times.")] = False,
+    claim: Claim = _CLAIM,
+    image: Image = None,
+    output: Output = None,
+) -> None:
+    """List a folder of the volume. Exits 3 if PATH is not there."""
+    with _open(client, claim, image) as data:
+        entries = data.ls(path, recursive)
+    if output:
+        _print_as(output, [entry._asdict() for entry in entries])
+    else:
+        sys.stdout.writelines(entry_line(entry, long) + "\n" for entry in entries)
+
+
+@app.command(short_help="Remove files or folders from the volume.")
+@on_cluster
+def rm(
+    client: Client,
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="On the volume.")],
+    recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Folders too, with all in them.")] = False,
+    claim: Claim = _CLAIM,
+    image: Image = None,
+) -> None:
+    """Remove files or folders from the volume, but never its root."""
+    with _open(client, claim, image) as data:
+        for path in paths:
+            data.rm(path, recursive)

@@ -1,0 +1,44 @@
+"""What the data commands print."""
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from paddlecrew.client.data import Entry, Summary
+
+_MOST_WARNINGS = 10
+_MARKS = {"folder": "/", "link": "@"}
+
+
+def shown(text: str) -> str:
+    """Any job can name a file, and a name must not command the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} TB"
+
+
+def entry_line(entry: "Entry", long: bool) -> str:
+    if not long:
+        return shown(entry.path) + ("/" if entry.kind == "folder" else "")
+    size = size_text(entry.size) if entry.kind == "file" else "-"
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.modified))
+    return f"{size:>8}  {when}  {shown(entry.path)}{'*' if entry.executable else _MARKS.get(entry.kind, '')}"
+
+
+def print_summary(summary: "Summary", verb: str, seconds: float) -> None:
+    for path, why in list(summary.skipped.items())[:_MOST_WARNINGS]:
+        print(shown(f"warning: left out {path}, which {why}"), file=sys.stderr)
+    if len(summary.skipped) > _MOST_WARNINGS:
+        print(f"warning: left out {len(summary.skipped) - _MOST_WARNINGS:,} more", file=sys.stderr)
+    files = f"{summary.sent_files:,} {'file' if summary.sent_files == 1 else 'files'}"
+    parts = [f"{verb} {files} ({size_text(summary.sent_bytes)}) in {seconds:.1f} s"]
+    parts += [f"{summary.files - summary.sent_files:,} unchanged"] * (summary.files > summary.sent_files)
+    parts += [f"{summary.deleted:,} deleted"] * bool(summary.deleted)
+    print(", ".join(parts))

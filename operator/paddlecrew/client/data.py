@@ -1,0 +1,87 @@
+"""The data volume, from Python."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Self, TypeVar
+
+from paddlecrew.inpod.staging.errors import CONFLICT, INVALID, MISSING, BrokenStreamError, StagingError
+from paddlecrew.volume.ends import Remote
+from paddlecrew.volume.session import Session
+from paddlecrew.volume.transfer import Progress, Summary
+from paddlecrew.volume.volume import Entry, Volume
+
+from .connection import Connection
+from .data_claim import DEFAULT_CLAIM, Claim
+from .errors import ConflictError, InvalidError, NotFoundError, PaddlecrewError, UnreachableError
+from .helper import Helper
+
+__all__ = ["Data", "Entry", "Progress", "Summary"]
+
+T = TypeVar("T")
+
+_ERRORS = {MISSING: NotFoundError, INVALID: InvalidError, CONFLICT: ConflictError}
+
+
+class Data(Volume):
+    """A claim, reached through a helper pod that starts when it is first needed and goes away by itself.
+
+    `image` is the helper's, and may be any that has python3. `notify` is told why the helper is slow to start.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        claim: str = DEFAULT_CLAIM,
+        image: str | None = None,
+        notify: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self._claim = Claim(connection, claim)
+        self._helper = Helper(connection, self._claim, image or os.environ.get("PADDLECREW_HELPER_IMAGE"), notify)
+        super().__init__(Session(self._helper.connect), f"{connection.server} {connection.namespace} {claim}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def init(self, size: str = "100Gi", storage_class: str | None = None, access_mode: str = "ReadWriteMany") -> bool:
+        """Creates the claim. Returns False, and changes nothing, if it exists."""
+        return self._claim.create(size, storage_class, access_mode)
+
+    def why_unbound(self, timeout: float = 10) -> str | None:
+        """Waits for the cluster to provide the claim's volume, and says why if it has not."""
+        return self._claim.why_unbound(timeout)
+
+    def helper_running(self) -> bool:
+        return self._helper.is_running()
+
+    def release(self) -> None:
+        """Ends the helper pod now."""
+        self.close()
+        self._helper.release()
+
+    def _run(self, work: Callable[[Remote], T], streams_files: bool = False) -> T:
+        try:
+            return super()._run(work, streams_files)
+        finally:
+            # Commands that follow each other closely would keep the helper, and so a job from its claim, for ever.
+            with suppress(UnreachableError):
+                if self._helper.is_in_the_way():
+                    self.release()
+
+    def _change(self, work: Callable[[Remote], T], streams_files: bool = False) -> T:
+        if not self._helper.writable:
+            self._helper.writable = True
+            self.close()
+        return super()._change(work, streams_files)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except StagingError as error:
+            raise _ERRORS.get(error.kind, PaddlecrewError)(str(error)) from None
+        except BrokenStreamError as error:
+            raise UnreachableError(f"{error}. Run this again to go on from where it stopped") from None

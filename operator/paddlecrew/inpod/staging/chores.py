@@ -1,0 +1,144 @@
+"""What one end does by itself."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from typing import Tuple
+
+from .errors import CONFLICT, INVALID, StagingError
+from .survey import BLOCK, FILE, FOLDER, PROGRAM, folders, is_hidden, kind_of, scan, statuses
+from .tree import OPEN_FLAGS, Tree, is_within, join, read_up_to
+from .writing import discard, private_name, publish, set_executable, try_lock, write_all
+
+Description = Tuple[str, str, int, float]  # The path, kind, size and time of change.
+
+_CHUNK = 1000
+_ABANDONED_SECONDS = 7 * 24 * 3600
+
+
+def describe(tree: Tree, path: str, follow: bool) -> Description | None:
+    try:
+        status = os.lstat(tree.target(path) if follow else tree.place(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return path, kind_of(status.st_mode), status.st_size, status.st_mtime
+
+
+def listing(tree: Tree, top: str, recursive: bool) -> Iterator[list[Description]]:
+    rows: list[Description] = []
+    for folder in [each for chunk in folders(tree, top, follow=False) for each in chunk] if recursive else [""]:
+        for name, status in statuses(tree, join(top, folder)):
+            if not is_hidden(join(top, folder), name):
+                rows.append((join(folder, name), kind_of(status.st_mode), status.st_size, status.st_mtime))
+            if len(rows) == _CHUNK:
+                yield rows
+                rows = []
+    yield rows
+
+
+def read(tree: Tree, path: str, offset: int, limit: int | None) -> Iterator[bytes]:
+    fd, status = tree.open(path)
+    try:
+        start = os.lseek(
+            fd, min(offset, status.st_size) if offset >= 0 else max(status.st_size + offset, 0), os.SEEK_SET
+        )
+        end = status.st_size if limit is None else min(status.st_size, start + limit)
+        for position in range(start, end, BLOCK):
+            yield read_up_to(fd, min(BLOCK, end - position))
+    finally:
+        os.close(fd)
+
+
+def make_folders(tree: Tree, paths: Sequence[str]) -> None:
+    for path in paths:
+        os.makedirs(tree.target(path), exist_ok=True)
+        tree.pulse(0)
+
+
+def set_modes(tree: Tree, files: Sequence[tuple[str, bool]]) -> None:
+    for path, executable in files:
+        set_executable(tree.target(path), executable)
+        tree.pulse(0)
+
+
+def remove(tree: Tree, paths: Sequence[str]) -> None:
+    """With all that is in them. A link goes, and never what it leads to."""
+    if not all(paths):
+        raise StagingError(f"will not remove the root of {tree.label}; name what is in it", INVALID)
+    pending = [(tree.place(path), False) for path in paths]
+    while pending:
+        place, emptied = pending.pop()
+        with contextlib.suppress(FileNotFoundError):
+            if emptied:
+                os.rmdir(place)
+            elif stat.S_ISDIR(os.lstat(place).st_mode):
+                pending += [(place, True), *((os.path.join(place, name), False) for name in os.listdir(place))]
+            else:
+                os.unlink(place)
+        tree.pulse(0)
+
+
+def sweep(tree: Tree, leftovers: Sequence[tuple[str, bool]]) -> None:
+    """Removes what killed transfers have left, if it is known to be of no use, or is old."""
+    for path, useless in leftovers:
+        place = tree.place(path)
+        with contextlib.suppress(OSError):
+            status = os.lstat(place)
+            old = time.time() - status.st_mtime > _ABANDONED_SECONDS
+            if stat.S_ISDIR(status.st_mode):
+                remove(tree, [path] if old else [])
+            elif useless or old:
+                fd = os.open(place, os.O_RDWR | OPEN_FLAGS)
+                try:
+                    if try_lock(fd, place) is not False:
+                        os.unlink(place)
+                finally:
+                    os.close(fd)
+
+
+def rename(tree: Tree, source: str, dest: str) -> None:
+    if not source or not dest:
+        raise StagingError(f"the root of {tree.label} cannot be moved or replaced", INVALID)
+    os.lstat(tree.place(source))
+    make_folders(tree, [dest.rpartition("/")[0]])
+    os.rename(tree.place(source), tree.place(dest))
+
+
+def copy(tree: Tree, source: str, dest: str) -> None:
+    if not os.path.isdir(tree.target(source)):
+        os.stat(tree.target(source))
+        make_folders(tree, [dest.rpartition("/")[0]])
+        _copy_file(tree, source, dest)
+        return
+    if is_within(tree.target(dest), tree.target(source)):
+        raise StagingError(f"cannot copy {source or '.'} into itself", CONFLICT)
+    for folder in [each for chunk in folders(tree, source) for each in chunk]:
+        make_folders(tree, [join(dest, folder)])
+        for chunk in scan(tree, [(join(source, folder), None)], follow=True):
+            for name, kind, _, _ in chunk:
+                if kind in (FILE, PROGRAM) and not is_hidden(folder, name):
+                    _copy_file(tree, join(source, join(folder, name)), join(dest, join(folder, name)))
+
+
+def _copy_file(tree: Tree, source: str, dest: str) -> None:
+    place = tree.place(dest)
+    if os.path.isdir(place) and kind_of(os.lstat(place).st_mode) == FOLDER:
+        raise StagingError(f"{dest} is a folder, but {source} is a file", CONFLICT)
+    temporary = os.path.join(os.path.dirname(place), private_name())
+    with contextlib.ExitStack() as stack:
+        stack.callback(discard, temporary)
+        reading, status = tree.open(source)
+        stack.callback(os.close, reading)
+        mode = 0o777 if status.st_mode & stat.S_IXUSR else 0o666
+        writing = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, mode)
+        stack.callback(os.close, writing)
+        try_lock(writing, temporary)  # Against a sweep.
+        while block := os.read(reading, BLOCK):
+            write_all(writing, block)
+            tree.pulse(0)
+        os.fsync(writing)
+        publish(temporary, place)

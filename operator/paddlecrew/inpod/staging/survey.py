@@ -1,0 +1,125 @@
+"""What a tree holds. Both ends answer these at the same time, and the client compares the answers."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Tuple
+
+from .errors import StagingError
+from .stamps import NO_STAMP, settled_before, stamp_of
+from .tree import OutsideError, Tree, is_within, join
+
+FILE, PROGRAM, FOLDER, LINK, OTHER = "f", "x", "d", "l", "o"
+# What is being written has a name that starts so.
+UNFINISHED = ".paddlecrew-part-"
+BLOCK = 1 << 20
+_CHUNK = 1000
+# At the root of most block volumes, and closed to all but root.
+_LOST = "lost+found"
+
+Row = Tuple[str, str, int, int]  # The name, kind, size and stamp.
+
+
+def kind_of(mode: int) -> str:
+    if stat.S_ISREG(mode):
+        return PROGRAM if mode & stat.S_IXUSR else FILE
+    return FOLDER if stat.S_ISDIR(mode) else LINK if stat.S_ISLNK(mode) else OTHER
+
+
+def is_hidden(folder: str, name: str) -> bool:
+    return name.startswith(UNFINISHED) or (name == _LOST and not folder)
+
+
+def folders(tree: Tree, top: str, follow: bool = True) -> Iterator[list[str]]:
+    """`top` and the folders in it, relative to it, parents first, in chunks."""
+    found = [("", follow)]
+    for folder, may_follow in found:
+        path = join(top, folder)
+        place = tree.target(path)
+        tree.pulse(0)
+        for entry in _entries(place):
+            if entry.is_dir(follow_symlinks=False):
+                if not is_hidden(path, entry.name):
+                    found.append((join(folder, entry.name), may_follow))
+            # Following links within a linked folder could go on for ever.
+            elif may_follow and entry.is_symlink() and _is_linked_folder(tree, join(path, entry.name), place):
+                found.append((join(folder, entry.name), False))
+    for start in range(0, len(found), _CHUNK):
+        yield [folder for folder, _ in found[start : start + _CHUNK]]
+
+
+def scan(tree: Tree, wanted: Sequence[tuple[str, Sequence[str] | None]], follow: bool) -> Iterator[list[Row]]:
+    """For each folder, the rows of the given names or else of all, in chunks, and then an empty chunk."""
+    for folder, names in wanted:
+        rows: list[Row] = []
+        settled = settled_before()
+        for name, status in statuses(tree, folder, names):
+            if follow and stat.S_ISLNK(status.st_mode):
+                status = _behind(tree, join(folder, name)) or status
+            stamp = stamp_of(status) if status.st_ctime_ns < settled else NO_STAMP
+            rows.append((name, kind_of(status.st_mode), status.st_size, stamp))
+            if len(rows) == _CHUNK:
+                yield rows
+                rows = []
+                tree.pulse(0)
+        if rows:
+            yield rows
+        yield []
+        tree.pulse(0)
+
+
+def digests(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
+    """Each file's SHA-256, or "" for one that is gone."""
+    for path in paths:
+        try:
+            fd, _ = tree.open(path)
+        except FileNotFoundError:
+            yield ""
+            continue
+        digest = hashlib.sha256()
+        try:
+            while block := os.read(fd, BLOCK):
+                digest.update(block)
+                tree.pulse(len(block))
+        finally:
+            os.close(fd)
+        yield digest.hexdigest()
+
+
+def statuses(tree: Tree, folder: str, names: Sequence[str] | None = None) -> Iterator[tuple[str, os.stat_result]]:
+    """Leaves out what goes away meanwhile. A folder that is not there is empty."""
+    try:
+        place = tree.target(folder)
+    except OutsideError:
+        return
+    for name in (entry.name for entry in _entries(place)) if names is None else names:
+        try:
+            status = os.lstat(place + os.sep + name if names is None else tree.place(join(folder, name)))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if folder or name != _LOST:
+            yield name, status
+
+
+def _entries(place: str) -> Iterator[os.DirEntry[str]]:
+    try:
+        entries = os.scandir(place)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    with entries:
+        yield from entries
+
+
+def _behind(tree: Tree, link: str) -> os.stat_result | None:
+    try:
+        return os.stat(tree.target(link))
+    except (OSError, StagingError):
+        return None
+
+
+def _is_linked_folder(tree: Tree, link: str, place: str) -> bool:
+    status = _behind(tree, link)
+    return bool(status and stat.S_ISDIR(status.st_mode)) and not is_within(place, tree.target(link))

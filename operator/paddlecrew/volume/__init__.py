@@ -1,0 +1,1 @@
+"""Staging: the client's side of the helper program, over any byte stream."""

@@ -1,0 +1,52 @@
+"""The helper's program travels with each session, so an image needs nothing of ours and no version differs."""
+
+import json
+from pathlib import Path
+
+from paddlecrew.inpod import staging
+
+# Each imports only those before it.
+_MODULES = (
+    "errors",
+    "wire",
+    "pipes",
+    "tree",
+    "stamps",
+    "survey",
+    "sending",
+    "writing",
+    "receiving",
+    "chores",
+    "server",
+)
+# The image's settings must not reach the helper, nor its locale the names of files.
+_PYTHON = ("python3", "-I", "-S", "-X", "utf8", "-c")
+_LOADER = """\
+import json, sys
+if sys.version_info < (3, 8):
+    sys.exit("the image's python3 is " + sys.version.split()[0] + ", but 3.8 or later is needed")
+sys.modules["staging"] = package = type(sys)("staging")
+package.__path__ = []
+for name, source in json.loads(sys.stdin.buffer.readline()):
+    sys.modules["staging." + name] = module = type(sys)("staging." + name)
+    module.__package__ = "staging"
+    exec(compile(source, name + ".py", "exec"), vars(module))
+module.main(*sys.argv[1:])
+"""
+
+
+def _source(name: str) -> str:
+    return Path(staging.__file__).with_name(f"{name}.py").read_text(encoding="utf-8")
+
+
+def keeper_command(in_use: str, idle_seconds: float) -> list[str]:
+    return [*_PYTHON, _source("keeper"), in_use, str(idle_seconds)]
+
+
+def session_command(root: str, in_use: str, idle_seconds: float) -> list[str]:
+    """It expects `sources()` on stdin, and then says that it is ready."""
+    return [*_PYTHON, _LOADER, root, in_use, str(idle_seconds)]
+
+
+def sources() -> bytes:
+    return json.dumps([(name, _source(name)) for name in _MODULES]).encode() + b"\n"

@@ -1,0 +1,131 @@
+"""Carries a plan out, in either direction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from paddlecrew.inpod.staging import chores
+from paddlecrew.inpod.staging.errors import CONFLICT, StagingError
+from paddlecrew.inpod.staging.receiving import receive
+from paddlecrew.inpod.staging.sending import CHANGING, send
+from paddlecrew.inpod.staging.survey import digests, folders
+from paddlecrew.inpod.staging.tree import Tree, check_name, join
+
+from .ends import End, Local, Remote, in_step
+from .ledger import Ledger
+from .plan import File, Plan, Route
+
+# The stage, then how many of its bytes are done, and how many it has.
+Progress = Callable[[str, int, int], None]
+T = TypeVar("T")
+
+_BATCH = 4096
+
+
+class Summary(NamedTuple):
+    """`files` and `size` are of all that the source has. `skipped` says why, for each path that was left out."""
+
+    files: int
+    size: int
+    sent_files: int
+    sent_bytes: int
+    deleted: int
+    skipped: dict[str, str]
+
+
+class Transfer:
+    def __init__(
+        self, remote: Remote, folder: str, upward: bool, progress: Progress | None, follow_links: bool = False
+    ) -> None:
+        self._remote, self._progress = remote, progress
+        self._stage, self._done, self._total = "", 0, 0
+        self.local = Local(Tree(folder, folder, self._pulse, confined=not follow_links))
+        self.source: End = self.local if upward else remote
+        self.dest: End = remote if upward else self.local
+
+    def routes_for_folder(self, source: str, dest: str) -> list[Route]:
+        self._begin("Listing", [])
+        found = [folder for chunk in self.source.series(folders, source) for folder in chunk]
+        for folder in found[1:]:
+            for name in folder.split("/"):
+                check_name(name)
+        return [Route(join(source, folder), join(dest, folder)) for folder in found]
+
+    def run(self, routes: Sequence[Route], ledger: Ledger, delete: bool = False) -> Summary:
+        """The first route is the outermost."""
+        complete = False
+        try:
+            plan = Plan(self.source, self.dest, routes, ledger)
+            if plan.in_the_way and not delete:
+                path, why = next(iter(plan.in_the_way.items()))
+                raise StagingError(f"{path} in {self.dest.label} {why}; remove it, or choose another place", CONFLICT)
+            changed = plan.changed + self._differing(plan.doubtful, ledger)
+            self._on_dest(chores.remove, list(plan.in_the_way))
+            self._on_dest(chores.make_folders, [routes[0].dest, *plan.new_folders])
+            missed = self._copy(changed, ledger)
+            complete = True
+        except OSError as error:
+            raise self.local.tree.explain(error) from None
+        finally:
+            ledger.save(complete)
+        if changing := [path for path, why in missed.items() if why == CHANGING]:
+            others = f", as did {len(changing) - 1} more" if changing[1:] else ""
+            raise StagingError(f"{changing[0]} {CHANGING}{others}. All else is copied; run this again")
+        self._on_dest(chores.sweep, plan.leftovers)
+        self._on_dest(chores.remove, plan.extra if delete else [])
+        sent = [file.size for file in changed if file.source not in missed]
+        deleted = len(plan.extra) + len(plan.in_the_way) if delete else 0
+        return Summary(plan.files, plan.size, len(sent), sum(sent), deleted, plan.skipped | missed)
+
+    def _differing(self, files: list[File], ledger: Ledger) -> list[File]:
+        self._begin("Comparing", files)
+        differing, modes = [], []
+        for batch in _batches(files):
+            ours = self.source.series(digests, [file.source for file in batch])
+            theirs = self.dest.series(digests, [file.dest for file in batch])
+            for file, (digest, other) in zip(batch, in_step(self.source, ours, theirs), strict=True):
+                if digest != other or not digest:
+                    differing.append(file)
+                elif file.same_mode:
+                    ledger.note_equal(file.stamp, file.dest_stamp)
+                else:
+                    modes.append((file.dest, file.executable))
+        self._on_dest(chores.set_modes, modes)
+        return differing
+
+    def _copy(self, files: list[File], ledger: Ledger) -> dict[str, str]:
+        self._begin("Copying", files)
+        missed: dict[str, str] = {}
+        wire = self._remote.wire
+        for batch in _batches(files):
+            sources, dests = [file.source for file in batch], [(file.dest, file.executable) for file in batch]
+            if self.source is self.local:
+                self._remote.ask(receive, dests)
+                send(self.local.tree, wire, sources)
+                stamps, reasons = wire.receive()
+            else:
+                self._remote.ask(send, sources)
+                stamps, reasons = receive(self.local.tree, wire, dests)
+            missed |= {sources[index]: why for index, why in reasons}
+            # If the source has changed since it was listed, its old stamp never comes up again.
+            for file, stamp in zip(batch, stamps, strict=True):
+                ledger.note_equal(file.stamp, stamp)
+        return missed
+
+    def _on_dest(self, chore: Callable[[Tree, Sequence[Any]], None], items: Sequence[Any]) -> None:
+        for batch in _batches(items):
+            self.dest.call(chore, batch)
+
+    def _begin(self, stage: str, files: Sequence[File]) -> None:
+        self._stage, self._done, self._total = stage, 0, sum(file.size for file in files)
+        if self._progress:
+            self._progress(stage, 0, self._total)
+
+    def _pulse(self, size: int) -> None:
+        self._remote.wire.beat()
+        if size and self._progress:
+            self._done += size
+            self._progress(self._stage, min(self._done, self._total), self._total)
+
+
+def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))

@@ -1,0 +1,163 @@
+"""What can be done with a volume."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal, NamedTuple, TypeVar
+
+from paddlecrew.inpod.staging import chores
+from paddlecrew.inpod.staging.errors import CONFLICT, INVALID, StagingError
+from paddlecrew.inpod.staging.survey import FILE, FOLDER, LINK, PROGRAM
+from paddlecrew.inpod.staging.tree import join
+
+from .copying import Upload, download
+from .ends import Remote
+from .paths import clean, names_a_folder
+from .session import Session
+from .snapshot import take_snapshot
+from .transfer import Progress, Summary, Transfer
+
+T = TypeVar("T")
+LocalPath = str | os.PathLike[str]
+Kind = Literal["file", "folder", "link", "other"]
+
+_KINDS: dict[str, Kind] = {FILE: "file", PROGRAM: "file", FOLDER: "folder", LINK: "link"}
+_TAIL_STEP = 64 << 10
+
+
+class Entry(NamedTuple):
+    path: str
+    kind: Kind
+    size: int
+    modified: float
+    executable: bool
+
+
+class Volume:
+    """Paths on the volume are relative to its root, with or without a leading /."""
+
+    def __init__(self, session: Session, identity: str) -> None:
+        self._session, self._identity = session, identity
+
+    def close(self) -> None:
+        self._session.close()
+
+    def put(
+        self,
+        source: LocalPath,
+        dest: str = ".",
+        *,
+        only: Iterable[str] | None = None,
+        delete: bool = False,
+        follow_links: bool = False,
+        rehash: bool = False,
+        progress: Progress | None = None,
+    ) -> Summary:
+        """Copies a folder's contents into `dest`, or a file to it: into it, if it is a folder or ends in /.
+
+        `only` picks files of the folder, `delete` removes from `dest` what the folder lacks, `follow_links` follows
+        even the links that leave the folder, and `rehash` reads even the files that are known to be equal.
+        """
+        with self._reporting():
+            upload = Upload(os.fspath(source), dest, only, delete, follow_links)
+        return self._change(lambda remote: upload.run(remote, self._identity, rehash, progress), True)
+
+    def get(
+        self, source: str, dest: LocalPath = ".", *, rehash: bool = False, progress: Progress | None = None
+    ) -> Summary:
+        """The mirror of `put`."""
+        return self._run(
+            lambda remote: download(remote, self._identity, source, os.fspath(dest), rehash, progress), True
+        )
+
+    def snapshot(
+        self, folder: LocalPath, files: Iterable[str], parent: str = "code", *, progress: Progress | None = None
+    ) -> str:
+        """Puts files of `folder` into a folder of `parent` that is named for their content, and returns its path."""
+        chosen = list(files)
+
+        def work(remote: Remote) -> str:
+            transfer = Transfer(remote, os.fspath(folder), True, progress)
+            return take_snapshot(transfer, sorted(set(map(clean, chosen))), clean(parent))
+
+        return self._change(work, True)
+
+    def stat(self, path: str) -> Entry | None:
+        """Of what a link leads to."""
+        row = self._run(lambda remote: remote.call(chores.describe, clean(path), True))
+        return _entry(row) if row else None
+
+    def exists(self, path: str) -> bool:
+        return self.stat(path) is not None
+
+    def ls(self, path: str = ".", recursive: bool = False) -> list[Entry]:
+        """A folder's entries, relative to it and sorted, or a file's own."""
+
+        def work(remote: Remote) -> list[Entry]:
+            own = _entry(remote.existing(clean(path)))
+            if own.kind != "folder":
+                return [own._replace(path=own.path.rpartition("/")[2])]
+            return sorted(_entry(row) for rows in remote.series(chores.listing, own.path, recursive) for row in rows)
+
+        return self._run(work)
+
+    def read(self, path: str, offset: int = 0, limit: int | None = None) -> bytes:
+        """A negative offset counts from the end."""
+        return self._run(lambda remote: b"".join(remote.series(chores.read, clean(path), offset, limit)))
+
+    def tail(self, path: str, lines: int) -> tuple[bytes, int]:
+        """The last lines, and the offset at which they end."""
+        start = end = self._run(lambda remote: remote.existing(clean(path)))[2]
+        text = b""
+        while lines and start and text.count(b"\n", 0, -1) < lines:
+            step = min(start, max(_TAIL_STEP, len(text)))
+            start -= step
+            text = self.read(path, start, step) + text
+        return b"\n".join(text[:-1].split(b"\n")[-lines:]) + text[-1:], end
+
+    def mkdir(self, path: str) -> None:
+        self._change(lambda remote: remote.call(chores.make_folders, [clean(path)]))
+
+    def rename(self, source: str, dest: str) -> None:
+        self._change(lambda remote: remote.call(chores.rename, clean(source), clean(dest)))
+
+    def cp(self, source: str, dest: str) -> None:
+        """Within the volume, by the rules of `put`."""
+
+        def work(remote: Remote) -> None:
+            path, kind, _, _ = remote.existing(clean(source))
+            target = clean(dest)
+            if kind != FOLDER and (names_a_folder(dest) or remote.has_folder(target)):
+                target = join(target, path.rpartition("/")[2])
+            remote.call(chores.copy, path, target)
+
+        self._change(work)
+
+    def rm(self, path: str, recursive: bool = False) -> None:
+        """Removes a link, and not what it leads to. It refuses the root."""
+
+        def check(remote: Remote) -> None:
+            if not clean(path):
+                raise StagingError("will not remove the root of the volume; name what is in it", INVALID)
+            if remote.existing(clean(path), follow=False)[1] == FOLDER and not recursive:
+                raise StagingError(f"{path} is a folder; -r removes it with all that is in it", CONFLICT)
+
+        self._change(check)
+        self._change(lambda remote: remote.call(chores.remove, [clean(path)]))
+
+    def _run(self, work: Callable[[Remote], T], streams_files: bool = False) -> T:
+        with self._reporting():
+            return self._session.run(work, streams_files)
+
+    def _change(self, work: Callable[[Remote], T], streams_files: bool = False) -> T:
+        """For work that writes to the volume."""
+        return self._run(work, streams_files)
+
+    def _reporting(self) -> AbstractContextManager[None]:
+        """Where a subclass may turn staging's errors into its own."""
+        return nullcontext()
+
+
+def _entry(row: chores.Description) -> Entry:
+    path, kind, size, modified = row
+    return Entry(path, _KINDS.get(kind, "other"), 0 if kind == FOLDER else size, modified, kind == PROGRAM)
