@@ -2,6 +2,7 @@
 
 from paddlecrew_trainer.listing import Listing
 from paddlecrew_trainer.recipes.deepspeech2.listing import LISTING as DEEPSPEECH2
+from paddlecrew_trainer.recipes.ssd.listing import LISTING as SSD
 
 __all__ = ["RECIPES", "Listing"]
 
@@ -15,4 +16,5 @@ RECIPES = {
         learning_rate=0.002,
     ),
     "deepspeech2": DEEPSPEECH2,
+    "ssd": SSD,
 }

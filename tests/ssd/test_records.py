@@ -1,0 +1,107 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.recipes.ssd.images import read_image
+from tests.ssd.datasets import document, records_of, write_dataset
+
+RED, BLUE, GREY = (255, 0, 0), (0, 0, 255), (128, 128, 128)
+ORIENTATION = 0x0112
+
+
+def colour(records, index=0):
+    return records.image(index).getpixel((3, 3))
+
+
+@pytest.mark.parametrize(("size", "stored"), [("small", (128, 100)), ("300", (200, 100))])
+def test_records_hold_each_image_with_its_boxes(tmp_path, size, stored):
+    training, _ = records_of(write_dataset(tmp_path), size=size)
+    assert (len(training), training.image(0).size) == (3, stored)
+    assert colour(training) == pytest.approx(RED, abs=2)
+    assert training.objects(0).boxes.tolist() == [[0.1, 0.1, 0.6, 0.6]]
+    assert training.objects(1).boxes.shape == (0, 4)
+    assert (training.objects(2).classes.tolist(), training.objects(2).crowds.tolist()) == ([2, 1], [False, True])
+
+
+@pytest.mark.parametrize(
+    ("annotations", "images"),
+    [
+        ("annotations/instances_{}2014.json", "images/{}2014"),
+        ("annotations/{}.json", "{}"),
+        ("{}.json", "{}"),
+        ("{}_set/_annotations.coco.json", "{}_set"),
+        ("{}/labels.json", "{}/data"),
+    ],
+)
+def test_common_layouts_are_found_and_their_splits_kept_apart(tmp_path, annotations, images):
+    assert [*map(colour, records_of(write_dataset(tmp_path, None, annotations, images)))] == [RED, BLUE]
+
+
+def test_of_two_candidates_the_user_chooses(tmp_path):
+    write_dataset(write_dataset(tmp_path), None, "annotations/instances_{}2014.json", "{}2014")
+    with pytest.raises(TrainerError, match=r"train2014.*train2017.*--train-annotations"):
+        records_of(tmp_path)
+    chosen = "annotations/instances_val2014.json"
+    assert colour(records_of(tmp_path, "--train-annotations", chosen, "--held-out-annotations", chosen)[0]) == BLUE
+
+
+def test_only_a_changed_source_is_converted_again(tmp_path):
+    def converted():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/*/*/*.*")}
+
+    records_of(write_dataset(tmp_path))
+    first = converted()
+    records_of(tmp_path)
+    assert first and converted() == first
+
+    Image.new("L", (80, 80), 128).save(tmp_path / "train2017/b.png")
+    assert colour(records_of(tmp_path)[0], 2) == GREY
+    content = document()
+    content["annotations"][1]["image_id"] = 0
+    (tmp_path / "annotations/instances_train2017.json").write_text(json.dumps(content))
+    assert [len(records_of(tmp_path)[0].annotations(index)) for index in range(3)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.unlink(), "No such file"),
+        (lambda path: path.write_bytes(path.read_bytes()[:60]), "cannot read|copy it again"),
+        (lambda path: Image.new("RGB", (40, 40)).save(path), r"annotations say \(80, 80\)"),
+    ],
+)
+def test_a_bad_image_is_named_and_leaves_no_records(tmp_path, damage, message):
+    damage(write_dataset(tmp_path) / "train2017/b.png")
+    with pytest.raises(TrainerError, match=rf"b\.png.*({message})"):
+        records_of(tmp_path)
+    assert not [*tmp_path.rglob("images.bin")]
+
+
+@pytest.mark.parametrize(
+    ("mode", "value", "suffix"),
+    [("L", 128, "jpg"), ("LA", (128, 255), "png"), ("I;16", 128 << 8, "png"), ("CMYK", (127, 127, 127, 0), "jpg")],
+)
+def test_grey_of_any_kind_reads_as_the_same_rgb(tmp_path, mode, value, suffix):
+    Image.new(mode, (8, 8), value).save(tmp_path / f"grey.{suffix}")
+    assert read_image(tmp_path / f"grey.{suffix}").getpixel((0, 0)) == GREY
+
+
+def test_a_photo_is_turned_as_its_annotations_saw_it(tmp_path):
+    exif, path = Image.Exif(), tmp_path / "photo.png"
+    exif[ORIENTATION] = 6
+    Image.fromarray(np.array([[0, 255]], np.uint8)).save(path, exif=exif)
+    assert np.asarray(read_image(path))[..., 0].tolist() == [[0], [255]]
+    assert np.asarray(read_image(path, (1, 2)))[..., 0].tolist() == [[0], [255]]
+    assert np.asarray(read_image(path, (2, 1)))[..., 0].tolist() == [[0, 255]]
+
+
+def test_preparing_needs_no_paddle(tmp_path):
+    script = "import sys; sys.modules['paddle'] = None; from paddlecrew_trainer.main import main; sys.exit(main())"
+    options = ["--data", write_dataset(tmp_path), "--cache", tmp_path / "cache", "--only-create-dataset"]
+    subprocess.run([sys.executable, "-c", script, "ssd", *options], check=True)
+    assert len([*tmp_path.rglob("images.bin")]) == 2

@@ -1,0 +1,113 @@
+"""Runs ordinary layers on a CPU with the channels last, where a convolution is one matrix product for many images.
+
+Paddle's batch norm is also several times quicker this way, and the predictions need no transpose. The weights and the
+function stay the same, so a GPU, the checkpoints and the export know nothing of this.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from paddle import nn
+
+Floats = NDArray[np.float32]
+
+# Images are unfolded a few at a time, so that the product finds these many numbers still in the cache.
+_UNFOLDED = 2**18
+
+
+def run(layer: nn.Layer, maps: paddle.Tensor) -> paddle.Tensor:
+    if isinstance(layer, nn.Sequential):
+        for part in layer:
+            maps = run(part, maps)
+        return maps
+    if isinstance(layer, nn.Conv2D):
+        return _Convolution.apply(layer._stride[0], layer._groups > 1, maps, *layer.parameters())
+    if isinstance(layer, nn.BatchNorm2D):
+        state = layer._mean, layer._variance, layer.weight, layer.bias
+        return nn.functional.batch_norm(maps, *state, layer.training, layer._momentum, layer._epsilon, "NHWC")
+    return layer(maps)
+
+
+class _Convolution(paddle.autograd.PyLayer):  # type: ignore[misc]
+    """With a square kernel, padded by half its width; either full, or depthwise with one filter for each channel."""
+
+    @staticmethod
+    def forward(context: Any, stride: int, depthwise: bool, *tensors: paddle.Tensor) -> paddle.Tensor:
+        maps, weight, *bias = (tensor.numpy() for tensor in tensors)
+        kernel = np.ascontiguousarray(weight.transpose(2, 3, 1, 0))
+        windows = _windows(_padded(maps, len(kernel)), len(kernel), stride)
+        result = _convolve(windows, kernel, depthwise)
+        if bias:
+            result += bias[0]
+        context.saved = stride, depthwise, maps.shape, windows, kernel
+        context.wanted = [not tensor.stop_gradient for tensor in tensors]
+        return paddle.to_tensor(result)
+
+    @staticmethod
+    def backward(context: Any, output_gradient: paddle.Tensor) -> tuple[paddle.Tensor | None, ...]:
+        stride, depthwise, shape, windows, kernel = context.saved
+        gradient = output_gradient.numpy()
+        gradients = (
+            lambda: _of_maps(gradient, kernel, stride, depthwise, shape),
+            lambda: _of_kernel(gradient, windows, depthwise).reshape(kernel.shape).transpose(3, 2, 0, 1),
+            lambda: gradient.sum(axis=(0, 1, 2)),
+        )
+        return tuple(
+            paddle.to_tensor(np.ascontiguousarray(compute())) if wanted else None  # type: ignore[no-untyped-call]
+            for compute, wanted in zip(gradients, context.wanted, strict=False)
+        )
+
+
+def _padded(maps: Floats, width: int) -> Floats:
+    margin = width // 2
+    return np.pad(maps, [(0, 0), (margin, margin), (margin, margin), (0, 0)]) if margin else maps
+
+
+def _windows(padded: Floats, width: int, stride: int) -> Floats:
+    """A view by image, row, column, the kernel's row and column, and channel."""
+    view = sliding_window_view(padded, (width, width), axis=(1, 2), writeable=True)  # type: ignore[call-overload]
+    return np.moveaxis(view[:, ::stride, ::stride], 3, -1)
+
+
+def _parts(windows: Floats) -> Iterator[slice]:
+    images = max(1, _UNFOLDED // windows[0].size)
+    return (slice(start, start + images) for start in range(0, len(windows), images))
+
+
+def _rows(array: Floats) -> Floats:
+    """One for each position in each image."""
+    return array.reshape(-1, array[0, 0, 0].size)
+
+
+def _convolve(windows: Floats, kernel: Floats, depthwise: bool) -> Floats:
+    if depthwise:
+        return np.asarray(np.einsum("nhwijc,ijc->nhwc", windows, kernel[:, :, 0]), order="C")
+    result = np.empty((*windows.shape[:3], kernel.shape[-1]), np.float32)
+    for part in _parts(windows):
+        np.matmul(_rows(windows[part]), kernel.reshape(-1, kernel.shape[-1]), out=_rows(result[part]))
+    return result
+
+
+def _of_kernel(gradient: Floats, windows: Floats, depthwise: bool) -> Floats:
+    if depthwise:
+        return np.asarray(np.einsum("nhwijc,nhwc->ijc", windows, gradient))
+    return np.asarray(sum(_rows(windows[part]).T @ _rows(gradient[part]) for part in _parts(windows)))
+
+
+def _of_maps(gradient: Floats, kernel: Floats, stride: int, depthwise: bool, shape: tuple[int, ...]) -> Floats:
+    width, margin = len(kernel), len(kernel) // 2
+    if stride == 1:
+        mirrored = kernel[::-1, ::-1] if depthwise else kernel[::-1, ::-1].swapaxes(2, 3)
+        return _convolve(_windows(_padded(gradient, width), width, 1), np.ascontiguousarray(mirrored), depthwise)
+    images, rows, columns, channels = shape
+    padded = np.zeros((images, rows + 2 * margin, columns + 2 * margin, channels), np.float32)
+    windows = _windows(padded, width, stride)
+    for part in _parts(windows):
+        for row, column in np.ndindex(width, width):
+            tap, target = kernel[row, column], windows[part, :, :, row, column]
+            target += (gradient[part] * tap if depthwise else _rows(gradient[part]) @ tap.T).reshape(target.shape)
+    return padded[:, margin : margin + rows, margin : margin + columns]

@@ -1,0 +1,129 @@
+"""Reads and checks a file of COCO annotations."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, ValidationError
+
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.recipes.ssd.boxes import areas, from_coco
+
+ANNOTATION = np.dtype([("image", np.int32), ("bbox", np.float64, 4), ("class", np.int32), ("crowd", np.bool_)])
+
+_Pixels = Annotated[float, Field(gt=-1e9, lt=1e9)]
+_Length = Annotated[float, Field(ge=0, lt=1e9)]
+_Side = Annotated[int, Field(gt=0, lt=2**31)]
+_Id = Annotated[int | str, Field(union_mode="left_to_right")]
+_Entry = TypeVar("_Entry", bound=BaseModel)
+
+log = logging.getLogger(__name__)
+
+
+class Category(BaseModel, coerce_numbers_to_str=True):
+    id: int
+    name: str
+
+
+class ImageEntry(BaseModel):
+    id: _Id
+    file_name: str
+    width: _Side
+    height: _Side
+
+
+class _Annotation(BaseModel):
+    image_id: _Id
+    category_id: int
+    bbox: tuple[_Pixels, _Pixels, _Length, _Length]
+    iscrowd: bool = False
+
+
+class Coco(NamedTuple):
+    categories: list[Category]
+    """By id. A class is a position in this list."""
+    images: list[ImageEntry]
+    annotations: NDArray[np.void]
+    """Of type ANNOTATION, by image."""
+
+
+def read_coco(path: Path, trained: list[Category] | None = None) -> Coco:
+    """Held-out annotations are read with the categories that are `trained`."""
+    try:
+        document = json.loads(path.read_bytes(), object_hook=_without_outlines)
+        categories = sorted(_entries(document, "categories", Category), key=lambda category: category.id)
+        classes = _positions("categories", categories)
+        if trained is not None:
+            if unknown := [category for category in categories if category not in trained]:
+                raise ValueError(f"the training file has no category with {unknown[0]}; give both the same categories")
+            categories, classes = trained, _positions("categories", trained)
+        images = list(_entries(document, "images", ImageEntry))
+        annotations = np.fromiter(_annotations(document, _positions("images", images), classes), ANNOTATION)
+        _check_boxes(annotations, images, path)
+    except OSError as error:
+        raise TrainerError("DataNotFound", f"cannot read {path}: {error.strerror}") from None
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise TrainerError("BadData", f"{path} is not JSON in UTF-8: {error}; export or copy it again") from None
+    except ValueError as error:
+        raise TrainerError("BadData", f"{path}: {error}") from None
+    return Coco(categories, images, annotations[np.argsort(annotations["image"], kind="stable")])
+
+
+def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
+    """They are most of a file, and would take gigabytes as Python's lists."""
+    entry.pop("segmentation", None)
+    return entry
+
+
+def _entries(document: Any, section: str, kind: type[_Entry]) -> Iterator[_Entry]:
+    entries = document.get(section) if isinstance(document, dict) else None
+    if not isinstance(entries, list) or not entries:
+        raise ValueError(f'it has no "{section}"; a COCO file lists "images", "annotations" and "categories"')
+    for index, entry in enumerate(entries):
+        try:
+            yield kind.model_validate(entry)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+            raise ValueError(f"{section}[{index}]{place}: {first['msg']}, in {first['input']!r:.120}") from None
+
+
+def _positions(section: str, entries: Sequence[Category | ImageEntry]) -> dict[int | str, int]:
+    positions: dict[int | str, int] = {}
+    for position, entry in enumerate(entries):
+        if positions.setdefault(entry.id, position) != position:
+            raise ValueError(f"two {section} have the id {entry.id!r}; give each its own")
+    return positions
+
+
+def _annotations(document: Any, images: dict[int | str, int], classes: dict[int | str, int]) -> Iterator[object]:
+    for index, entry in enumerate(_entries(document, "annotations", _Annotation)):
+        if entry.image_id not in images:
+            raise ValueError(f'annotations[{index}] has the image_id {entry.image_id!r}, which "images" lacks')
+        if entry.category_id not in classes:
+            raise ValueError(f'annotations[{index}] has the category_id {entry.category_id}, which "categories" lacks')
+        yield images[entry.image_id], entry.bbox, classes[entry.category_id], entry.iscrowd
+
+
+def _check_boxes(annotations: NDArray[np.void], images: list[ImageEntry], path: Path) -> None:
+    """Other formats' boxes are four numbers too, and would train without complaint."""
+    form = "a bbox is [left, top, width, height] in pixels"
+    limits = np.array([(image.width, image.height) for image in images])[annotations["image"]]
+    bbox, boxes = annotations["bbox"], from_coco(annotations["bbox"])
+    if bbox.max() <= 1:
+        raise ValueError(f"its boxes are fractions of the image; {form}")
+    fit_as_corners = (bbox[:, :2] <= bbox[:, 2:]).all() and (bbox[:, 2:] <= limits + 1).all()
+    if fit_as_corners and (boxes[:, 2:] > 1.1 * limits).any():
+        raise ValueError(f"its boxes fit their images only if read as two corners; {form}")
+    empty = areas(boxes.clip(0, np.tile(limits, 2))) == 0
+    if (empty | annotations["crowd"]).all():
+        raise ValueError(f"every box is a crowd, empty or outside its image; {form}")
+    if empty.any():
+        log.warning(
+            "%s: %d boxes are empty or outside their image, and teach nothing; the first is annotations[%d]",
+            *(path, empty.sum(), empty.argmax()),
+        )
