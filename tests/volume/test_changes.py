@@ -1,0 +1,151 @@
+"""Only what differs is sent, and nothing that differs is left."""
+
+import os
+import random
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from paddlecrew.inpod.staging import stamps
+from paddlecrew.inpod.staging.errors import StagingError
+from paddlecrew.inpod.staging.survey import BLOCK
+from paddlecrew.volume.ledger import cache_folder
+from tests.cluster import wait_until
+from tests.volume.harness import contents, fill
+
+
+def settle(*folders):
+    latest = max(path.stat().st_ctime_ns for folder in folders for path in folder.rglob("*"))
+    wait_until(lambda: stamps.settled_before() > latest, "the files to be old enough for a stamp")
+
+
+def rewrite(path, content):
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.write(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def compared(run, **options):
+    totals = {}
+    run(progress=lambda stage, _, total: totals.update({stage: total}), **options)
+    return totals["Comparing"]
+
+
+@pytest.mark.parametrize("changed_end", [0, 1], ids=["origin", "copy"])
+@pytest.mark.parametrize("wait", [False, True], ids=["at once", "later"])
+def test_a_change_that_keeps_name_size_and_date_is_seen(way, changed_end, wait):
+    origin, copy, run = way
+    settle(fill(origin, {"a": b"one", "b": b"two"}))
+    run()
+    rewrite(way[changed_end] / "a", b"uno")
+    if wait:
+        settle(origin, copy)
+    assert run().sent_files == 1
+    assert contents(copy) == contents(origin)
+
+
+def test_folders_that_swap_their_names_are_seen(way):
+    origin, copy, run = way
+    settle(fill(origin, {"a/file": b"1", "b/file": b"2"}))
+    run()
+    for old, new in ("ac", "ba", "cb"):
+        (origin / old).rename(origin / new)
+    settle(origin, copy)
+    run()
+    assert contents(copy) == {"a/file": b"2", "b/file": b"1"}
+
+
+def test_files_that_nobody_has_touched_are_not_read_again(way):
+    origin, copy, run = way
+    settle(fill(origin, {"small": b"1", "large": bytes(5 * BLOCK)}))
+    run()
+    settle(copy)
+    assert compared(run) == 0
+    assert compared(run, rehash=True) == 5 * BLOCK + 1
+
+
+def test_a_file_that_was_only_touched_is_read_once_and_not_sent(way):
+    origin, copy, run = way
+    fill(origin, {"a": b"123"})
+    run()
+    (origin / "a").touch()
+    settle(origin, copy)
+    inode = (copy / "a").stat().st_ino
+    assert [compared(run), compared(run)] == [3, 0]
+    assert (copy / "a").stat().st_ino == inode
+
+
+@pytest.mark.parametrize("damage", [b"", b"odd", bytes(16)])
+def test_a_damaged_cache_only_costs_reading(way, damage):
+    origin, _, run = way
+    settle(fill(origin, {"a": b"123"}))
+    run()
+    (ledger,) = cache_folder().iterdir()
+    ledger.write_bytes(damage)
+    assert run().sent_files == 0
+
+
+def test_a_file_changed_within_the_last_tick_gets_no_stamp(volume, source, monkeypatch):
+    fill(source, {"a": b"123"})
+    monkeypatch.setattr(stamps, "time", SimpleNamespace(time_ns=lambda: (source / "a").stat().st_ctime_ns + 10**6))
+    volume.put(source)
+    monkeypatch.setattr(stamps, "time", time)
+    settle(source, volume.root)
+    assert compared(lambda **options: volume.put(source, **options)) == 3
+
+
+@pytest.mark.parametrize("weak", [{"st_ctime_ns": 1_700_000_002 * 10**9}, {"st_ctime_ns": 123 * 10**7}, {"st_ino": 0}])
+def test_a_file_system_with_round_times_or_no_inodes_gives_no_stamp(weak):
+    sound = {"st_ctime_ns": 1_700_000_002_123_456_789, "st_mtime_ns": 1, "st_ino": 7, "st_size": 1}
+    assert stamps.stamp_of(SimpleNamespace(**sound))
+    assert not stamps.stamp_of(SimpleNamespace(**sound | weak))
+
+
+def test_only_the_changed_blocks_of_a_large_file_travel(volume, way):
+    origin, copy, run = way
+    content = random.randbytes(8 * BLOCK)
+    fill(origin, {"large": content})
+    run()
+    before = volume.up + volume.down
+    fill(origin, {"large": content[: 3 * BLOCK] + b"edit" + content[3 * BLOCK + 4 :] + b"more"})
+    run()
+    assert contents(copy) == contents(origin)
+    assert BLOCK < volume.up + volume.down - before < 1.1 * BLOCK
+
+
+def during_the_copy(action):
+    done = []
+
+    def progress(stage, size, _):
+        if stage == "Copying" and size and not done:
+            done.append(action())
+
+    return progress
+
+
+def test_a_log_that_grows_meanwhile_arrives_as_it_was(volume, source):
+    content = random.randbytes(5 * BLOCK)
+    with fill(source, {"log": content}).joinpath("log").open("ab", buffering=0) as log:
+        volume.put(source, progress=during_the_copy(lambda: log.write(b"more")))
+    assert contents(volume.root) == {"log": content}
+    volume.put(source)
+    assert contents(volume.root) == {"log": content + b"more"}
+
+
+@pytest.mark.parametrize("size", [5 * BLOCK, BLOCK])
+def test_a_file_that_is_rewritten_meanwhile_never_arrives_as_a_mix(volume, source, size):
+    fill(source, {"model": b"a" * 5 * BLOCK})
+    with pytest.raises(StagingError, match="model changed while it was being read"):
+        volume.put(source, progress=during_the_copy(lambda: fill(source, {"model": b"b" * size})))
+    assert not (volume.root / "model").exists()
+    volume.put(source)
+    assert contents(volume.root) == {"model": b"b" * size}
+
+
+def test_a_file_that_goes_away_meanwhile_is_reported(volume, source):
+    fill(source, {"large": bytes(4 * BLOCK), "later/pruned": b"1"})
+    summary = volume.put(source, progress=during_the_copy((source / "later/pruned").unlink))
+    assert summary.skipped == {"later/pruned": "went away meanwhile"}
+    assert list(contents(volume.root)) == ["large"]
