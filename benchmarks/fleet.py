@@ -124,14 +124,21 @@ def _one_large_job(cluster: Cluster) -> Iterator[Result]:
             idle, idle_memory = cpu_seconds(pid), peak_megabytes(pid)
             agents = fleet.start(namespace, 1, pods)
             started = _settled_cpu_seconds(pid)
-            fleet.end(agents[-1], "failed")
-            wait_for_attempt(agents, 1)
-            costs[pods] = started - idle, _settled_cpu_seconds(pid) - started, peak_megabytes(pid) - idle_memory
+            # A median, since the audit's list falls into some of them.
+            restart = median(_restart_cost(fleet, agents, pid, attempt) for attempt in (1, 2, 3))
+            costs[pods] = started - idle, restart, peak_megabytes(pid) - idle_memory
     kinds = (("CPU time for a start", "s"), ("CPU time for a restart", "s"), ("added memory", "MB"))
     for (kind, unit), small, large in zip(kinds, costs[100], costs[1000], strict=True):
         yield Bound(f"Operator's {kind}, 100 pods", unit, small)
         # Ten times, and a margin for the clock's ticks and the allocator.
         yield Bound(f"Operator's {kind}, 1,000 pods", unit, large, small * 12)
+
+
+def _restart_cost(fleet: Fleet, agents: list[SimulatedAgent], pid: int, attempt: int) -> float:
+    before = cpu_seconds(pid)
+    fleet.end(agents[-1], "failed")
+    wait_for_attempt(agents, attempt)
+    return _settled_cpu_seconds(pid) - before
 
 
 def _settled_cpu_seconds(pid: int) -> float:

@@ -1,10 +1,11 @@
-"""A namespace as a user works in it: with kubectl alone, so that a real cluster will do too."""
+"""A namespace as a user works in it: through the API alone, so that a real cluster will do too."""
 
 import io
 import json
 import subprocess
 import tarfile
 
+from paddlecrew.client.connection import Connection, path_of
 from tests.cluster import wait_until
 from tests.cluster.programs import find_program
 
@@ -17,6 +18,8 @@ def _place(pod):
 class Namespace:
     def __init__(self, name, environment):
         self.name, self._environment = name, environment
+        # For polling: each kubectl costs 50 ms of the two cores that the job needs.
+        self._api = Connection(name, kubeconfig=environment["KUBECONFIG"])
 
     def run(self, *args, input=b""):
         command = [find_program("kubectl"), "--namespace", self.name, *args]
@@ -26,6 +29,16 @@ class Namespace:
         result = self.run(*args, input=input)
         assert result.returncode == 0, result.stderr.decode()
         return result.stdout.decode(errors="replace")
+
+    def as_editor(self, kubeconfig):
+        """The same namespace for a user who has only the built-in role edit there."""
+        self.kubectl("create", "serviceaccount", "editor")
+        self.kubectl("create", "rolebinding", "editor", "--clusterrole=edit", f"--serviceaccount={self.name}:editor")
+        config = json.loads(self.kubectl("config", "view", "--minify", "--flatten", "-o", "json"))
+        config["users"][0]["user"] = {"token": self.kubectl("create", "token", "editor").strip()}
+        config["contexts"][0]["context"]["namespace"] = self.name
+        kubeconfig.write_text(json.dumps(config))
+        return Namespace(self.name, self._environment | {"KUBECONFIG": str(kubeconfig)})
 
     def apply(self, resource):
         self.kubectl("apply", "-f", "-", input=json.dumps(resource).encode())
@@ -38,12 +51,12 @@ class Namespace:
 
     def status(self, name="job"):
         """Empty until the operator has written one."""
-        status = self.get("tj", name)["status"]
+        status = self._api.request("GET", path_of("trainingjobs", self.name, name))["status"]
         return status if status["observedGeneration"] else {}
 
     def pods(self, name="job"):
         """The job's pods that are not being deleted, by place: trainer-0 and so on."""
-        pods = self.get("pods", "-l", f"paddlecrew.io/job={name}")["items"]
+        pods = self._api.items(path_of("pods", self.name), {"labelSelector": f"paddlecrew.io/job={name}"})
         return {_place(pod): pod for pod in pods if "deletionTimestamp" not in pod["metadata"]}
 
     def pod_name(self, place, name="job"):
@@ -63,7 +76,7 @@ class Namespace:
             return passed
 
         try:
-            wait_until(passes, f"the status of {name}", timeout, interval=0.2)
+            wait_until(passes, f"the status of {name}", timeout, interval=0.1)
         except TimeoutError as error:
             raise AssertionError(f"{error}: {seen}") from None
         return seen["status"]
@@ -88,7 +101,7 @@ class Namespace:
         def ended():
             return all(pod["status"]["phase"] in ("Succeeded", "Failed") for pod in self.pods(name).values())
 
-        wait_until(ended, "the pods to end", interval=0.2)
+        wait_until(ended, "the pods to end", interval=0.1)
         return self.pods(name)
 
 

@@ -1,17 +1,33 @@
 """Real Paddle on the cluster."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.jobs import ROOT, job, script
 
 
+@pytest.fixture
+def tenant(here, volume, tmp_path):
+    """A user with only `edit`, under restricted Pod Security, a quota and a limit range."""
+    quota = {"hard": {"pods": 6, "requests.cpu": 6, "limits.cpu": 6, "requests.memory": "6Gi", "limits.memory": "6Gi"}}
+    bounds = {"min": {"cpu": "100m", "memory": "128Mi"}, "max": {"cpu": 2, "memory": "2Gi"}}
+    limits = {"limits": [{"type": "Container", "default": {"cpu": "500m", "memory": "512Mi"}, **bounds}]}
+    for kind, spec in (("ResourceQuota", quota), ("LimitRange", limits)):
+        here.apply({"apiVersion": "v1", "kind": kind, "metadata": {"name": "tenant"}, "spec": spec})
+    here.kubectl("wait", "--for=jsonpath={.status.used.pods}", "quota/tenant")
+    return here.as_editor(tmp_path / "kubeconfig")
+
+
 @pytest.mark.parametrize(("name", "ranks"), [("mnist", 4), ("mnist-pserver", 2)])
-def test_a_template_trains_and_leaves_its_model_and_logs(here, volume, digits, name, ranks):
-    volume.put(digits)
-    here.kubectl("apply", "-f", str(ROOT / f"trainer/jobs/{name}.yaml"))
-    here.kubectl("wait", "--for=condition=Succeeded", f"tj/{name}", "--timeout=4m")
+def test_a_tenants_template_trains_and_leaves_its_model_and_logs(here, tenant, volume, digits, tmp_path, name, ranks):
+    put = [Path(sys.executable).with_name("paddlecrew"), "data", "put", digits, "mnist"]
+    subprocess.run(put, env=tenant._environment | {"XDG_CACHE_HOME": str(tmp_path)}, check=True)
+    tenant.kubectl("apply", "-f", str(ROOT / f"trainer/jobs/{name}.yaml"))
+    tenant.kubectl("wait", "--for=condition=Succeeded", f"tj/{name}", "--timeout=4m")
 
     status = here.status(name)
     assert status["progress"]["metrics"]["accuracy"] >= 0.92
