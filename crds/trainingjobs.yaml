@@ -619,6 +619,33 @@ spec:
                 type: object
                 default: {}
                 description: What to do about failures.
+              scheduling:
+                properties:
+                  gang:
+                    default: none
+                    description: The scheduler that places all pods or none. With none, the younger of two jobs that block
+                      each other gives its pods back. For Kueue, give the job the label kueue.x-k8s.io/queue-name.
+                    enum:
+                    - none
+                    - volcano
+                    - coscheduling
+                    type: string
+                  queue:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    description: 'Volcano''s queue. Default: the one named default.'
+                  priorityClassName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    description: The PriorityClass of the pods and their group.
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .queue
+                  message: 'is Volcano''s queue, and needs gang: volcano; for Kueue, give the job the label kueue.x-k8s.io/queue-name'
+                  rule: '!has(self.queue) || self.gang == ''volcano'''
+                description: A gang scheduler, and the priority.
               suspend:
                 default: false
                 description: Stop the ranks and free every pod. Set it back to false to start the next attempt.
@@ -688,6 +715,10 @@ spec:
                 !has(oldSelf.datasets))'
               message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
               fieldPath: .datasets
+            - rule: 'oldSelf.suspend || (has(self.scheduling) ? has(oldSelf.scheduling) && self.scheduling == oldSelf.scheduling
+                : !has(oldSelf.scheduling))'
+              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              fieldPath: .scheduling
             - rule: 'oldSelf.suspend || (has(self.trainer.gpu) ? has(oldSelf.trainer.gpu) && self.trainer.gpu == oldSelf.trainer.gpu
                 : !has(oldSelf.trainer.gpu))'
               message: can change only while the job is suspended; set spec.suspend to true first, or make a new job

@@ -27,6 +27,8 @@ BAD = {
     "gpu resource without a vendor": ({"trainer": {"gpuResource": "cpu"}}, "spec.trainer.gpuResource"),
     "unknown framework": ({"framework": "caffe"}, "spec.framework"),
     "pservers for pytorch": ({"framework": "pytorch", "pserver": {}}, "spec.pserver"),
+    "unknown gang scheduler": ({"scheduling": {"gang": "kueue"}}, "spec.scheduling.gang"),
+    "queue without volcano": ({"scheduling": {"queue": "research"}}, "spec.scheduling.queue"),
     "no passes": ({"passes": 0}, "spec.passes"),
     "prepare without a command": ({"prepare": {}}, "spec.prepare.command"),
     "relative mount": ({"volume": {"mountPath": "data"}}, "spec.volume.mountPath"),
@@ -55,6 +57,7 @@ BAD = {
 GOOD = {
     "only a command": {},
     "another framework": {"framework": "mindspore"},
+    "a gang": {"scheduling": {"gang": "volcano", "queue": "research", "priorityClassName": "batch"}},
     "whole cores": {"trainer": {"cpu": 4, "memory": "10Gi"}},
     "half a core": {"trainer": {"cpu": 0.5, "memory": "1.5G"}},
     "millicores": {"trainer": {"cpu": "500m", "memory": 1073741824}},

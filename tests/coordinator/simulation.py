@@ -53,14 +53,14 @@ class Agent:
 
 
 class Simulation:
-    def __init__(self, **spec):
-        resource = job(**spec)
-        resource["metadata"]["uid"] = "0123456789"
+    def __init__(self, name="job", **spec):
+        resource = job(name, **spec)
+        resource["metadata"]["uid"] = f"0123456789{name}"
         self.job = TrainingJob.model_validate(resource)
         self.now, self.listening_since = 1_800_000_000.0, 0
         self.workers, self.heard, self.agents, self.orders = {}, {}, {}, {}
         self.obstacle, self.waits, self.deleted, self.created = None, {}, False, []
-        self.wake_at = None
+        self.wake_at, self.rivals = None, {}
 
     @property
     def status(self):
@@ -104,7 +104,8 @@ class Simulation:
 
     def decide(self):
         world = World(self.job, self.workers, self.heard, self.now, self.listening_since, self.obstacle)
-        decision = decide(world)
+        decision = decide(replace(world, rivals=filter(None, self.rivals.values())))
+        self.rivals[self.job.key] = decision.blocked
         # Through JSON, as on a cluster.
         self.job = TrainingJob.model_validate(self.job.to_json() | {"status": decision.status.to_json()})
         self.orders, self.wake_at, self.deleted = decision.orders, decision.wake_at, decision.delete_job
@@ -130,12 +131,17 @@ class Simulation:
             del self.agents[name]
             self.change_worker(name, released=True)
         elif not (agent or worker.released):
-            if wait := self.waits.get(f"{worker.role}-{worker.index}"):
+            if wait := self.wait_of(worker):
                 self.change_worker(name, waiting=wait)
             else:
                 node = f"node-{len(self.created) - self.created[::-1].index(name)}"
-                self.change_worker(name, waiting=None, node=node, scheduled_at=self.now, started_at=self.now)
+                self.change_worker(
+                    name, waiting=None, lacks=frozenset(), node=node, scheduled_at=self.now, started_at=self.now
+                )
                 self.agents[name] = Agent(name, worker.role, self.job.spec.processes_of(worker.role))
+
+    def wait_of(self, worker):
+        return self.waits.get(f"{worker.role}-{worker.index}")
 
     def hear(self, name):
         agent, before = self.agents.get(name), self.heard.get(name)

@@ -4,14 +4,15 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from paddlecrew.coordinator.world import Ending
+from paddlecrew.coordinator.world import Blocked, Ending
 from paddlecrew.inpod.protocol import Diagnosis
-from tests.coordinator.simulation import LIVE, Simulation
+from tests.coordinator.queueing import QueuedSimulation
+from tests.coordinator.simulation import LIVE
 
 pick = st.integers(0, 11)
 
 
-class CheckedSimulation(Simulation):
+class CheckedSimulation(QueuedSimulation):
     def __init__(self, **spec):
         super().__init__(**spec)
         # By attempt: the trainer ranks that were ordered to run, and those that exited 0 by themselves.
@@ -60,9 +61,17 @@ class CheckedSimulation(Simulation):
 class Faults(RuleBasedStateMachine):
     sim = None
 
-    @initialize(pserver=st.booleans(), prepare=st.booleans(), elastic=st.booleans(), restarts=st.integers(0, 3))
-    def start(self, pserver, prepare, elastic, restarts):
+    @initialize(
+        pserver=st.booleans(),
+        prepare=st.booleans(),
+        elastic=st.booleans(),
+        restarts=st.integers(0, 3),
+        system=st.sampled_from([None, None, "kueue", "kueue", "volcano"]),
+    )
+    def start(self, pserver, prepare, elastic, restarts, system):
+        elastic = elastic and system != "kueue"
         self.sim = CheckedSimulation(
+            system=system,
             trainer={"replicas": 2, "processes": 2, "minReplicas": 1 if elastic else None},
             pserver={} if pserver else None,
             prepare={"command": ["make"]} if prepare else None,
@@ -101,6 +110,19 @@ class Faults(RuleBasedStateMachine):
     def room_comes_or_goes(self, index, full):
         self.sim.waits[f"trainer-{index}"] = Diagnosis("InsufficientGpus", "no room") if full else None
 
+    @rule(full=st.booleans(), preempts=st.booleans())
+    def the_queue_changes(self, full, preempts):
+        self.sim.full = full
+        if preempts:
+            self.sim.preempt()
+
+    @rule(present=st.booleans())
+    def an_older_rival_comes_or_goes(self, present):
+        everything = frozenset(["the quota of default"])
+        self.sim.rivals["rival"] = Blocked("rival", (0, 0, ""), 0, everything, everything) if present else None
+        for name, worker in self.sim.workers.items():
+            self.sim.change_worker(name, lacks=everything if worker.waiting else frozenset())
+
     @rule(suspend=st.booleans(), replicas=st.integers(1, 3))
     def the_user_edits(self, suspend, replicas):
         self.sim.edit(suspend=suspend, trainer={"replicas": replicas})
@@ -138,6 +160,7 @@ class Faults(RuleBasedStateMachine):
         if not (sim := self.sim):
             return
         sim.waits.clear()
+        sim.full = False
         sim.edit(suspend=False)
         for name, agent in sim.agents.items():
             agent.cut_off = agent.dawdles = False
@@ -146,7 +169,7 @@ class Faults(RuleBasedStateMachine):
             for name, local in sim.wait(130).running_ranks():
                 sim.finish(name, local, 0)
         assert sim.wait(130).status.finished
-        assert sim.agents == {}
+        assert sim.agents == {} and sim.reserved == set()
 
 
 TestFaults = Faults.TestCase

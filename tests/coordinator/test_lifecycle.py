@@ -125,15 +125,6 @@ def test_a_rank_that_aborts_because_we_stopped_its_peer_is_no_failure(still_susp
     assert (sim.settle().status.phase, sim.status.failures) == ("Suspended" if still_suspended else "Running", [])
 
 
-def test_a_partial_gang_gives_its_gpus_back_and_tries_again_at_no_cost():
-    sim = Simulation(trainer={"replicas": 2, "gpu": 8}, recovery={"maxRestarts": 0}, activeDeadlineSeconds=60)
-    sim.waits["trainer-1"] = NO_GPUS
-    assert (sim.wait(910).status.reason, sim.workers) == ("GaveWay", {})
-    assert (sim.wait(90).status.reason, len(sim.workers)) == ("InsufficientGpus", 2)
-    sim.waits.clear()
-    assert (sim.settle().status.phase, sim.status.failures) == ("Running", [])
-
-
 def test_suspending_a_job_whose_pod_hangs_does_not_fail_it():
     sim = Simulation(recovery={"maxRestarts": 0}).settle()
     sim.agent("trainer-0").dawdles = True

@@ -26,6 +26,12 @@ class RecordingHost:
     async def create(self, job, workers):
         self.runtime.see_worker(job.key, *workers)
 
+    def rivals(self):
+        return ()
+
+    async def settle(self, job, decision):
+        pass
+
     async def report(self, following, *ranks):
         """Returns the open poll, once all that can happen without waiting has."""
         await settle()

@@ -15,10 +15,12 @@ from .values import Cpu, Memory, MountPath, ObjectName, ResourceName, Text, Volu
 Role = Literal["prepare", "pserver", "trainer"]
 # Each has a module of its name in inpod.
 Framework = Literal["paddle", "mindspore", "pytorch"]
+GangScheduler = Literal["none", "volcano", "coscheduling"]
 Command = Annotated[
     list[Text], Field(min_length=1, max_length=1024), Rule("size(self) == 0 || self[0] != ''", "must name a program")
 ]
 
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 # Every rank gets all addresses in one variable, which Linux limits to 128 KiB.
 MAX_RANKS = 4096
 # These may change at any time. All other fields change only while the job is suspended.
@@ -114,6 +116,24 @@ class Recovery(SpecModel):
     job has reported progress."""
 
 
+class Scheduling(SpecModel):
+    rules = (
+        Rule(
+            "!has(self.queue) || self.gang == 'volcano'",
+            f"is Volcano's queue, and needs gang: volcano; for Kueue, give the job the label {KUEUE_LABEL}",
+            "queue",
+        ),
+    )
+
+    gang: GangScheduler = "none"
+    """The scheduler that places all pods or none. With none, the younger of two jobs that block each other gives
+    its pods back. For Kueue, give the job the label kueue.x-k8s.io/queue-name."""
+    queue: ObjectName | None = None
+    """Volcano's queue. Default: the one named default."""
+    priority_class_name: ObjectName | None = None
+    """The PriorityClass of the pods and their group."""
+
+
 class JobSpec(SpecModel):
     """What to run, and on what."""
 
@@ -160,6 +180,8 @@ class JobSpec(SpecModel):
     """More claims, mounted read-only."""
     recovery: Recovery = Field(default_factory=Recovery, json_schema_extra={"default": {}})
     """What to do about failures."""
+    scheduling: Scheduling | None = None
+    """A gang scheduler, and the priority."""
     suspend: bool = False
     """Stop the ranks and free every pod. Set it back to false to start the next attempt."""
     active_deadline_seconds: int | None = Field(default=None, ge=1, le=_INT32)

@@ -7,15 +7,18 @@ from http import HTTPStatus
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
-from paddlecrew.api.spec import Role
+from paddlecrew.api.spec import KUEUE_LABEL, Role
 from paddlecrew.coordinator.turn import STARTING
-from paddlecrew.coordinator.world import Worker
+from paddlecrew.coordinator.world import Group, Worker
 from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.manifests.gangs import GANG_SCHEDULERS, KUEUE_GATE
 from paddlecrew.manifests.placement import away_from_bad_nodes, on_one_node
+from paddlecrew.manifests.podgroups import pod_group_of
 from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_template
 
 from .kube import ApiError, Kube, path_of
 from .mirror import Mirror
+from .reservations import pod_groups_path
 from .waits import ONE_NODE_HINT
 
 _AT_ONCE = 32
@@ -53,6 +56,8 @@ class Creation:
                 job, on_one_node(job, template) if one_node else template, time.time()
             )
         await self._post("configmaps", config_map, "the job's ConfigMap")
+        if workers[0].group:
+            await self._open_group(workers[0], workers[0].group)
         # One first, so that a refusal is not asked for many times over.
         pending = iter(workers)
         await self._create(next(pending))
@@ -60,6 +65,36 @@ class Creation:
         for outcome in await asyncio.gather(*lanes, return_exceptions=True):
             if outcome:
                 raise outcome
+
+    async def _open_group(self, worker: Worker, group: Group) -> None:
+        if group.queue:
+            await self._check_kueue(worker)
+        if scheduler := GANG_SCHEDULERS.get(group.gang):
+            body, path = pod_group_of(self._job, group, self._templates), pod_groups_path(group.gang, self._namespace)
+            try:
+                await self._post_to(path, body, "the job's PodGroup")
+            except ApiError as error:
+                if error.code != HTTPStatus.NOT_FOUND:
+                    raise
+                lacking = f"{scheduler.title} is not installed: the cluster has no PodGroup of {scheduler.api_version}"
+                raise self._missing(f"{lacking}; install it, or remove spec.scheduling.gang") from None
+
+    async def _check_kueue(self, worker: Worker) -> None:
+        """A pod that Kueue does not hold back would jump the queue."""
+        if self._job.spec.trainer.min_replicas:
+            raise SpecError(
+                f"spec.trainer.minReplicas: Kueue admits all pods or none; remove it, or the label {KUEUE_LABEL}"
+            )
+        body = pod_of(self._job, worker, self._templates[worker.role])
+        pod = await self._post("pods", body, f"the {worker.role} pod", dryRun="All")
+        if pod and {"name": KUEUE_GATE} not in pod["spec"].get("schedulingGates", []):
+            lacking = f"Kueue is not installed, or its pod integration is off for namespace {self._namespace}"
+            raise self._missing(f"{lacking}; have that changed, or remove the label {KUEUE_LABEL}")
+
+    def _missing(self, message: str) -> BlockedError:
+        # A job that is under way waits, since its scheduler may only be in the middle of an upgrade.
+        status = self._job.status
+        return BlockedError("SchedulerMissing", message, retry=status.attempt > 0 or status.holds("Prepared"))
 
     async def _try_later_roles(self) -> None:
         """A mistake in the trainers' template should not wait until an hour of preparing is over."""
@@ -109,8 +144,10 @@ class Creation:
         self._mirror.see("pods", pod)
 
     async def _post(self, plural: str, body: Json, what: str, **query: str) -> Json | None:
+        return await self._post_to(path_of(plural, self._namespace), body, what, **query)
+
+    async def _post_to(self, path: str, body: Json, what: str, **query: str) -> Json | None:
         """None if it exists already."""
-        path = path_of(plural, self._namespace)
         try:
             return await self._kube.request("POST", path, body, fieldValidation="Strict", **query)
         except ApiError as error:

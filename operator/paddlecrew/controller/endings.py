@@ -28,6 +28,8 @@ def ending_of(pod: Json, conditions: dict[str, Json], terminated: Json | None) -
     # It would do so again, so it must not be free.
     if reason == "Evicted" and _OWN_STORAGE.search(message):
         return Ending("StorageLimit", f"was evicted: {message.strip(' .')}; write to the volume, or raise the limit")
+    if (by_kueue := conditions.get("TerminationTarget", {})).get("status") == "True":
+        return Ending("Preempted", f"was stopped by Kueue: {by_kueue.get('message', '')}", disruption=True)
     target = conditions.get("DisruptionTarget", {})
     if target.get("status") == "True":
         name, what = _DISRUPTIONS.get(target.get("reason", ""), ("Evicted", "was evicted"))

@@ -34,7 +34,7 @@ class Events:
                 job, status.phase, cause + (status.message or f"Attempt {status.attempt} has started."), bool(cause)
             )
         elif status.reason not in (*_PASSING, before.reason):
-            self._post(job, status.reason, status.message, warning=status.phase != "Suspended")
+            self._post(job, status.reason, status.message, warning=status.reason not in ("Suspended", "Queued"))
 
     def _post(self, job: TrainingJob, reason: str, message: str, warning: bool) -> None:
         now = time.monotonic()

@@ -1,11 +1,13 @@
 """The runtime's host on a cluster: workers are pods, and the status is stored in the resource."""
 
 import asyncio
+from collections.abc import Iterator
 from http import HTTPStatus
+from weakref import WeakKeyDictionary
 
 from paddlecrew.api.job import KIND, PLURAL, TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.world import Worker
+from paddlecrew.coordinator.world import Blocked, Decision, Reservations, Worker
 from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.runtime.host import Caller, StaleJobError
@@ -15,6 +17,7 @@ from .creation import Creation
 from .events import Events
 from .kube import ApiError, Kube, path_of
 from .mirror import Mirror
+from .reservations import release
 from .tokens import Tokens
 
 
@@ -27,6 +30,9 @@ class ClusterHost:
         self.runtime = Runtime(self)
         self.mirror = Mirror(self.runtime)
         self._events, self._tokens = Events(kube), Tokens(kube, self.mirror)
+        self._blocked: dict[str, Blocked] = {}
+        # By each job's reconciler, so that an entry goes with its job.
+        self._released: WeakKeyDictionary[object, Reservations] = WeakKeyDictionary()
 
     async def store_status(self, job: TrainingJob, status: JobStatus) -> None:
         metadata = {
@@ -58,7 +64,30 @@ class ClusterHost:
             self.mirror.lose(PLURAL, job.metadata.uid)
 
     async def create(self, job: TrainingJob, workers: list[Worker]) -> Diagnosis | None:
-        return await Creation(self._kube, self.mirror, self._defaults, job).run(workers)
+        try:
+            return await Creation(self._kube, self.mirror, self._defaults, job).run(workers)
+        finally:
+            # The job may have given up the group while it was being made.
+            if reconciler := self.runtime.jobs.get(job.key):
+                self._released.pop(reconciler, None)
+
+    def rivals(self) -> Iterator[Blocked]:
+        self._blocked = {key: each for key, each in self._blocked.items() if key in self.runtime.jobs}
+        yield from self._blocked.values()
+
+    async def settle(self, job: TrainingJob, decision: Decision) -> None:
+        if decision.blocked:
+            self._blocked[job.key] = decision.blocked
+        else:
+            self._blocked.pop(job.key, None)
+        reconciler, reservations = self.runtime.jobs.get(job.key), decision.reservations
+        if reconciler and reservations and reservations != self._released.get(reconciler):
+            self._released[reconciler] = reservations
+            try:
+                await release(self._kube, job, reservations)
+            except Exception:
+                self._released.pop(reconciler, None)
+                raise
 
     async def remove(self, job: TrainingJob, workers: list[Worker]) -> None:
         paths = {worker.uid: path_of("pods", job.metadata.namespace, worker.name) for worker in workers}

@@ -3,16 +3,21 @@
 import re
 
 from paddlecrew.api.model import Json
+from paddlecrew.api.spec import KUEUE_LABEL
+from paddlecrew.coordinator.world import Group
 from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.manifests.containers import is_gpu
+from paddlecrew.manifests.gangs import GANG_SCHEDULERS, KUEUE_GATE
 from paddlecrew.manifests.labels import JOB_UID
 
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
 ONE_NODE_HINT = "use a ReadWriteMany claim, or one pod with several processes"
 
 
-def wait_of(pod: Json, conditions: dict[str, Json]) -> Diagnosis | None:
+def wait_of(pod: Json, conditions: dict[str, Json], group: Group | None) -> Diagnosis | None:
     scheduled, status = conditions.get("PodScheduled", {}), pod.get("status", {})
+    if "nodeName" not in pod["spec"] and (wait := _queue_wait(pod, group, scheduled.get("message", ""))):
+        return wait
     if scheduled.get("status") == "False":
         return _scheduling_wait(pod, scheduled.get("message", ""))
     for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
@@ -28,6 +33,20 @@ def wait_of(pod: Json, conditions: dict[str, Json]) -> Diagnosis | None:
                 _missing(message) or "ContainerNotStarting", f"cannot start {container['name']}: {message}"
             )
     return None
+
+
+def _queue_wait(pod: Json, group: Group | None, answer: str) -> Diagnosis | None:
+    if {"name": KUEUE_GATE} in pod["spec"].get("schedulingGates", []):
+        hint = f"; see `kubectl describe workload {group.name}`" if group else ""
+        return Diagnosis("Queued", f"waits in Kueue's queue {pod['metadata']['labels'].get(KUEUE_LABEL, '')}{hint}")
+    if not group or group.gang not in GANG_SCHEDULERS:
+        return None
+    if not answer:
+        return Diagnosis(
+            "Queued", f"waits for the scheduler {pod['spec'].get('schedulerName')}, which has not answered"
+        )
+    wait = _scheduling_wait(pod, answer)
+    return wait if wait.reason.startswith("Claim") else Diagnosis("Queued", f"waits for its gang: {wait.message}")
 
 
 def _scheduling_wait(pod: Json, answer: str) -> Diagnosis:

@@ -1,10 +1,13 @@
 """Reads a pod as the coordinator's neutral record."""
 
+import re
 from datetime import datetime
+from functools import lru_cache
 
 from paddlecrew.api.model import Json
 from paddlecrew.coordinator.world import Worker
 from paddlecrew.manifests import labels
+from paddlecrew.manifests.gangs import parse_group
 
 from .endings import ending_of
 from .npus import npus_of
@@ -27,10 +30,12 @@ def worker_of(pod: Json) -> Worker:
     marks, node = metadata["labels"], pod["spec"].get("nodeName")
     conditions = {condition["type"]: condition for condition in status.get("conditions", [])}
     main: Json = next((each for each in status.get("containerStatuses", []) if each["name"] == labels.MAIN), {})
-    container: Json = next((each for each in pod["spec"]["containers"] if each["name"] == labels.MAIN), {})
+    container: Json = next((each for each in pod["spec"].get("containers", []) if each["name"] == labels.MAIN), {})
     state = main.get("state", {})
     created_at = _seconds(metadata["creationTimestamp"]) or 0
     ready = {kind: conditions.get(kind, {}).get("status") for kind in ("Ready", "ContainersReady")}
+    group = parse_group(metadata.get("annotations", {}).get(labels.GROUP_NOTE, ""))
+    answer = "" if node else conditions.get("PodScheduled", {}).get("message", "")
     return Worker(
         name=metadata["name"],
         role=marks[labels.ROLE],
@@ -38,6 +43,10 @@ def worker_of(pod: Json) -> Worker:
         attempt=int(marks[labels.ATTEMPT]),
         revision=marks.get(labels.REVISION, ""),
         uid=metadata["uid"],
+        group=group,
+        priority=pod["spec"].get("priority", 0),
+        uses=_shared_set(*container.get("resources", {}).get("requests", ())),
+        lacks=_shared_set(*re.findall(r"Insufficient ([-\w./]*\w)", answer)),
         created_at=created_at,
         node=node,
         scheduled_at=(_seconds(conditions.get("PodScheduled", {}).get("lastTransitionTime")) or created_at)
@@ -45,7 +54,7 @@ def worker_of(pod: Json) -> Worker:
         else None,
         started_at=_seconds(state.get("running", state.get("terminated", {})).get("startedAt")),
         grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 30),
-        waiting=wait_of(pod, conditions),
+        waiting=wait_of(pod, conditions, group),
         ending=ending_of(pod, conditions, state.get("terminated")),
         npus=npus_of(pod, container),
         # When a node falls silent, the node controller turns only the first of these to False.
@@ -53,6 +62,12 @@ def worker_of(pod: Json) -> Worker:
         released=status.get("phase") in ("Succeeded", "Failed"),
         deleting="deletionTimestamp" in metadata,
     )
+
+
+@lru_cache(maxsize=256)
+def _shared_set(*names: str) -> frozenset[str]:
+    """Thousands of pods have the same few."""
+    return frozenset(names)
 
 
 def _seconds(timestamp: str | None) -> float | None:

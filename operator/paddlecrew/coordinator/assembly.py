@@ -1,18 +1,18 @@
 """Before an attempt starts: gets a ready worker into every place."""
 
-import random
-
 from paddlecrew.inpod.protocol import Orders
 
 from .attempts import fail_attempt, next_attempt
 from .faults import Fault, root_cause
+from .groups import blocks_successor, must_regroup, start_over
 from .indexes import format_indexes
 from .losses import loss_of
 from .nodes import barred_nodes
 from .sizing import is_enough
+from .standoff import give_way_if_due
 from .tally import tally_ranks
 from .turn import STARTING, Member, Turn
-from .waiting import ASSEMBLY_SECONDS, QUEUED, explain_wait, is_late, is_ready, wait_of
+from .waiting import ASSEMBLY_SECONDS, explain_wait, is_late, is_ready, wait_of
 from .world import Worker
 
 
@@ -40,12 +40,15 @@ def assemble(turn: Turn) -> None:
     if spent_now:
         next_attempt(turn)
         return
+    if must_regroup(turn, gang, fit, spent):
+        start_over(turn)
+        return
 
     due = turn.passed(turn.since)
     for member in spent + [member for member in gang if not member.worker]:
         if member.worker:
             turn.remove(member.worker)
-        if due:
+        if due and not (member.worker and blocks_successor(turn, member.worker)):
             turn.create(member)
     turn.order(fit, Orders("hold", status.attempt))
 
@@ -59,27 +62,13 @@ def assemble(turn: Turn) -> None:
     if not due and status.reason == "GaveWay":
         return
     if explain_wait(turn, gang):
-        _give_way_if_due(turn, fit)
+        give_way_if_due(turn, gang)
     else:
         last = status.failures[-1] if status.failures else None
         if last and last.attempt == status.attempt - 1:
             turn.explain(last.reason, last.message)
         else:
             turn.explain(STARTING.reason, STARTING.message)
-
-
-def _give_way_if_due(turn: Turn, fit: list[Member]) -> None:
-    """Two jobs that each hold some of their GPUs would wait for each other for ever."""
-    roles = turn.spec.roles()
-    placed = [
-        each.worker.scheduled_at for each in fit if each.worker and each.worker.scheduled_at and roles[each.role].gpu
-    ]
-    if not placed or turn.status.reason not in QUEUED or not turn.passed(max(*placed, turn.since) + ASSEMBLY_SECONDS):
-        return
-    # Each job pauses for another time, so that one of them gets all it needs.
-    next_attempt(turn, pause=30 + random.Random(f"{turn.world.job.key} {turn.status.attempt}").uniform(0, 60))
-    turn.status.gang.first_kept_attempt = turn.status.attempt
-    turn.explain("GaveWay", "Only some pods found room, so they have given their GPUs back; trying again soon")
 
 
 def _is_spent(turn: Turn, member: Member, worker: Worker) -> bool:
@@ -106,5 +95,6 @@ def _start(turn: Turn, indexes: list[int]) -> None:
     turn.enter("Preparing" if turn.preparing else "Running")
     gang = turn.status.gang
     gang.members, gang.revision, gang.since = format_indexes(indexes), turn.revision, turn.moment()
+    gang.gave_way = None
     turn.status.replicas = len(indexes)
     tally_ranks(turn, turn.members("trainer", indexes))

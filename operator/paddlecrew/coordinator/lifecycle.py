@@ -1,12 +1,13 @@
 """The coordinator's entry: picks the policy for the job's phase."""
 
+from paddlecrew.api.status import JobStatus
 from paddlecrew.inpod.protocol import Orders
 
 from .assembly import assemble
-from .attempts import next_attempt
 from .conditions import mirror_phase, stamp_conditions
 from .deadline import fail_if_overdue, keep_time
 from .ending import dismiss, wrap_up
+from .groups import reservations, start_over
 from .running import follow
 from .tally import rank_states, store_ranks
 from .turn import STARTING, Turn
@@ -20,6 +21,7 @@ def decide(world: World) -> Decision:
     if before.finished:
         stamp_conditions(turn)
         wrap_up(turn)
+        turn.decision.reservations = reservations(turn)
         return turn.decision
     status.start_time = status.start_time or turn.whole_second()
     status.output_dir = world.job.output_dir
@@ -39,17 +41,20 @@ def decide(world: World) -> Decision:
         store_ranks(turn, status.ranks.total, ended)
     keep_time(turn)
     mirror_phase(turn)
-    if (status.phase, status.attempt) != (before.phase, before.attempt):
+    if _stage(status) != _stage(before):
         # Only what is stored may have effects, so these wait for the next turn.
         return Decision(status, wake_at=world.now)
     _clear_away(turn)
+    turn.decision.reservations = reservations(turn)
     return turn.decision
 
 
+def _stage(status: JobStatus) -> object:
+    return status.phase, status.attempt, status.gang.first_kept_attempt
+
+
 def _suspend(turn: Turn) -> None:
-    # The pods of a quick resume must not need the names of those that are still terminating.
-    if any(worker.attempt == turn.status.attempt for worker in turn.world.workers.values()):
-        next_attempt(turn)
+    start_over(turn)
     store_ranks(turn, 0, {})
     turn.enter("Suspended", "Suspended", "Set spec.suspend to false to go on")
 

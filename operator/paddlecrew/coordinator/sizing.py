@@ -37,8 +37,15 @@ def _is_dead(turn: Turn, spare: Member) -> bool:
     return bool(has_begun and loss_of(turn, spare)) or is_late(turn, spare)
 
 
+def _is_resized_group(turn: Turn) -> bool:
+    """It was admitted at one size, so all its pods must queue again."""
+    return turn.group is not None and turn.group.trainers not in (0, turn.spec.trainer.replicas)
+
+
 def recruit_spares(turn: Turn, trainers: list[Member]) -> list[Member]:
     """Keeps a worker ready for each place that the running attempt does without. Spares have no ranks."""
+    if _is_resized_group(turn):
+        return []
     taken = {member.index for member in trainers}
     places = [index for index in range(turn.spec.trainer.replicas) if index not in taken]
     spares = [replace(spare, ranks=range(0)) for spare in turn.members("trainer", places)]
@@ -56,7 +63,7 @@ def recruit_spares(turn: Turn, trainers: list[Member]) -> list[Member]:
 
 
 def must_resize(turn: Turn, trainers: list[Member], spares: list[Member]) -> bool:
-    if any(member.index >= turn.spec.trainer.replicas for member in trainers):
+    if _is_resized_group(turn) or any(member.index >= turn.spec.trainer.replicas for member in trainers):
         return True
     # One that is stuck on a lost node keeps its name, and only the next attempt has another for its successor.
     newcomers = [spare.worker for spare in spares if spare.worker and spare.worker.attempt == turn.status.attempt]

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
-from paddlecrew.api.spec import Role
+from paddlecrew.api.spec import KUEUE_LABEL, Role
 from paddlecrew.api.status import Phase
 from paddlecrew.inpod.protocol import Diagnosis, Orders, Report
 
 from .wording import head, sentence
-from .world import Decision, Heard, Worker, World
+from .world import Decision, Group, Heard, Worker, World
 
 # After a restart of the host, agents need this long to give up on its predecessor and find it.
 _RECONNECT_SECONDS = 20
@@ -69,6 +70,22 @@ class Turn:
             return self.status.phase == "Preparing"
         return self.spec.prepare is not None and not self.status.holds("Prepared")
 
+    @cached_property
+    def group(self) -> Group | None:
+        """The one that new workers join. A started attempt keeps its own, whatever has been edited since."""
+        job = self.world.job
+        if self.status.started:
+            alike = (worker for worker in self.holders.values() if (worker.role == "prepare") == self.preparing)
+            newest = max(alike, key=lambda worker: worker.attempt, default=None)
+            return newest.group if newest else None
+        gang = self.spec.scheduling.gang if self.spec.scheduling else "none"
+        queue = (job.metadata.labels or {}).get(KUEUE_LABEL, "")
+        if gang == "none" and not queue:
+            return None
+        trainers = 0 if self.preparing else self.spec.trainer.replicas
+        name = f"{job.stem}-{self.revision[:4]}-{self.status.gang.first_kept_attempt}x{trainers}"
+        return Group(name, trainers, gang, queue)
+
     def members(self, role: Role, indexes: list[int] | range) -> list[Member]:
         each = self.spec.processes_of(role) if role in self.spec.roles() else 1
         members = []
@@ -104,7 +121,7 @@ class Turn:
         attempt = self.status.attempt
         place = member.role if member.role == "prepare" else f"{member.role}-{member.index}"
         name = f"{self.world.job.stem}-{place}" + (f"-a{attempt}" if attempt else "")
-        self.decision.create.append(Worker(name, member.role, member.index, attempt, self.revision))
+        self.decision.create.append(Worker(name, member.role, member.index, attempt, self.revision, group=self.group))
 
     def remove(self, worker: Worker) -> None:
         # The host keeps the record of a worker that is gone until it is told to remove it.

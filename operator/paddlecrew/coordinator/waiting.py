@@ -8,7 +8,7 @@ from .turn import Member, Turn
 from .wording import count
 
 # Waits for room in the cluster. They are normal, have no deadline, and do not count toward activeDeadlineSeconds.
-QUEUED = ("InsufficientGpus", "Unschedulable", "QuotaExceeded", "GaveWay")
+QUEUED = ("InsufficientGpus", "Unschedulable", "QuotaExceeded", "Queued", "GaveWay")
 # From when a pod has its node, and so its GPUs. Pulling a large image takes minutes.
 ASSEMBLY_SECONDS = 900
 _FIRST_REPORT_SECONDS = 5

@@ -1,5 +1,6 @@
 """What the coordinator is told, and what it answers. Times are seconds since the epoch, on the host's clock."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from paddlecrew.api.job import TrainingJob
@@ -28,6 +29,30 @@ class Npus:
 
 
 @dataclass(frozen=True)
+class Group:
+    """Workers that a queue or a gang scheduler admits together. It never changes, and its name is used once."""
+
+    name: str
+    # 0 for the prepare step.
+    trainers: int
+    gang: str
+    # Kueue's, or "".
+    queue: str
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """A job that waits for room. The sets name resources."""
+
+    job_key: str
+    # The lowest goes first.
+    seniority: tuple[int, float, str]
+    since: float
+    holds: frozenset[str]
+    lacks: frozenset[str]
+
+
+@dataclass(frozen=True)
 class Worker:
     """A pod, or a local agent process."""
 
@@ -38,6 +63,11 @@ class Worker:
     attempt: int
     revision: str
     uid: str = ""
+    group: Group | None = None
+    priority: int = 0
+    # The resources that it asks for, and those of them that the scheduler found too little of.
+    uses: frozenset[str] = frozenset()
+    lacks: frozenset[str] = frozenset()
     created_at: float = 0
     node: str | None = None
     scheduled_at: float | None = None
@@ -81,6 +111,18 @@ class World:
     listening_since: float = 0
     # Why the host could not create workers.
     obstacle: Diagnosis | None = None
+    # What the latest decision about each job said. Only a job that is blocked itself looks at them.
+    rivals: Iterable[Blocked] = ()
+
+
+@dataclass(frozen=True)
+class Reservations:
+    """What a job may still have in queues and gang schedulers."""
+
+    wanted: Group | None
+    # The other groups that it has workers in, and those of them that will not end by themselves.
+    former: frozenset[Group]
+    abandoned: frozenset[Group]
 
 
 @dataclass
@@ -92,5 +134,8 @@ class Decision:
     remove: list[Worker] = field(default_factory=list)
     orders: dict[str, Orders] = field(default_factory=dict)
     delete_job: bool = False
+    blocked: Blocked | None = None
+    # None if there is nothing to say.
+    reservations: Reservations | None = None
     # When to decide again if nothing happens.
     wake_at: float | None = None

@@ -6,13 +6,13 @@ import secrets
 import signal
 import time
 from asyncio.subprocess import PIPE, STDOUT, Process
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.world import Ending, Worker
+from paddlecrew.coordinator.world import Blocked, Decision, Ending, Worker
 from paddlecrew.inpod.processes import families, send
 from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.runtime.host import Caller, StaleJobError
@@ -123,6 +123,12 @@ class LocalHost:
             self._see(replace(self.workers[worker.name], deleting=True, gone=worker.name not in self.agents))
             self.signal_agent(worker.name, signal.SIGTERM)
             asyncio.get_running_loop().call_later(worker.grace_seconds, self.signal_agent, worker.name, signal.SIGKILL)
+
+    def rivals(self) -> Iterable[Blocked]:
+        return ()
+
+    async def settle(self, job: TrainingJob, decision: Decision) -> None:
+        """A local job has no rivals, and waits in no queue."""
 
     async def delete_job(self, job: TrainingJob) -> None:
         """A local job is gone when its run returns."""

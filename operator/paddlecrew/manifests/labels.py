@@ -8,4 +8,6 @@ ROLE = f"{GROUP}/role"
 INDEX = f"{GROUP}/index"
 ATTEMPT = f"{GROUP}/first-attempt"
 REVISION = f"{GROUP}/revision"
+# An annotation.
+GROUP_NOTE = f"{GROUP}/group"
 MAIN = "main"

@@ -17,9 +17,17 @@ from . import labels
 from .agent import PYTHON_FLAGS, ZIPAPP, settings_of, settings_text, zipapp
 from .checks import check_layer
 from .containers import settle_containers
+from .gangs import join, scheduling_layer
 from .merge import merge
 
 _HOME = "/var/run/paddlecrew"
+# A mesh's proxy answers for ports that nobody listens on yet, slows collectives, and may keep a finished pod alive.
+_NO_MESH = {
+    "metadata": {
+        "labels": {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
+        "annotations": {"linkerd.io/inject": "disabled"},
+    }
+}
 
 
 class ClusterDefaults(Model):
@@ -73,10 +81,11 @@ def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Js
     layers = {
         "the chart's GPU pod defaults": defaults.gpu_pod_template if own.gpu else None,
         "spec": ours,
+        "spec.scheduling": scheduling_layer(job),
         "spec.template": spec.template and spec.template.to_json(),
         f"spec.{role}.template": own.template and own.template.to_json(),
     }
-    pod = defaults.pod_template or {}
+    pod = merge(_NO_MESH, defaults.pod_template or {}, "the chart's pod defaults")
     for path, layer in layers.items():
         if not layer:
             continue
@@ -93,9 +102,10 @@ def pod_of(job: TrainingJob, worker: Worker, template: Json) -> Json:
         labels.ATTEMPT: str(worker.attempt),
         labels.REVISION: worker.revision,
     }
-    metadata = _metadata(job, worker.name)
+    metadata = metadata_of(job, worker.name)
     metadata["labels"] = template["metadata"]["labels"] | metadata["labels"] | place
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | metadata, "spec": template["spec"]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"] | metadata, "spec": template["spec"]}
+    return join(job, pod, worker.role, worker.group) if worker.group else pod
 
 
 def config_map_of(job: TrainingJob, templates: dict[Role, Json]) -> Json:
@@ -103,7 +113,7 @@ def config_map_of(job: TrainingJob, templates: dict[Role, Json]) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": _metadata(job, _config_map_name(job)),
+        "metadata": metadata_of(job, _config_map_name(job)),
         "immutable": True,
         "data": {
             f"{role}.json": settings_text(settings_of(job.spec, role, pod["spec"])) for role, pod in templates.items()
@@ -116,7 +126,7 @@ def _config_map_name(job: TrainingJob) -> str:
     return f"{job.stem}-{job.spec.revision}"
 
 
-def _metadata(job: TrainingJob, name: str) -> Json:
+def metadata_of(job: TrainingJob, name: str) -> Json:
     owner = {"apiVersion": job.api_version, "kind": KIND, "name": job.metadata.name, "uid": job.metadata.uid}
     return {
         "name": name,

@@ -1,11 +1,12 @@
 """What the runtime needs from the place where jobs run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.world import Worker
+from paddlecrew.coordinator.world import Blocked, Decision, Worker
 from paddlecrew.inpod.protocol import Diagnosis
 
 
@@ -38,6 +39,12 @@ class Host(Protocol):
         """Passes each new worker to `Runtime.see_worker`. Returns what prevented the rest."""
 
     async def remove(self, job: TrainingJob, workers: list[Worker]) -> None: ...
+
+    def rivals(self) -> Iterable[Blocked]:
+        """The jobs that wait for room. It must cost nothing until it is iterated."""
+
+    async def settle(self, job: TrainingJob, decision: Decision) -> None:
+        """Takes note of whether the job is blocked, and frees the reservations that it no longer wants."""
 
     async def delete_job(self, job: TrainingJob) -> None: ...
 

@@ -91,7 +91,8 @@ class Reconciler:
     async def _reconcile(self, job: TrainingJob) -> None:
         obstacle = self._obstacle if self._obstacle_revision == job.spec.revision else None
         began = time.thread_time()
-        decision = decide(World(job, self.workers, self.mailbox.heard, time.time(), self.listening_since, obstacle))
+        heard, rivals = self.mailbox.heard, self._host.rivals()
+        decision = decide(World(job, self.workers, heard, time.time(), self.listening_since, obstacle, rivals))
         spent = time.thread_time() - began
         if not decision.create:
             self._obstacle = None
@@ -133,6 +134,7 @@ class Reconciler:
                 self.mark_dirty()
         if existing := [worker for worker in decision.remove if not worker.gone]:
             await self._host.remove(job, existing)
+        await self._host.settle(job, decision)
         if decision.delete_job:
             await self._host.delete_job(job)
 

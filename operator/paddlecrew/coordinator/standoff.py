@@ -1,0 +1,66 @@
+"""Two jobs that each hold a part of what the other lacks would wait for ever, so the younger gives way."""
+
+import random
+
+from .attempts import next_attempt
+from .turn import Member, Turn
+from .world import Blocked
+
+# The scheduler may be about to find room.
+_PATIENCE_SECONDS = 5
+# After this long, what stands idle goes to any job that lacks it, since this one may never fit.
+_LONGEST_PATIENCE = 900
+# The scheduler leaves a pod that did not fit alone for up to 10 s.
+_PAUSE_SECONDS = (15, 20)
+
+
+def give_way_if_due(turn: Turn, gang: list[Member]) -> None:
+    mine = turn.decision.blocked = _blocked(turn, gang)
+    if not mine or not mine.holds:
+        return
+    gave_way, due = turn.status.gang.gave_way or 0, turn.now + _PATIENCE_SECONDS
+    for rival in turn.world.rivals:
+        if rival.job_key == mine.job_key or not rival.lacks & mine.holds:
+            continue
+        # An older job may be waiting for other nodes than these, so each time in vain doubles the patience.
+        deadlocked = rival.seniority < mine.seniority and rival.holds & mine.lacks
+        patience = (
+            min(_PATIENCE_SECONDS * 2 ** min(gave_way, 10), _LONGEST_PATIENCE) if deadlocked else _LONGEST_PATIENCE
+        )
+        due = min(due, max(mine.since + patience, rival.since + _PATIENCE_SECONDS))
+    # Nobody tells this job of a new rival, so it looks again soon in any case.
+    if not turn.passed(due):
+        return
+    next_attempt(turn, pause=random.Random(f"{mine.job_key} {turn.status.attempt}").uniform(*_PAUSE_SECONDS))
+    turn.status.gang.first_kept_attempt, turn.status.gang.gave_way = turn.status.attempt, gave_way + 1
+    turn.explain("GaveWay", "Only some pods found room, and another job needs it, so they have left; trying again soon")
+
+
+def _blocked(turn: Turn, gang: list[Member]) -> Blocked | None:
+    job, obstacle = turn.world.job, turn.world.obstacle
+    workers = [each.worker for each in gang if each.worker and not (each.worker.deleting or each.worker.gone)]
+    placed = [worker for worker in workers if worker.node]
+    quota = frozenset([f"the quota of {job.metadata.namespace}"])
+    lacks = frozenset[str]().union(*(worker.lacks for worker in workers))
+    if obstacle and obstacle.reason == "QuotaExceeded":
+        lacks |= quota
+    if not lacks or _can_start(turn, gang):
+        return None
+    if not placed:
+        # Others have taken what it gave back.
+        turn.status.gang.gave_way = None
+    started = turn.status.start_time.timestamp() if turn.status.start_time else turn.now
+    return Blocked(
+        job.key,
+        (-max((worker.priority for worker in workers), default=0), started, f"{job.metadata.name} {job.key}"),
+        max([turn.since, *(worker.scheduled_at or worker.created_at for worker in workers)]),
+        quota.union(*(worker.uses for worker in placed)) if workers else frozenset(),
+        lacks,
+    )
+
+
+def _can_start(turn: Turn, gang: list[Member]) -> bool:
+    unplaced = [member for member in gang if not (member.worker and member.worker.node)]
+    trainer = turn.spec.trainer
+    spare = trainer.replicas - (trainer.min_replicas or trainer.replicas)
+    return len(unplaced) <= spare and all(member.role == "trainer" for member in unplaced)
