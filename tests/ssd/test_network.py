@@ -26,7 +26,7 @@ def test_channels_last_gives_the_outputs_gradients_and_statistics_of_paddles_own
         paddle.seed(1)
         model = Detector(Size(side, EVERY_KIND_OF_LAYER, 1, side, "PPM"), 3)
         output = way(model, pixels)
-        output.sin().sum().backward()
+        output[:, ::5].sin().sum().backward()
         model.eval()
         gradients = [weight.grad for weight in model.parameters() if not weight.stop_gradient]
         results.append([tensor.numpy() for tensor in (output, way(model, pixels), *gradients)])

@@ -17,7 +17,10 @@ def train(tmp_path_factory):
     def run(data, *options, size="small", code=0):
         output = tmp_path_factory.mktemp("output")
         places = ["--data", data, "--cache", data / "cache", "--output", output]
-        assert main.main(["ssd", *map(str, [*places, "--size", size, "--batch-size", 2, *options])]) == code
+        assert (
+            main.main(["ssd", *map(str, [*places, "--size", size, "--batch-size", 2, "--loaders", 0, *options])])
+            == code
+        )
         return output
 
     handler = signal.getsignal(signal.SIGTERM)

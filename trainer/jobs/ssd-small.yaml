@@ -6,8 +6,8 @@ metadata:
   name: ssd-small
 spec:
   command: [paddlecrew-train, ssd]
-  args: [--data, $(DATA_DIR)/scenes, --size, small]
-  passes: 6
+  args: [--data, $(DATA_DIR)/scenes, --size, small, --loaders, "0"]
+  passes: 4
   prepare:
     command: [paddlecrew-train, ssd, --data, $(DATA_DIR)/scenes, --size, small, --only-create-dataset]
   trainer:
