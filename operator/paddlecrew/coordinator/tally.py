@@ -2,8 +2,10 @@
 
 import math
 from collections import defaultdict
+from functools import lru_cache
 
 from paddlecrew.api.status import Progress, Ranks
+from paddlecrew.inpod import curves
 from paddlecrew.inpod.protocol import MAX_METRIC_NAME, MAX_METRICS
 
 from .indexes import abridge_indexes, format_indexes, parse_indexes
@@ -63,6 +65,7 @@ def tally_progress(turn: Turn, trainers: list[Member]) -> None:
     lead, rate = reported[0], sum(each.samples_per_second or 0 for each in reported)
     passes = lead.passes or turn.spec.passes
     counters = (("pass", lead.pass_, passes), ("step", lead.step, lead.steps))
+    stored, left = turn.status.progress and turn.status.progress.curve, lead.seconds_left
     turn.status.progress = Progress.model_validate(
         {
             "pass": lead.pass_,
@@ -71,8 +74,21 @@ def tally_progress(turn: Turn, trainers: list[Member]) -> None:
             "steps": lead.steps,
             "metrics": {head(name, MAX_METRIC_NAME): float(f"{value:.6g}") for name, value in metrics.items()},
             "samplesPerSecond": float(f"{rate:.3g}") if 0 < rate < math.inf else None,
+            "secondsLeft": round(float(f"{left:.2g}")) if left is not None and 0 <= left < 1e9 else None,
+            "curve": _join_curves(stored or "", lead.curve[: curves.LONGEST_SKETCH]) or None,
             "summary": ", ".join(
                 f"{word} {done}" + (f"/{of}" if of else "") for word, done, of in counters if done is not None
             ),
         }
     )
+
+
+@lru_cache(maxsize=1024)
+def _join_curves(stored: str, reported: str) -> str:
+    """The agent knows only this attempt, whose steps replace those of earlier ones that it repeats."""
+    (known, points), (metric, fresh) = curves.decode(stored), curves.decode(reported)
+    if not fresh:
+        return stored
+    metric = head(metric, MAX_METRIC_NAME)
+    curves.cut(points, fresh[0][0] if metric == known else 0)
+    return curves.encode(metric, points + fresh)

@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .course import Course
+from .history import History
 from .protocol import MAX_METRIC_NAME, MAX_METRICS, Diagnosis, RankProgress
 
 # Of a longer backlog only the end is read: status shows the latest values.
@@ -20,9 +22,10 @@ _COUNTERS = {"step": "step", "steps": "steps", "pass": "pass_", "passes": "passe
 
 
 class ProgressFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, history: History | None = None, course: Course | None = None) -> None:
         path.write_bytes(b"")
         self._path, self._offset = path, 0
+        self._history, self._course = history, course
         self._counters: dict[str, Any] = {}
         self._metrics: dict[str, float] = {}
         self._samples: float | None = None
@@ -47,6 +50,8 @@ class ProgressFile:
                 samples_per_second=self._rate(now),
                 metrics=dict(self._metrics),
                 loss_not_finite=self._loss_not_finite,
+                curve=self._course.sketch() if self._course else "",
+                seconds_left=self._course.seconds_left(self._counters, now) if self._course else None,
             )
 
     def _new_lines(self, final: bool) -> list[bytes]:
@@ -68,9 +73,16 @@ class ProgressFile:
             reason = re.sub("[^A-Za-z0-9]", "", str(error.get("reason", "")))[:64] or "RankFailed"
             message = _printable(str(error.get("message", ""))[:1000])
             self.diagnosis = Diagnosis(reason, message, error.get("retry") is not False)
-        for name, value in record.items():
+        metrics = {}
+        for key, value in record.items():
             if isinstance(value, float) or (type(value) is int and abs(value) < 2**53):
-                self._take_number(_printable(name), value)
+                name = _printable(key)
+                self._take_number(name, value)
+                if name in self._metrics:
+                    metrics[name] = self._metrics[name]
+        for keeper in (self._history, self._course):
+            if keeper and metrics:
+                keeper.add(self._counters.get("step"), self._counters.get("pass_"), metrics)
 
     def _take_number(self, name: str, value: float) -> None:
         if name == "loss":

@@ -58,6 +58,9 @@ class RankProgress:
     samples_per_second: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     loss_not_finite: bool = False
+    # From rank 0 alone: its loss in this attempt, as curves.encode writes it, and the time that it still needs.
+    curve: str = ""
+    seconds_left: float | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ import time
 from contextlib import suppress
 from typing import Callable
 
+from .course import Course
 from .expansion import expand
+from .history import History
 from .leftovers import IDLE_SECONDS, Leftovers
 from .network import is_listening
 from .output import Output, say
@@ -29,6 +31,10 @@ _CLEAN_UP_SECONDS: dict[int, float] = {
     signal.SIGKILL: 0.2,
 }
 _STACK_BYTES = 8192
+# Set where a pserver's command may know nothing of pservers, and train instead. It must not be run again then.
+ADVICE_VARIABLE = "PADDLECREW_PSERVER_ADVICE"
+# Less than the operator's patience, after which it would restart the job.
+_LISTEN_SECONDS = 540
 
 
 class Rank:
@@ -43,7 +49,8 @@ class Rank:
         self._leftovers: Leftovers | None = None
         self._output: Output | None = None
         self._progress: ProgressFile | None = None
-        self._active_at = time.monotonic()
+        self._history = History(launch.log_dir, seat.orders.attempt, wake)
+        self._started_at = self._active_at = time.monotonic()
         self._stack: str | None = None
         self._log_tail = ""
         self._listened = False
@@ -55,7 +62,8 @@ class Rank:
 
     def _start(self, spawner: Spawner, wake: Callable[[], None]) -> None:
         launch, attempt = self._launch, self._seat.orders.attempt
-        self._progress = ProgressFile(launch.progress_file)
+        course = Course(self._seat.settings.passes) if self._seat.name == "trainer-0" else None
+        self._progress = ProgressFile(launch.progress_file, self._history, course)
         launch.log_dir.mkdir(parents=True, exist_ok=True)
         (launch.log_dir / "env.log").write_text(
             "".join(f"{name}={launch.ours[name]}\n" for name in sorted(launch.ours))
@@ -93,7 +101,7 @@ class Rank:
 
     @property
     def logged(self) -> bool:
-        return not self._output or self._output.ended
+        return (not self._output or self._output.ended) and self._history.written
 
     def owns(self, child: Process) -> bool:
         # An orphan may have left the rank's session, but seldom its environment.
@@ -118,23 +126,31 @@ class Rank:
         if not self._progress or not self._output or self._state in ("succeeded", "failed"):
             return
         self._progress.poll(now, final=self.ending and not processes)
+        if self.over or self.ending:
+            self._history.finish()
         if self.over:
             return
         if self._stack is None:
             self._active_at = max(self._output.active_at, self._progress.active_at)
         if self.awaits_port and is_listening(self._seat.pod.address, self._seat.port):
             self._listened = True
-        if self._ended_at is None:
+        advice = self._launch.environment.get(ADVICE_VARIABLE) if self.awaits_port else None
+        if advice and now - self._started_at > _LISTEN_SECONDS:
+            self._ended_at = now
+            self._fail(_no_server(f"has started no server in {_LISTEN_SECONDS // 60} minutes", advice))
+        if self._ended_at is None or self.over:
             return
         # Wait for the last lines, but not for ever: a process that is left may hold the pipe.
-        logged = self.logged or now - self._ended_at > (0.5 if processes else 10)
+        logged = self._output.ended or now - self._ended_at > (0.5 if processes else 10)
         if self._exit_code == 0 and processes:
             self._follow_leftovers(processes, self._output.active_at, self._progress.active_at, now)
+        elif logged and advice and not self._progress.diagnosis and (self._exit_code or 0) < 128:
+            self._fail(_no_server(f"exited with code {self._exit_code} and started no server", advice))
         elif logged and self._exit_code:
             self._fail(self._progress.diagnosis)
         elif logged and self.awaits_port:
             hint = "its command must start a server when TRAINING_ROLE is PSERVER, or remove spec.pserver"
-            self._fail(Diagnosis("PserverNeverListened", f"exited without listening on its port; {hint}", False))
+            self._fail(_no_server("exited without listening on its port", hint))
         elif logged:
             self._state = "succeeded"
 
@@ -150,7 +166,7 @@ class Rank:
     def _fail(self, diagnosis: Diagnosis | None) -> None:
         self._state, self._diagnosis = "failed", diagnosis
         self._log_tail = self._output.tail if self._output else ""
-        say(f"{self._seat.name} failed with exit code {self._exit_code}")
+        say(f"{self._seat.name} failed" + ("" if self._exit_code is None else f" with exit code {self._exit_code}"))
 
     def stop(self, now: float) -> None:
         """From here on, no exit is the rank's own: one that saves on SIGTERM and exits 0 has not finished."""
@@ -191,6 +207,10 @@ class Rank:
             stack=self._stack,
             leftover=self._leftover,
         )
+
+
+def _no_server(what: str, advice: str) -> Diagnosis:
+    return Diagnosis("PserverNeverListened", f"{what}; {advice}", retry=False)
 
 
 def _idle_seconds(environment: dict[str, str]) -> float:
