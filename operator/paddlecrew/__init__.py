@@ -18,5 +18,5 @@ def __getattr__(name: str) -> object:
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
-def __dir__() -> list[str]:
+def __dir__() -> "list[str]":  # The agent's tests import this file under Python 3.8.
     return sorted({*globals(), *__all__})

@@ -2,17 +2,22 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import yaml
 
 from .checks import FieldPath, InvalidJobError, check_job
 from .job import KIND, TrainingJob
+from .model import Json
 
 # The API server takes requests of up to 3 MiB.
 MAX_BYTES = 3 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
+
+_T = TypeVar("_T")
 
 _YAML = "tag:yaml.org,2002:"
 _NUMBER = r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?"
@@ -48,6 +53,26 @@ _Loader.add_constructor(_YAML + "float", _construct_number)
 
 def read_job(path: Path) -> TrainingJob:
     """Returns the file's one TrainingJob. Documents of other kinds, such as a claim, are passed over."""
+    return _read(path, check_job)
+
+
+def read_document(path: Path) -> Json:
+    """The same job as plain data, and not yet checked."""
+    return _read(path, dict)
+
+
+def read_value(text: str) -> object:
+    """One value as it would be read in a job file. Raises ValueError."""
+    try:
+        node = yaml.compose(text, _Loader)
+        if node:
+            _check_shape(node)
+        return node and _Loader("").construct_document(node)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"is not YAML: {getattr(error, 'problem', 'it is nested too deep')}") from None
+
+
+def _read(path: Path, convert: Callable[[Json], _T]) -> _T:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -55,7 +80,7 @@ def read_job(path: Path) -> TrainingJob:
             raise JobFileError(f"{path}: is larger than the {MAX_BYTES // 2**20} MiB that a cluster accepts")
         node = _only_job(path, content)
         _check_shape(node)
-        return check_job(_Loader("").construct_document(node))
+        return convert(_Loader("").construct_document(node))
     except OSError as error:
         raise JobFileError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:

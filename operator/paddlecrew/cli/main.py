@@ -1,18 +1,39 @@
 """The table of commands. Only the one that runs is imported and defined."""
 
 import gc
+import io
+import sys
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-# A command is a function, or a Typer for one with subcommands.
+# A command is a function, or a Typer for one with subcommands. Its module's PARSERS may give it a class of its own.
 _COMMANDS = {
     "Start": {
         "template": ("offline:template", "Print a job template."),
         "run": ("offline:run", "Run a job file on this machine."),
         "data": ("data:app", "Put files on the data volume, and get them back."),
+        "submit": ("submit:submit", "Run a job file, or a folder of code, on the cluster."),
+    },
+    "Follow": {
+        "list": ("listing:list_jobs", "List jobs, or rank them by a metric."),
+        "status": ("status:status", "Show a job's ranks, progress, loss and diagnosis."),
+        "logs": ("logs:logs", "Print a job's output, also after it is gone."),
+        "wait": ("wait:wait", "Wait for jobs to end, and exit with their result."),
+        "plot": ("plot:plot", "Draw the metrics of jobs as a picture."),
+    },
+    "Steer": {
+        "suspend": ("steer:suspend", "Stop jobs and free their pods."),
+        "resume": ("steer:resume", "Let suspended jobs go on."),
+        "scale": ("steer:scale", "Change the number of a job's trainer pods."),
+        "retry": ("submit:retry", "Continue from the checkpoint of a job that has ended."),
+        "delete": ("steer:delete", "Delete jobs. Their data stays."),
+    },
+    "Check": {
+        "render": ("render:render", "Print the pods that a job file would make."),
+        "doctor": ("doctor:doctor", "Check the cluster, and say what to fix."),
     },
 }
 _HOMES = {name: home for group in _COMMANDS.values() for name, (home, _) in group.items()}
@@ -32,13 +53,14 @@ class _LazyGroup(TyperGroup):
         if cmd_name not in _HOMES:
             self.commands = dict.fromkeys(_HOMES, self)  # Typer suggests from these names.
             return None
-        module, _, attribute = _HOMES[cmd_name].partition(":")
-        found = getattr(import_module(f"{__package__}.{module}"), attribute)
+        file, _, attribute = _HOMES[cmd_name].partition(":")
+        module = import_module(f"{__package__}.{file}")
+        found = getattr(module, attribute)
         holder = typer.Typer(**_PLAIN)
         if isinstance(found, typer.Typer):
             holder.add_typer(found, name=cmd_name)
         else:
-            holder.command(cmd_name)(found)
+            holder.command(cmd_name, cls=getattr(module, "PARSERS", {}).get(found))(found)
         return typer.main.get_group(holder).commands[cmd_name]
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
@@ -55,12 +77,12 @@ def _flags_last(args: list[str]) -> list[str]:
     """kubectl takes -n and its like before the command too."""
     words: list[str] = []
     flags, rest = [], list(args)
-    while rest and (rest[0].partition("=")[0] in _CLUSTER_FLAGS or (rest[0] == "data" and not words)):
+    while rest and (rest[0].startswith(_CLUSTER_FLAGS) or (rest[0] == "data" and not words)):
         word = rest.pop(0)
         if word == "data":
             words.append(word)
         else:
-            flags += [word, rest.pop(0)] if "=" not in word and rest else [word]
+            flags += [word, rest.pop(0)] if word in _CLUSTER_FLAGS and rest else [word]
     return words + rest[:1] + flags + rest[1:]
 
 
@@ -83,6 +105,8 @@ def paddlecrew(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # Start-up makes much and frees little, so looking for garbage as often as usual only delays it.
     gc.set_threshold(100_000)
     app()

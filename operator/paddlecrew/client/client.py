@@ -1,23 +1,265 @@
-"""The SDK's front door."""
+"""The SDK's front door. Each method imports what it needs, so that a quick command stays quick."""
 
+from __future__ import annotations
+
+import builtins
 import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-from .connection import Connection
+from .connection import Connection, Json
+from .errors import InvalidError
+from .jobs import Jobs
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from paddlecrew.api.job import TrainingJob
+    from paddlecrew.api.status import Phase
+
+    from .changes import Changes
+    from .data import Data, Progress
+    from .drafts import JobSource
+    from .findings import Finding
+    from .history import History
+    from .loglines import LogLine
+
+    # A job, or the name of one in the client's namespace.
+    Job = TrainingJob | str
+    Folder = str | os.PathLike[str]
+
+CLAIM = "training-data"
 
 
 class Client:
+    """Jobs and data on one cluster, found as kubectl would find it.
+
+    Every call is synchronous, may be made from any thread, and raises a PaddlecrewError.
+    """
+
     def __init__(
-        self,
-        namespace: str | None = None,
-        *,
-        context: str | None = None,
-        kubeconfig: str | os.PathLike[str] | None = None,
+        self, namespace: str | None = None, *, context: str | None = None, kubeconfig: Folder | None = None
     ) -> None:
-        self.connection = Connection(namespace, context, kubeconfig)
+        self._namespace, self._context, self._kubeconfig = namespace, context, kubeconfig
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def connection(self) -> Connection:
+        """Plain requests to the API server, with the same credentials."""
+        return Connection(self._namespace, self._context, self._kubeconfig)
 
     @property
     def namespace(self) -> str:
         return self.connection.namespace
 
     def close(self) -> None:
-        self.connection.close()
+        if "connection" in vars(self):
+            self.connection.close()
+
+    def data(self, claim: str = CLAIM, image: str | None = None) -> Data:
+        """The volume: put, get, ls, rm and more. Use it in a `with`."""
+        from .places import open_data
+
+        return open_data(self.connection, claim, image)
+
+    def draft(
+        self, job: JobSource, *, code: Folder | None = None, changes: Changes | None = None, generate_name: bool = False
+    ) -> Json:
+        """The checked document that `submit` would send. It needs no cluster."""
+        from .drafts import Draft
+
+        draft = Draft(job, changes, generate_name)
+        draft.check()
+        return self._placed(draft.document, code)
+
+    def submit(
+        self,
+        job: JobSource,
+        *,
+        code: Folder | None = None,
+        changes: Changes | None = None,
+        generate_name: bool = False,
+        progress: Progress | None = None,
+    ) -> TrainingJob:
+        """Creates a job from a TrainingJob, a mapping or a job file.
+
+        `code` is a folder to stage as its working directory, and `changes` are by path: {"trainer.gpu": 4}.
+        """
+        from .drafts import Draft
+        from .submitting import submit
+
+        draft = Draft(job, changes, generate_name)
+        document = self._placed(draft.document, code)
+        jobs = self._jobs(document["metadata"].get("namespace"))
+        try:
+            return _typed(submit(jobs, document, None if code is None else Path(code), progress))
+        except InvalidError:
+            draft.check()  # It says the same as the cluster, in fewer words and with the file's lines.
+            raise
+
+    def retry(
+        self,
+        job: Job,
+        *,
+        changes: Changes | None = None,
+        name: str | None = None,
+        code: Folder | None = None,
+        progress: Progress | None = None,
+    ) -> TrainingJob:
+        """Creates a job that goes on in the output folder of one that has ended."""
+        from .steering import successor
+        from .submitting import submit, with_working_folder
+
+        jobs, old = self._find(job)
+        document = successor(jobs, old, changes or {}, name)
+        if code is None:
+            return _typed(submit(jobs, document, None, None))
+        return _typed(submit(jobs, with_working_folder(document), Path(code), progress))
+
+    def render(self, job: JobSource, *, changes: Changes | None = None) -> builtins.list[Json]:
+        """The pods that the job would start with."""
+        from .rendering import render
+
+        return render(self.draft(job, changes=changes), lambda: self.connection)
+
+    def get(self, job: Job) -> TrainingJob:
+        return _typed(self.document(job))
+
+    def list(self, selector: str | None = None, *, all_namespaces: bool = False) -> builtins.list[TrainingJob]:
+        return [_typed(each) for each in self.documents(selector, all_namespaces=all_namespaces)]
+
+    def document(self, job: Job) -> Json:
+        """As `get`, but exactly what the cluster holds."""
+        jobs, name = self._find(job)
+        return jobs.get(name)
+
+    def documents(self, selector: str | None = None, *, all_namespaces: bool = False) -> builtins.list[Json]:
+        """As `list`, but exactly what the cluster holds."""
+        return self._jobs().find(selector, all_namespaces)
+
+    def pods(self, job: Job) -> builtins.list[Json]:
+        jobs, name = self._find(job)
+        return jobs.pods_of(jobs.get(name) if isinstance(job, str) or not job.metadata.uid else job.to_json())
+
+    def watch(self, job: Job, timeout: float | None = None) -> Iterator[TrainingJob]:
+        """The job as it is, and after each change, until it has ended."""
+        from .waiting import versions
+
+        return map(_typed, versions(*self._find(job), timeout))
+
+    def wait(self, job: Job, timeout: float | None = None, *, until: Phase | None = None) -> TrainingJob:
+        """Returns the job once it has ended, well or badly, or has the phase `until`."""
+        return next(self.as_completed([job], timeout=timeout, until=until))
+
+    def as_completed(
+        self,
+        jobs: Iterable[Job] | None = None,
+        *,
+        selector: str | None = None,
+        timeout: float | None = None,
+        until: Phase | None = None,
+    ) -> Iterator[TrainingJob]:
+        """As `wait`, for many jobs of one namespace. With no `jobs`: all that match, also those that come meanwhile."""
+        from .waiting import arrivals
+
+        found = [self._find(job) for job in jobs or ()]
+        if len({home.namespace for home, _ in found}) > 1:
+            raise InvalidError("the jobs to wait for must be in one namespace")
+        if jobs is not None and not found:
+            return iter(())
+        home, names = found[0][0] if found else self._jobs(), [name for _, name in found]
+        return map(_typed, arrivals(home, names, selector, until, timeout))
+
+    def logs(
+        self,
+        job: Job,
+        *,
+        rank: int | None = None,
+        role: str | None = None,
+        follow: bool = False,
+        tail: int | None = None,
+        from_volume: bool = False,
+        claim: str = CLAIM,
+    ) -> Iterator[LogLine]:
+        """The ranks' lines over all attempts. A job that is gone, or an output folder, is looked for on `claim`."""
+        from .loglines import Wish
+        from .logs import job_logs
+
+        wish = Wish(role or (None if rank is None else "trainer"), rank, tail, follow)
+        return job_logs(*self._find(job), wish, from_volume, claim)
+
+    def history(self, job: Job, *, rank: int | None = None, claim: str = CLAIM) -> History:
+        """The metrics of a rank over all steps: by default, of the lowest that reported any."""
+        from .history import job_histories
+
+        (history,) = job_histories([self._find(job)], rank, claim).values()
+        return history
+
+    def plot(self, *jobs: Job, metrics: Sequence[str] = (), rank: int | None = None, claim: str = CLAIM) -> Figure:
+        """The jobs' metrics as a matplotlib figure."""
+        from .history import job_histories
+        from .plotting import draw, new_figure
+
+        figure = new_figure()
+        draw(figure, job_histories([self._find(job) for job in jobs], rank, claim), metrics)
+        return figure
+
+    def suspend(self, job: Job) -> TrainingJob:
+        """Has the ranks save and stop, and frees every pod. It returns before they have."""
+        return self.update(job, {"suspend": True})
+
+    def resume(self, job: Job, *, changes: Changes | None = None) -> TrainingJob:
+        return self.update(job, {**(changes or {}), "suspend": False})
+
+    def scale(self, job: Job, replicas: int) -> TrainingJob:
+        return self.update(job, {"trainer.replicas": replicas})
+
+    def update(self, job: Job, changes: Changes) -> TrainingJob:
+        """Most fields can change only while the job is suspended."""
+        from .steering import steer
+
+        return _typed(steer(*self._find(job), changes))
+
+    def delete(self, job: Job) -> None:
+        """Deletes the job and its pods, and nothing on the volume."""
+        jobs, name = self._find(job)
+        jobs.delete(name, None if isinstance(job, str) else job.metadata.uid or None)
+
+    def doctor(self, claim: str = CLAIM, timeout: float = 120) -> Iterator[Finding]:
+        """Checks what jobs here depend on. It runs a test job, for which it waits up to `timeout` seconds."""
+        from .doctor import examine
+
+        return examine(lambda: self.connection, claim, timeout)
+
+    def _placed(self, document: Json, code: Folder | None) -> Json:
+        from .submitting import with_working_folder
+
+        own = document["metadata"].get("namespace")
+        if self._namespace and own not in (None, self._namespace):
+            raise InvalidError(f"metadata.namespace: is {own}, but the namespace {self._namespace} was asked for")
+        if self._namespace:
+            document["metadata"]["namespace"] = self._namespace
+        return document if code is None else with_working_folder(document)
+
+    def _jobs(self, namespace: str | None = None) -> Jobs:
+        return Jobs(self.connection.within(namespace or self.namespace))
+
+    def _find(self, job: Job) -> tuple[Jobs, str]:
+        if isinstance(job, str):
+            kind, _, name = job.partition("/")
+            return self._jobs(), name if kind in ("tj", "trainingjob", "trainingjob.paddlecrew.io") and name else job
+        placed = "namespace" in job.metadata.model_fields_set
+        return self._jobs(job.metadata.namespace if placed else None), job.metadata.name
+
+
+def _typed(document: Json) -> TrainingJob:
+    from .reading import typed
+
+    return typed(document)

@@ -1,5 +1,6 @@
 """Requests to the API server as plain JSON. One Connection may serve many threads."""
 
+import copy
 import http.client
 import json
 import os
@@ -80,6 +81,12 @@ class Connection:
         self._server_name = target.cluster.get("tls-server-name") or self._url.hostname
         self._credentials = Credentials(target)
         self._idle: list[tuple[http.client.HTTPConnection, float]] = []
+
+    def within(self, namespace: str) -> "Connection":
+        """The same cluster, credentials and sockets, for another namespace."""
+        other = copy.copy(self)
+        other.namespace = namespace
+        return other
 
     def close(self) -> None:
         while self._idle:

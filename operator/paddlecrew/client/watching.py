@@ -32,6 +32,7 @@ def watch(
                 yield objects
             if (seconds := min(deadline - time.monotonic(), _ROUND_SECONDS)) <= 0:
                 return
+            before = version
             for kind, changed in _events(connection, path, query | {"resourceVersion": version}, seconds):
                 version, heard_at = changed["metadata"]["resourceVersion"], time.monotonic()
                 if kind == "DELETED":
@@ -40,6 +41,8 @@ def watch(
                     objects[changed["metadata"]["uid"]] = changed
                 if kind != "BOOKMARK":
                     yield objects
+            # A proxy that ends each watch at once must not make this spin.
+            time.sleep(0.2 if version == before else 0)
             heard_at = time.monotonic()
         except ExpiredError:
             version = None

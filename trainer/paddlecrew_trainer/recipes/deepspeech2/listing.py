@@ -1,6 +1,5 @@
 """The recipe's options and defaults."""
 
-# ruff: noqa: RUF009
 
 from dataclasses import dataclass
 from pathlib import Path

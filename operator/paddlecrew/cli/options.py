@@ -1,0 +1,67 @@
+"""Arguments and options that several commands have."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from paddlecrew.client.client import Client
+from paddlecrew.client.errors import InvalidError, PaddlecrewError
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+def _job_names(ctx: typer.Context, incomplete: str) -> list[str]:
+    flags = ctx.params
+    try:
+        jobs = Client(
+            flags.get("namespace"), context=flags.get("context"), kubeconfig=flags.get("kubeconfig")
+        ).documents()
+    except PaddlecrewError:
+        return []
+    return [job["metadata"]["name"] for job in jobs if job["metadata"]["name"].startswith(incomplete)]
+
+
+# Each command's own text describes its arguments.
+_JOB = typer.Argument(metavar="JOB", autocompletion=_job_names, hidden=True)
+JobName = Annotated[str, _JOB]
+JobNames = Annotated[list[str] | None, _JOB]
+Selector = Annotated[
+    str | None, typer.Option("--selector", "-l", metavar="LABELS", help="Jobs with these labels, as in sweep=lr.")
+]
+Everything = Annotated[bool, typer.Option("--all", help="Every job in the namespace.")]
+Output = Annotated[Format | None, typer.Option("--output", "-o", metavar="json|yaml", help="Print the resource.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="PATH=VALUE", help="Set any field, as in trainer.memory=64Gi, args[1]=0.1 or env.LR=0.1."
+    ),
+]
+GoneClaim = Annotated[str, typer.Option("--claim", metavar="NAME", help="Where to look for a job that is gone.")]
+
+
+def seconds(text: str) -> float:
+    """As kubectl writes a time. A bare number is seconds."""
+    spans = f"{text}s" if text[-1:].isdigit() and not re.search("[a-z]", text) else text
+    if not re.fullmatch(f"(?:{_SPAN})+", spans, re.ASCII):
+        raise InvalidError(f"--timeout: {text!r} is no time, such as 90s, 10m or 1h30m")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, spans))
+
+
+def check_choice(names: list[str] | None, selector: str | None, everything: bool) -> None:
+    # An empty selector, as from an unset variable, would match every job.
+    if bool(names) + bool(selector and selector.strip()) + everything != 1:
+        raise InvalidError("say which jobs, in one way: by name, with -l, or with --all")
+
+
+def changes_from(settings: list[str] | None) -> dict[str, Any]:
+    from paddlecrew.client.changes import parse_change
+
+    return dict(map(parse_change, settings or []))

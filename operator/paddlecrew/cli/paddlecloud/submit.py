@@ -1,0 +1,98 @@
+"""submit: the old flags as a TrainingJob."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from paddlecrew.client.client import Client
+from paddlecrew.client.code import code_files
+from paddlecrew.client.connection import Json
+from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
+
+from ..data_progress import progress_bar
+from .jobs import was_killed
+from .pfs import ROOT, home, is_pfs, on_volume
+
+_ADVICE = (
+    "pservers run the -entry too, with TRAINING_ROLE=PSERVER. If it starts no server then, "
+    "submit without pservers: leave out -pservers and, with more than one trainer, add -collective"
+)
+# What is known only when the ranks start. The entry follows on a line of its own, as it was written.
+_PRELUDE = """\
+export TRAINERS="$RANK_SIZE" PADDLE_INIT_NUM_GRADIENT_SERVERS="$RANK_SIZE" PADDLE_INIT_TRAINER_ID="$RANK_ID"
+export PADDLE_INIT_PSERVERS="$(IFS=,; set -- $PADDLE_PSERVERS_IP_PORT_LIST; for a; do printf %s "$s${a%:*}"; s=,; done)"
+export PADDLE_INIT_PORT="$(a=${PADDLE_PSERVERS_IP_PORT_LIST:-:7164}; a=${a%%,*}; echo "${a##*:}")"
+"""
+_IN_IMAGE = 'cd "$TRAINER_PACKAGE" || exit; export PYTHONPATH="$PYTHONPATH:$TRAINER_PACKAGE"\n'
+
+
+def submit(client: Client, flags: dict[str, Any], package: str) -> None:
+    name, local = flags["jobname"], os.path.isdir(package)
+    if not local and not package.startswith("/"):
+        raise InvalidError(f"{package}: is no folder here, nor an absolute path on {ROOT} or in the image")
+    folder = f"{home(flags['entry'])}/jobs/{name}" if local else package
+    document = client.draft(job_of(flags, folder))
+    files = code_files(Path(package), gitignore=False) if local else []
+    _free_name(client, name)
+    if local:
+        with client.data() as data, progress_bar() as progress:
+            data.cp(data.snapshot(package, files, progress=progress), on_volume(folder))
+    client.submit(document)
+    print(f"{name} submitted.")
+
+
+def job_of(flags: dict[str, Any], package: str) -> Json:
+    if not flags["entry"].strip():
+        raise InvalidError("-entry is needed: the `paddle train` that ran a -topology is no part of today's Paddle")
+    trainers = flags["max_instance"] or flags["parallelism"]
+    pservers = _pservers(flags, trainers)
+    variables = {
+        "PADDLE_JOB_NAME": flags["jobname"],
+        "PSERVERS": pservers,
+        "ENTRY": flags["entry"],
+        "TOPOLOGY": flags["topology"],
+        "TRAINER_PACKAGE": package,
+        "PADDLE_INIT_TRAINER_COUNT": flags["gpu"] or flags["cpu"],
+        "PADDLE_INIT_NUM_PASSES": flags["passes"],
+        "PADDLE_INIT_USE_GPU": int(flags["gpu"] > 0),
+    } | ({"PADDLECREW_PSERVER_ADVICE": _ADVICE} if pservers else {})
+    script = _PRELUDE + ("" if is_pfs(package) else _IN_IMAGE) + flags["entry"]
+    trainer = {name: flags[name] for name in ("cpu", "gpu", "memory")}
+    spec = {
+        "image": flags["image"] or None,
+        "imagePullSecrets": [{"name": flags["registry"]}] if flags["registry"] else None,
+        "command": ["sh", "-c", _literal(script)],
+        "env": [{"name": name, "value": _literal(str(value))} for name, value in variables.items()],
+        "passes": flags["passes"],
+        "trainer": trainer | {"replicas": trainers, "minReplicas": flags["min_instance"] or None, "processes": 1},
+        "pserver": {"replicas": pservers, "cpu": flags["pscpu"], "memory": flags["psmemory"]} if pservers else None,
+        "volume": {"mountPath": ROOT, "workingDir": on_volume(package) if is_pfs(package) else None},
+        # An old entry seldom resumes, so a restart would train from the beginning.
+        "recovery": None if flags["faulttolerant"] else {"maxRestarts": 0},
+    }
+    return {"metadata": {"name": flags["jobname"]}, "spec": spec}
+
+
+def _pservers(flags: dict[str, Any], trainers: int) -> int:
+    if flags["collective"] and flags["pservers"] is not None:
+        raise InvalidError("-collective means no pservers; leave out -pservers")
+    if flags["collective"] or (flags["pservers"] is None and trainers == 1):
+        return 0
+    return int(flags["pservers"] or trainers)
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", "$$")
+
+
+def _free_name(client: Client, name: str) -> None:
+    """Before the upload, which would change the code of a job of that name."""
+    try:
+        old = client.get(name)
+    except NotFoundError:
+        return
+    if not was_killed(old.to_json()):
+        raise ConflictError(f"there is a job {name} already; choose another -jobname, or: paddlecloud kill -rm {name}")
+    if not old.status.finished:
+        client.wait(old, timeout=120, until="Suspended")
+    client.delete(old)

@@ -1,0 +1,42 @@
+"""paddlecrew plot."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paddlecrew.client.client import CLAIM, Client
+from paddlecrew.client.errors import InvalidError, NotFoundError
+
+from .cluster import on_cluster
+from .options import Everything, GoneClaim, JobNames, Selector, check_choice
+
+_FORMATS = (".png", ".svg", ".pdf")
+
+
+@on_cluster
+def plot(
+    client: Client,
+    jobs: JobNames = None,
+    selector: Selector = None,
+    everything: Everything = False,
+    metric: Annotated[list[str] | None, typer.Option("--metric", "-m", metavar="NAME", help="Default: all.")] = None,
+    rank: Annotated[int | None, typer.Option(min=0, metavar="N", help="Default: the lowest that reported.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf. Default: JOB.png.")
+    ] = None,
+    claim: GoneClaim = CLAIM,
+) -> None:
+    """Draw the metrics of one or several jobs as a picture, and print its path.
+
+    A JOB may also be an output folder, as in models/speech.
+    """
+    check_choice(jobs, selector, everything)
+    if output and output.suffix.lower() not in _FORMATS:
+        raise InvalidError(f"--output: must end in {', '.join(_FORMATS)}")
+    names = jobs or [job["metadata"]["name"] for job in client.documents(selector)]
+    if not names:
+        raise NotFoundError(f"namespace {client.namespace} has no such jobs")
+    output = output or Path(f"{Path(names[0]).name if len(names) == 1 else 'jobs'}.png")
+    client.plot(*names, metrics=metric or (), rank=rank, claim=claim).savefig(output)
+    print(output)

@@ -1,0 +1,170 @@
+"""Checks all that a job in this namespace depends on, and says what to fix."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from paddlecrew.api.job import GROUP, PLURAL, VERSION
+from paddlecrew.manifests.containers import is_gpu
+
+from .connection import Connection, path_of
+from .drafts import random_name
+from .errors import ForbiddenError, NotFoundError, PaddlecrewError
+from .findings import Finding
+from .helper_pod import published_defaults
+from .places import open_data
+from .probe import probe
+
+_OLDEST_KUBERNETES = (1, 29)
+_RIGHTS = {
+    (GROUP, PLURAL): ("get", "list", "watch", "create", "patch", "delete"),
+    ("", "pods"): ("get", "list", "watch", "create", "delete"),
+    ("", "pods/log"): ("get",),
+    ("", "pods/exec"): ("create",),
+}
+
+
+def examine(connect: Callable[[], Connection], claim: str, timeout: float) -> Iterator[Finding]:
+    try:
+        connection = connect()
+        yield _cluster(connection)
+        rights = _rights(connection)
+    except PaddlecrewError as error:
+        yield Finding("cluster", "failed", str(error), "try `kubectl cluster-info` with the same kubeconfig")
+        return
+    yield from _guarded("namespace", lambda: _namespace(connection))
+    yield rights
+    resource = list(_guarded("resource", lambda: _resource(connection)))
+    yield from resource
+    if resource[0].verdict != "failed":
+        yield from _guarded("operator", lambda: probe(connection, published_defaults(connection), timeout))
+    yield from _guarded("volume", lambda: _volume(connection, claim))
+    yield from _guarded("GPUs", lambda: _gpus(connection))
+    yield from _guarded("quota", lambda: _quotas(connection))
+
+
+def _guarded(subject: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except ForbiddenError as error:
+        denied = re.search(r'cannot (\w+) resource "([^"]+)"', str(error))
+        if denied:
+            yield Finding(subject, "unknown", f"not checked, as you may not {denied[1]} {denied[2]}")
+        else:
+            yield Finding(subject, "failed", str(error))
+    except PaddlecrewError as error:
+        yield Finding(subject, "failed", str(error))
+
+
+def _cluster(connection: Connection) -> Finding:
+    version = connection.request("GET", "/version")["gitVersion"]
+    text = f"Kubernetes {version} at {connection.server}"
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_KUBERNETES:
+        return Finding("cluster", "failed", text, "paddlecrew needs {}.{} or later".format(*_OLDEST_KUBERNETES))
+    return Finding("cluster", "ok", text)
+
+
+def _namespace(connection: Connection) -> Iterator[Finding]:
+    name = connection.namespace
+    try:
+        connection.request("GET", path_of("serviceaccounts", name, "default"))
+    except NotFoundError:
+        yield Finding("namespace", "failed", f"there is no {name}", f"pass -n, or: kubectl create namespace {name}")
+    else:
+        yield Finding("namespace", "ok", name)
+
+
+def _rights(connection: Connection) -> Finding:
+    def allowed(right: tuple[str, str, str]) -> bool:
+        group, target, verb = right
+        resource, _, part = target.partition("/")
+        asked = {
+            "namespace": connection.namespace,
+            "group": group,
+            "resource": resource,
+            "subresource": part,
+            "verb": verb,
+        }
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        return bool(connection.request("POST", path, {"spec": {"resourceAttributes": asked}})["status"]["allowed"])
+
+    rights = [(group, target, verb) for (group, target), verbs in _RIGHTS.items() for verb in verbs]
+    lacking: dict[str, list[str]] = {}
+    with ThreadPoolExecutor(4) as pool:
+        for (_, target, verb), granted in zip(rights, pool.map(allowed, rights), strict=True):
+            if not granted:
+                lacking.setdefault(target, []).append(verb)
+    if not lacking:
+        return Finding("rights", "ok", "you may run jobs, read their logs and stage data")
+    text = "you may not " + "; ".join(f"{', '.join(verbs)} {target}" for target, verbs in lacking.items())
+    grant = f"kubectl create rolebinding NAME -n {connection.namespace} --clusterrole=edit --user=YOU"
+    return Finding("rights", "failed", text, f"ask for the role edit: {grant}")
+
+
+def _resource(connection: Connection) -> Iterator[Finding]:
+    try:
+        connection.request("GET", f"/apis/{GROUP}/{VERSION}")
+    except NotFoundError:
+        fix = "helm install paddlecrew charts/paddlecrew -n paddlecrew-system --create-namespace --set registry=..."
+        yield Finding("resource", "failed", "the cluster has no TrainingJob resource", fix)
+    else:
+        yield Finding("resource", "ok", f"{PLURAL}.{GROUP}/{VERSION} is installed")
+
+
+def _volume(connection: Connection, name: str) -> Iterator[Finding]:
+    try:
+        claim = connection.request("GET", path_of("persistentvolumeclaims", connection.namespace, name))
+    except NotFoundError:
+        fix = "paddlecrew data init" + ("" if name == "training-data" else f" --claim {name}")
+        yield Finding("volume", "failed", f"there is no claim {name}, which code, data and checkpoints need", fix)
+        return
+    with open_data(connection, name) as data:
+        if why := data.why_unbound(timeout=2):
+            yield Finding(
+                "volume", "failed", f"the claim {name} has no volume: {why}", "see `kubectl get storageclass`"
+            )
+            return
+        trial = random_name(".doctor")
+        data.mkdir(trial)
+        data.rm(trial, recursive=True)
+    size = claim["status"].get("capacity", claim["spec"]["resources"]["requests"])["storage"]
+    text = f"the claim {name} ({size}) mounts and can be written"
+    if "ReadWriteMany" in claim["spec"]["accessModes"]:
+        yield Finding("volume", "ok", text)
+    else:
+        yield Finding(
+            "volume", "warning", f"{text}, but on one node at a time", "jobs that span nodes need ReadWriteMany"
+        )
+
+
+def _gpus(connection: Connection) -> Iterator[Finding]:
+    devices: Counter[str] = Counter()
+    most: Counter[str] = Counter()
+    for node in connection.items(path_of("nodes")):
+        conditions = {each["type"]: each["status"] for each in node["status"].get("conditions", [])}
+        if conditions.get("Ready") == "True" and not node["spec"].get("unschedulable"):
+            offered = node["status"].get("allocatable", {})
+            own = Counter({name: int(count) for name, count in offered.items() if is_gpu(name) and count.isdigit()})
+            devices += own
+            most |= own
+    if devices:
+        kinds = (f"{total} {name}, at most {most[name]} on one node" for name, total in devices.items())
+        yield Finding("GPUs", "ok", "; ".join(kinds))
+    else:
+        fix = "for GPU jobs, add such nodes and install their device plugin"
+        yield Finding("GPUs", "warning", "no node that is ready offers any", fix)
+
+
+def _quotas(connection: Connection) -> Iterator[Finding]:
+    for quota in connection.items(path_of("resourcequotas", connection.namespace)):
+        hard, used = (quota.get("status", {}).get(part, {}) for part in ("hard", "used"))
+        text = f"{quota['metadata']['name']}: " + ", ".join(
+            f"{name} {used.get(name, 0)} of {hard[name]}" for name in hard
+        )
+        full = [name for name in hard if used.get(name) == hard[name]]
+        yield (
+            Finding("quota", "warning", text, f"wait for other jobs, or raise its limit on {full[0]}")
+            if full
+            else Finding("quota", "ok", text)
+        )

@@ -1,0 +1,65 @@
+"""What can be done to a stored job: suspend, resume, scale, and go on from where it ended."""
+
+import re
+from typing import Any
+
+from .changes import Changes, changed
+from .connection import Json
+from .drafts import LONGEST_NAME, check_changes, own_metadata
+from .errors import ConflictError, InvalidError
+from .jobs import Jobs, is_finished, phase_of
+from .outputs import output_of, refuse_rivals
+
+
+def steer(jobs: Jobs, name: str, changes: Changes) -> Json:
+    stored = jobs.get(name)
+    if is_finished(stored):
+        raise ConflictError(f"the job {name} has {phase_of(stored).lower()}; `paddlecrew retry {name}` continues it")
+    wanted = changed(stored, changes)
+    if set(changes) != {"suspend"}:
+        check_changes(stored, wanted)
+    if stored["spec"].get("suspend") and not wanted["spec"].get("suspend"):
+        refuse_rivals(jobs, wanted, count_suspended=False)
+    return jobs.patch(stored, _merge_patch(stored, wanted))
+
+
+def successor(jobs: Jobs, name: str, changes: Changes, new_name: str | None) -> Json:
+    """The document of a new job that has the old one's spec and output folder."""
+    old = jobs.get(name)
+    if not is_finished(old):
+        if old["spec"].get("suspend"):
+            raise ConflictError(f"the job {name} is suspended; `paddlecrew resume {name} --set ...` continues it")
+        raise ConflictError(f"the job {name} has not ended; wait for it, or suspend it and then resume it with --set")
+    metadata = {key: value for key, value in own_metadata(old["metadata"]).items() if key in ("labels", "annotations")}
+    same = {"apiVersion": old["apiVersion"], "kind": old["kind"], "metadata": metadata, "spec": old["spec"]}
+    ours = {
+        "metadata.name": new_name or _next_name(name, {each["metadata"]["name"] for each in jobs.find()}),
+        "metadata.annotations.paddlecrew.io/continues": name,
+        "volume.output": output_of(old),
+        "suspend": False,
+    }
+    document = changed(changed(same, ours), changes)
+    check_changes(old, document)
+    if document["metadata"].get("namespace", jobs.namespace) != jobs.namespace:
+        raise InvalidError("metadata.namespace: a retry stays with the volume that holds its checkpoint")
+    return document
+
+
+def _next_name(name: str, taken: set[str]) -> str:
+    """Two retries at once choose the same name, so that exactly one of them is created."""
+    retried = re.fullmatch(r"(.+)-retry-(\d+)", name)
+    stem, number = (retried[1], int(retried[2])) if retried else (name, 0)
+    while True:
+        number += 1
+        suffix = f"-retry-{number}"
+        if (candidate := stem[: LONGEST_NAME - len(suffix)].rstrip("-") + suffix) not in taken:
+            return candidate
+
+
+def _merge_patch(old: Json, new: Json) -> Json:
+    patch: dict[str, Any] = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if value != old.get(key):
+            nested = isinstance(value, dict) and isinstance(old.get(key), dict)
+            patch[key] = _merge_patch(old[key], value) if nested else value
+    return patch

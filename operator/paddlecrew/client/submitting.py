@@ -1,0 +1,41 @@
+"""Stages a job's code, and creates the job."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .connection import Connection, Json
+from .drafts import random_name
+from .jobs import Jobs
+from .outputs import OUTPUT_LABEL, create_alone, on_claim, refuse_rivals
+from .places import open_data
+
+if TYPE_CHECKING:
+    from .data import Progress
+
+
+def with_working_folder(document: Json) -> Json:
+    """Each job works in a copy of its own, so that what it writes beside its code reaches no other job."""
+    volume = (document["spec"].get("volume") or {}) | {
+        "workingDir": f"work/{random_name(document['metadata']['name'])}"
+    }
+    return document | {"spec": document["spec"] | {"volume": volume}}
+
+
+def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | None") -> Json:
+    labels = {key: value for key, value in document["metadata"].get("labels", {}).items() if key != OUTPUT_LABEL}
+    document = document | {"metadata": document["metadata"] | {"labels": labels}}
+    refuse_rivals(jobs, document)
+    if code:
+        from .code import code_files
+
+        files = code_files(code)
+        # What the cluster would refuse should not cost an upload.
+        jobs.create(document, dry_run=True)
+        _stage(jobs.connection, document, code, files, progress)
+    return create_alone(jobs, document)
+
+
+def _stage(connection: Connection, document: Json, code: Path, files: list[str], progress: "Progress | None") -> None:
+    claim, working = on_claim(document, document["spec"]["volume"]["workingDir"])
+    with open_data(connection, claim) as data:
+        data.cp(data.snapshot(code, files, on_claim(document, "code").path, progress=progress), working)

@@ -1,0 +1,80 @@
+"""Reads the ranks' log.txt files, one rank after another, and follows them by their sizes."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from .connection import Json
+from .data import Data
+from .errors import NotFoundError, UnreachableError
+from .jobs import Jobs, is_finished
+from .loglines import LogLine, Wish
+from .outputs import Folder
+from .places import open_data, rank_order
+
+CHUNK_BYTES = 2**22
+_POLL_SECONDS = 1
+_LONGEST_LINE = 2**20
+# Progress bars end their lines with a bare carriage return. One at the very end may yet get its line feed.
+_LINE_END = re.compile(rb"\r?\n|\r(?!\Z)")
+_LOG_FILE = re.compile(r"([a-z]+-\d+)/log\.txt")
+
+
+class Splitter:
+    """Gives the same lines however the bytes are cut."""
+
+    def __init__(self) -> None:
+        self._rest = b""
+
+    def feed(self, chunk: bytes) -> list[str]:
+        *lines, self._rest = _LINE_END.split(self._rest + chunk)
+        whole = [line.decode(errors="replace") for line in lines]
+        return whole + self.flush() if len(self._rest) > _LONGEST_LINE else whole
+
+    def flush(self) -> list[str]:
+        rest, self._rest = self._rest, b""
+        return [rest.removesuffix(b"\r").decode(errors="replace")] if rest else []
+
+
+def volume_logs(jobs: Jobs, folder: Folder, wish: Wish, job: Json | None) -> Iterator[LogLine]:
+    offsets: dict[str, int] = {}
+    splitters: dict[str, Splitter] = {}
+    tail = wish.tail
+    with open_data(jobs.connection, folder.claim) as data:
+        while True:
+            last = not (wish.follow and job) or _has_ended(jobs, job or {})
+            for rank, size in _sizes(data, folder, wish).items():
+                path, splitter = f"{folder.path}/logs/{rank}/log.txt", splitters.setdefault(rank, Splitter())
+                if tail is not None:
+                    text, offsets[rank] = data.tail(path, tail)
+                    yield from (LogLine(rank, line) for line in splitter.feed(text))
+                while (at := offsets.get(rank, 0)) < size and (chunk := data.read(path, at, CHUNK_BYTES)):
+                    offsets[rank] = at + len(chunk)
+                    yield from (LogLine(rank, line) for line in splitter.feed(chunk))
+                if last:
+                    yield from (LogLine(rank, line) for line in splitter.flush())
+            if last:
+                return
+            tail = None
+            time.sleep(_POLL_SECONDS)
+
+
+def _sizes(data: Data, folder: Folder, wish: Wish) -> dict[str, int]:
+    one = "" if wish.rank is None else f"{wish.role}-{wish.rank}/"
+    try:
+        entries = data.ls(f"{folder.path}/logs/{one}", recursive=True)
+    except NotFoundError:
+        return {}
+    sizes = {found[1]: entry.size for entry in entries if (found := _LOG_FILE.fullmatch(one + entry.path))}
+    return {rank: sizes[rank] for rank in sorted(filter(wish.covers, sizes), key=rank_order)}
+
+
+def _has_ended(jobs: Jobs, job: Json) -> bool:
+    try:
+        with suppress(UnreachableError):
+            now = jobs.get(job["metadata"]["name"])
+            return is_finished(now) or now["metadata"]["uid"] != job["metadata"]["uid"]
+    except NotFoundError:
+        return True
+    return False

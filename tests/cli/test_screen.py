@@ -1,0 +1,45 @@
+import pytest
+
+from paddlecrew.cli.chart import draw_curve
+from paddlecrew.cli.screen import screen
+from paddlecrew.client.reading import typed
+from tests.jobs import job
+
+MESSAGE = "trainer 5 on node gpu-7 ran out of GPU memory (exit code 1): [bold]Out of memory; lower the batch size. " * 2
+
+
+def troubled(ranks, phase):
+    failure = {"attempt": 0, "role": "trainer", "rank": 1, "reason": "GpuOutOfMemory", "message": MESSAGE}
+    failure |= {"time": "2027-01-01T00:00:00Z", "logTail": "\n".join(f"\x1b[31mline {n} {'x' * 99}" for n in range(30))}
+    progress = {
+        "step": 400,
+        "steps": 1000,
+        "secondsLeft": 4000,
+        "summary": "step 400/1000",
+        "curve": "loss=1:2.5 400:0.25",
+    }
+    counts = {
+        "total": ranks,
+        "failed": 1,
+        "failedIndexes": "1",
+        "runningIndexes": f"0,2-{ranks - 1}",
+        "summary": "some",
+    }
+    status = {"phase": phase, "message": MESSAGE if phase == "Failed" else "", "ranks": counts, "failures": [failure]}
+    metrics = {f"metric_number_{n}": 0.123456 for n in range(16)}
+    return typed(job(volume={}) | {"status": status | {"progress": progress | {"metrics": metrics}}})
+
+
+@pytest.mark.parametrize("ranks", [2, 16, 17, 512, 4096])
+@pytest.mark.parametrize("phase", ["Running", "Failed"])
+def test_any_job_fits_one_small_screen_with_its_failed_rank_and_diagnosis(ranks, phase):
+    text = screen(troubled(ranks, phase), [], 80, 23).plain
+    assert len(text.splitlines()) <= 23 and max(map(len, text.splitlines())) <= 80
+    assert "✗" in text and "[bold]Out of memory" in " ".join(text.split()) and "\x1b" not in text
+    assert "40%" in text and "logs job --rank 1" in text
+    assert ("about 1h6m left" in text, "2.5 ┤" in text) == (True, True) if phase == "Running" else "line 29" in text
+
+
+def test_a_falling_curve_runs_from_the_top_left_to_the_bottom_right():
+    assert draw_curve([(0, 1.0), (10, 0.0)], 4, 2) == ["⠑⢄  ", "  ⠑⢄"]
+    assert draw_curve([(0, 1.0), (10, 1.0)], 2, 1) == ["⠤⠤"]

@@ -1,0 +1,88 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paddlecrew.client import code
+from paddlecrew.client.code import code_files
+from paddlecrew.client.errors import InvalidError
+from tests.volume.harness import fill
+
+
+def test_secrets_history_and_environments_are_never_staged(tmp_path):
+    left_out = [
+        ".env",
+        "a/.env.local",
+        "prod.env",
+        ".envrc",
+        ".git/config",
+        "sub/.git",
+        "any/pyvenv.cfg",
+        "any/bin/python",
+    ]
+    kept = ["env/model.py", "environment.yml", "数据 -x.py"]
+    fill(tmp_path, dict.fromkeys([*left_out, "c/conda-meta/x", "__pycache__/a.pyc", *kept], b""))
+    assert code_files(tmp_path) == code_files(tmp_path, gitignore=False) == kept
+
+
+def test_links_are_followed_only_inside_and_never_in_circles(tmp_path, caplog):
+    fill(tmp_path, {"code/lib/a.py": b"", "imagenet/huge": b""})
+    for name, target in (("same", "lib"), ("data", "../imagenet"), ("lib/up", ".."), ("broken", "nowhere")):
+        (tmp_path / "code" / name).symlink_to(target)
+    (tmp_path / "code/file").symlink_to("../imagenet/huge")
+    assert code_files(tmp_path / "code") == ["lib/a.py", "same/a.py"]
+    assert "left out data" in caplog.text
+
+
+def test_the_repositorys_rules_hold_in_a_subfolder_unless_they_ignore_all_of_it(tmp_path):
+    rules = b"\xef\xbb\xbf*.bin\r\n/a/own\r\nscratch/\r\n"
+    files = ["a/x.bin", "a/own", "a/mine", "a/x.py", "scratch/x.py"]
+    fill(tmp_path, {".gitignore": rules, ".git/info/exclude": b"mine"} | dict.fromkeys(files, b""))
+    assert code_files(tmp_path / "a") == code_files(tmp_path / "scratch") == ["x.py"]
+
+
+def test_a_folder_full_of_data_is_refused_with_the_way_to_stage_data(tmp_path):
+    (tmp_path / "set.tar").touch()
+    os.truncate(tmp_path / "set.tar", code.MOST_BYTES + 1)
+    with pytest.raises(InvalidError, match=r"set\.tar.*data put"):
+        code_files(tmp_path)
+
+
+_FILES = ["a.py", "b.log", "out", "d/a.py", "d/b.log", "d/out/a.py", "d/out/b.log", "e/d/a.py"]
+_PATTERNS = [
+    "*",
+    "*/",
+    "*.log",
+    "*.py",
+    "/a.py",
+    "out",
+    "out/",
+    "d",
+    "/d/",
+    "d/*",
+    "d/**",
+    "**/out",
+    "d/out/a.py",
+    "# a",
+]
+_RULES = st.lists(st.builds(str.__add__, st.sampled_from(["", "!"]), st.sampled_from(_PATTERNS)), max_size=4).map(
+    "\n".join
+)
+
+
+def test_the_files_are_those_that_git_would_add(tmp_path):
+    fill(tmp_path, dict.fromkeys(_FILES, b""))
+    git = ["git", "-C", str(tmp_path), "-c", "core.excludesFile=/dev/null"]
+    subprocess.run([*git, "init", "-q"], check=True)
+
+    @settings(derandomize=True, deadline=None, max_examples=150)
+    @given(_RULES, _RULES)
+    def check(outer, inner):
+        (tmp_path / ".gitignore").write_text(f"{outer}\n!.gitignore")
+        (tmp_path / "d/.gitignore").write_text(inner)
+        added = subprocess.check_output([*git, "ls-files", "--others", "--exclude-standard"], text=True)
+        assert code_files(tmp_path) == sorted(added.split())
+
+    check()

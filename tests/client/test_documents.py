@@ -1,0 +1,89 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paddlecrew import Client, TrainingJob
+from paddlecrew.client.changes import changed, parse_change
+from paddlecrew.client.drafts import check_changes
+from paddlecrew.client.errors import InvalidError
+from paddlecrew.client.reading import typed
+from tests.jobs import job
+
+
+def test_a_newer_operators_job_is_read_with_its_new_values():
+    newer = job(framework="jax", novelty=1, trainer={"replicas": 2, "tpu": 4}) | {"novelty": 1}
+    failure = {"attempt": 0, "role": "evaluator", "reason": "X", "message": "", "time": "2027-01-01T00:00:00Z"}
+    newer["metadata"]["novelty"] = 1
+    newer["status"] = {"phase": "Hibernating", "failures": [failure], "progress": {"pass": 3, "novelty": 1}}
+    read = typed(newer)
+    assert (read.spec.framework, read.spec.trainer.replicas, read.spec.recovery.max_restarts) == ("jax", 2, 3)
+    assert (read.status.phase, read.status.progress.pass_, read.status.failures[0].time.year) == (
+        "Hibernating",
+        3,
+        2027,
+    )
+    check_changes(newer, changed(newer, {"passes": 2}))
+    with pytest.raises(InvalidError, match="passes"):
+        check_changes(newer, changed(newer, {"passes": 0}))
+
+
+@pytest.mark.parametrize(
+    ("setting", "field", "value"),
+    [
+        ("trainer.memory=64Gi", "trainer", {"memory": "64Gi"}),
+        ("spec.trainer.cpu=0.5", "trainer", {"cpu": 0.5}),
+        ("args[1]=1e-3", "args", ["--lr", "1e-3"]),
+        ("args[2]=no", "args", ["--lr", "1", "no"]),
+        ("args=[a, b]", "args", ["a", "b"]),
+        ("args=null", "args", None),
+        ("pserver.cpu=null", "pserver", None),
+        ("image=1.10", "image", "1.10"),
+        ("env.A=x=010", "env", [{"name": "A", "value": "x=010"}, {"name": "B"}]),
+        ("env.A=null", "env", [{"name": "B"}]),
+        (r"template.spec.nodeSelector.a\.io/b=c", "template", {"spec": {"nodeSelector": {"a.io/b": "c"}}}),
+        ("template.metadata.labels.a.io/b=1", "template", {"metadata": {"labels": {"a.io/b": "1"}}}),
+    ],
+)
+def test_a_setting_changes_one_field_and_text_stays_text(setting, field, value):
+    before = job(args=["--lr", "1"], env=[{"name": "A", "valueFrom": {}}, {"name": "B"}])
+    expected = {name: each for name, each in (before["spec"] | {field: value}).items() if each is not None}
+    assert changed(before, dict([parse_change(setting)]))["spec"] == expected
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.sampled_from(
+            ["args", "env", "trainer", "metadata", ".", ".", "[0]", "[9]", "[", "\\", "=", "{", "null", "1"]
+        )
+    )
+)
+def test_any_setting_is_applied_or_refused_in_words(parts):
+    before = job(args=["a"])
+    try:
+        json.dumps(changed(before, dict([parse_change("".join(parts))])))
+    except InvalidError as error:
+        assert str(error)
+    assert before == job(args=["a"])
+
+
+def test_a_mistake_in_the_file_has_its_line_and_one_in_a_flag_has_none(tmp_path):
+    path = tmp_path / "job.yaml"
+    path.write_text(
+        "apiVersion: paddlecrew.io/v1\nkind: TrainingJob\nmetadata: {generateName: a-}\nspec:\n  command: a"
+    )
+    with pytest.raises(InvalidError) as raised:
+        Client().draft(path, changes={"passes": 0})
+    assert [line.split(": ")[0] for line in str(raised.value).splitlines()] == [f"{path}:5", "spec.passes"]
+    assert len(Client().draft(path, changes={"command": ["a"]})["metadata"]["name"]) == len("a-12345")
+
+
+def test_a_job_goes_to_its_own_namespace_or_the_clients_but_never_to_another_than_was_asked_for():
+    model = TrainingJob(metadata={"name": "a" * 63}, spec={"command": ["a"]})
+    assert "namespace" not in Client().draft(model)["metadata"]
+    assert Client("team").draft(model, generate_name=True)["metadata"]["namespace"] == "team"
+    model.metadata.namespace = "default"
+    with pytest.raises(InvalidError, match="is default, but the namespace team"):
+        Client("team").draft(model)

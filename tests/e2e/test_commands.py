@@ -1,0 +1,172 @@
+# ruff: noqa: F811 (fixtures are imported)
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from paddlecrew import TrainingJob
+from paddlecrew.client.errors import ConflictError, NotFoundError
+from tests.cli.shell import paddlecrew
+from tests.cluster import wait_until
+from tests.e2e.user import client, data  # noqa: F401
+from tests.jobs import job
+from tests.volume.harness import fill
+
+# It saves after step 2, and without FIXED=1 then fails at step 4.
+TRAINS = """
+start=$(cat "$OUTPUT_DIR/saved-$RANK_ID" 2>/dev/null || echo 0)
+for step in $(seq $((start + 1)) 5); do
+  echo "step $step"
+  echo "{\\"step\\": $step, \\"steps\\": 5, \\"loss\\": $((10 - step - ${FIXED:-0}))}" >> "$PADDLECREW_PROGRESS"
+  [ $step != 2 ] || echo 2 > "$OUTPUT_DIR/saved-$RANK_ID"
+  [ $step$FIXED != 4 ] || exit 7
+done
+"""
+UNTIL_END = ["sh", "-c", 'echo "attempt $PADDLECREW_ATTEMPT $A"; until [ -e /data/end ]; do sleep 0.2; done; echo bye']
+
+
+def test_a_sweep_of_one_folder_shares_the_upload_but_not_what_each_job_writes(client, data):
+    script = b'cat mine 2>/dev/null; echo $LR > mine; ls -A; echo "{\\"score\\": $LR}" > $PADDLECREW_PROGRESS'
+    script += b"; echo : > train.sh"
+    fill(
+        Path("my code"),
+        {"train.sh": script + b"; exit", ".gitignore": b"*.bin", "big.bin": b"", ".env": b"", ".git/x": b""},
+    )
+    names = [
+        paddlecrew(f"submit 'my code' --generate-name --env LR={lr} --label sweep=lr -l lr={lr} -- sh train.sh").stdout
+        for lr in (2, 10, 1)
+    ]
+    assert all(name.startswith("my-code-") for name in names)
+    assert paddlecrew("wait -l sweep=lr --timeout 90s").stdout.count("Succeeded") == 3
+    header, *rows = map(str.split, paddlecrew("list -l sweep=lr --sort-by score -r -L lr").stdout.splitlines())
+    assert [header[-2:], *(row[-2:] for row in rows)] == [["LR", "SCORE"], ["10", "10"], ["2", "2"], ["1", "1"]]
+    assert paddlecrew("logs --rank 0", names[2].strip()).stdout.split() == [".gitignore", "mine", "train.sh"]
+    (snapshot,) = data.ls("code")
+    assert data.read(f"code/{snapshot.path}/train.sh").startswith(script)
+    paddlecrew("plot -l sweep=lr")
+    assert Path("jobs.png").read_bytes().startswith(b"\x89PNG")
+    paddlecrew("delete -l ''", code=2)
+    assert len(paddlecrew("delete -l sweep=lr").stdout.splitlines()) == 3
+
+
+def test_a_failed_job_is_explained_continued_once_and_remembered_by_the_volume(client, data):
+    fill(Path("first"), {"train.sh": TRAINS.encode()})
+    failed = paddlecrew("submit first --set recovery.maxRestarts=0 --wait -- sh train.sh", code=1)
+    assert failed.stdout.startswith("first\n[trainer-0] step 1\n") and "first: Failed (NonZeroExit)" in failed.stderr
+    shown = paddlecrew("status first").stdout
+    assert "exit code 7" in shown and "step 4/5" in shown and "0✗" in shown and "\x1b" not in shown
+    assert "did you mean memory" in paddlecrew("retry first --set trainer.memroy=1Gi", code=2).stderr
+    assert "retry" in paddlecrew("resume first", code=4).stderr
+
+    def retry(name):
+        try:
+            return client.retry("first", name=name, changes={"suspend": True}).metadata.name
+        except ConflictError:
+            return None
+
+    with ThreadPoolExecutor() as pool:
+        winners = set(pool.map(retry, "abc")) - {None}
+    assert len(winners) <= 1 and set(paddlecrew("list -o name").stdout.split()) == {"first", *winners}
+    holder = winners.pop() if winners else retry("a")
+    assert f"the job {holder} has not ended" in paddlecrew("retry first", code=4).stderr
+    client.delete(holder)
+
+    done = json.loads(paddlecrew("retry first --set env.FIXED=1 --set trainer.memory=64Mi --wait -o json").stdout)
+    assert (done["metadata"]["name"], done["spec"]["trainer"]["memory"]) == ("first-retry-1", "64Mi")
+    assert paddlecrew("logs first-retry-1 --rank 0 --tail 2").stdout == "step 4\nstep 5\n"
+    paddlecrew("delete --all")
+    wait_until(lambda: client.history("first").curves["loss"][-1][0] == 5, "the history")
+    history = client.history("first")
+    assert (history.curves, history.restarts) == ({"loss": [(1, 9), (2, 8), (3, 6), (4, 5), (5, 4)]}, [3])
+    steps = [line.text[-1] for line in client.logs("first") if line.text.startswith("step")]
+    assert "".join(steps) == "1234345"
+    assert paddlecrew("logs --tail 1", done["status"]["outputDir"]).stdout == "[trainer-0] step 5\n"
+    assert "no job second" in paddlecrew("logs second", code=3).stderr
+
+
+def test_logs_follow_a_job_through_a_suspension_and_a_resize_from_the_pods_and_from_the_volume(client, data):
+    async def in_a_notebook():
+        return client.submit(TrainingJob(metadata={"name": "job"}, spec={"command": UNTIL_END, "volume": {}}))
+
+    def follow(lines):
+        for line in client.logs(submitted, follow=True):
+            lines.append(str(line))
+
+    submitted, early, late = asyncio.run(in_a_notebook()), [], []
+    with ThreadPoolExecutor() as pool:
+        try:
+            followers = [pool.submit(follow, early)]
+            wait_until(lambda: early, "the first line")
+            assert "still Running" in paddlecrew("wait job --timeout 1s", code=124).stderr
+            paddlecrew("suspend job")
+            paddlecrew("wait job --for Suspended")
+            followers.append(pool.submit(follow, late))
+            paddlecrew("scale job --replicas 2")
+            paddlecrew("resume tj/job --set env.A=again")
+            wait_until(lambda: "[trainer-1] attempt 1 again" in early, "the new pods' lines")
+            data.mkdir("end")
+            assert client.wait(submitted, 60).status.phase == "Succeeded"
+        except BaseException:
+            client.delete(submitted)
+            raise
+        [follower.result() for follower in followers]
+    for lines in (early, late):
+        assert [line for line in lines if line.startswith("[trainer-0]") and line[12:13] in ("a", "b")] == [
+            "[trainer-0] attempt 0 ",
+            "[trainer-0] attempt 1 again",
+            "[trainer-0] bye",
+        ]
+        assert "[trainer-1] bye" in lines
+    assert paddlecrew("status --watch job").stdout == "job: Succeeded: 2 ranks finished.\n"
+
+
+def test_a_ranks_own_lines_are_picked_from_a_shared_pod_and_render_foretells_that_pod(client, here):
+    Path("job.json").write_text(
+        json.dumps(job(command=["sh", "-c", "seq 3; echo rank $RANK_ID"], trainer={"processes": 2}))
+    )
+    paddlecrew("submit job.json --replicas 2 --wait")
+    assert paddlecrew("logs job --rank 3 --tail 2").stdout == "3\nrank 3\n"
+    assert "spec.trainer.processes: must divide gpu" in paddlecrew("submit job.json --name b --gpu 3", code=2).stderr
+    assert "already has a job job" in paddlecrew("submit job.json", code=4).stderr
+    rendered = client.render("job.json", changes={"trainer.replicas": 2})
+    for foretold, pod in zip(rendered, client.pods("job"), strict=True):
+        assert (
+            foretold["metadata"]["name"].replace("0" * 8, client.get("job").metadata.uid[:8]) == pod["metadata"]["name"]
+        )
+        assert foretold["spec"]["containers"][0]["image"] == pod["spec"]["containers"][0]["image"]
+    paddlecrew("list -A", code=5)
+    paddlecrew("status nobody", code=3)
+
+
+def test_a_wait_ends_when_its_job_is_deleted(client):
+    versions = client.watch(client.submit(job(suspend=True)))
+    client.delete(next(versions))
+    with pytest.raises(NotFoundError, match="deleted before it ended"):
+        list(versions)
+
+
+def test_the_doctor_says_what_to_fix_and_what_it_may_not_look_at(client):
+    found = {each["subject"]: each for each in json.loads(paddlecrew("doctor -o json", code=1).stdout)["findings"]}
+    assert {subject: each["verdict"] for subject, each in found.items() if each["verdict"] != "ok"} == {
+        "volume": "failed",
+        "GPUs": "unknown",
+    }
+    assert {"rights", "resource", "operator", "pods"} < found.keys()
+    assert (found["volume"]["fix"], found["GPUs"]["text"]) == (
+        "paddlecrew data init",
+        "not checked, as you may not list nodes",
+    )
+    assert client.list() == []
+
+
+def test_the_doctor_names_a_missing_right_and_a_test_pod_that_cannot_start(client, here):
+    here.kubectl("create", "quota", "none", "--hard=pods=0")
+    wait_until(lambda: here.get("quota", "none").get("status"), "the quota")
+    shown = paddlecrew("doctor", code=1).stdout
+    assert "QuotaExceeded" in shown and "pods 0 of 0" in shown
+    assert (
+        "you may not get, list, watch, create, patch, delete trainingjobs"
+        in paddlecrew("doctor -n default", code=1).stdout
+    )
