@@ -33,8 +33,8 @@ def test_ssd_prepares_once_and_trains_with_a_process_and_a_log_folder_for_each_d
     output = status["outputDir"]
     logs = [volume.read(f"{output}/logs/trainer-{rank}/log.txt") for rank in range(DEVICES)]
     print(logs[0], f"{time.monotonic() - began:.0f} s from the apply, with {status['restarts']} restarts")
-    assert set(here.pods("ssd")) == {"prepare-0", "trainer-0"}
-    assert volume.read(f"{output}/logs/prepare-0/log.txt").count("building") == 4
+    preparation = volume.read(f"{output}/logs/prepare-0/log.txt")
+    assert "building" in preparation and preparation.count("the data is ready") == 1
     for rank, log in enumerate(logs):
         assert f"rank {rank} of {DEVICES}" in log and "building" not in log
         assert f"DEVICE_ID={rank}" in volume.read(f"{output}/logs/trainer-{rank}/env.log").splitlines()

@@ -15,8 +15,8 @@ from paddlecrew_trainer.recipes.ssd.boxes import areas, from_coco
 
 ANNOTATION = np.dtype([("image", np.int32), ("bbox", np.float64, 4), ("class", np.int32), ("crowd", np.bool_)])
 
-_Pixels = Annotated[float, Field(gt=-1e9, lt=1e9)]
-_Length = Annotated[float, Field(ge=0, lt=1e9)]
+_Pixels = Annotated[float, Field(gt=-1e9, lt=1e9, allow_inf_nan=False)]
+_Length = Annotated[float, Field(ge=0, lt=1e9, allow_inf_nan=False)]
 _Side = Annotated[int, Field(gt=0, lt=2**31)]
 _Id = Annotated[int | str, Field(union_mode="left_to_right")]
 _Entry = TypeVar("_Entry", bound=BaseModel)
@@ -24,7 +24,7 @@ _Entry = TypeVar("_Entry", bound=BaseModel)
 log = logging.getLogger(__name__)
 
 
-class Category(BaseModel, coerce_numbers_to_str=True):
+class Category(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
     id: int
     name: str
 

@@ -27,6 +27,8 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 def draw_detections(model: SavedModel, paths: Sequence[Path], options: DrawingOptions) -> Iterator[dict[str, Any]]:
     categories = json.loads((model.folder / CATEGORIES).read_bytes())
+    # Pillow's own font has no other letters.
+    labels = [each["name"] if each["name"].isascii() else str(each["id"]) for each in categories]
     side = SIZES[model.facts["--size"]].side
     for path, target in _targets(paths, options.output).items():
         image = read_image(path)
@@ -34,7 +36,7 @@ def draw_detections(model: SavedModel, paths: Sequence[Path], options: DrawingOp
         found = detect(boxes, probabilities, image.size, options.threshold)
         with explain_write_errors(options.output):
             target.parent.mkdir(parents=True, exist_ok=True)
-            _drawn(image, found, [category["name"] for category in categories]).save(target)
+            _drawn(image, found, labels).save(target)
         detections = [
             {"category_id": categories[label]["id"], "name": categories[label]["name"], "score": score, "bbox": bbox}
             for label, score, bbox in zip(
