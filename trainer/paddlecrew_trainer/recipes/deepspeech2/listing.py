@@ -1,6 +1,5 @@
 """The recipe's options and defaults."""
 
-
 from dataclasses import dataclass
 from pathlib import Path
 
