@@ -19,7 +19,8 @@ FORMS = {
 
 
 def read(path):
-    return [entry if isinstance(entry, BadEntry) else entry[1:5] for entry in read_manifest(path)]
+    entries = read_manifest(path)
+    return [each if isinstance(each, BadEntry) else (each.source, each.text, *each[3:5]) for each in entries]
 
 
 def write_kaldi(folder, **files):
@@ -46,6 +47,11 @@ def test_every_form_gives_the_same_utterance(tmp_path, form):
 def test_an_entry_may_be_a_stretch_of_a_file(tmp_path, fields, stretch):
     manifest = write_manifest(tmp_path / "m", [{"wav": "/x.wav", "txt": "a"} | fields])
     assert read(manifest) == [(Source("/x.wav"), "a", *stretch)]
+
+
+def test_a_text_has_one_spelling(tmp_path):
+    manifest = write_manifest(tmp_path / "m", [{"wav": "a", "txt": " it’s\tthe\u00a0 cafe\u0301\n"}])
+    assert read(manifest)[0][1] == "it's the caf\u00e9"
 
 
 def test_a_tar_and_its_member_may_both_have_a_hash_sign(tmp_path):
@@ -94,6 +100,7 @@ def test_one_run_names_the_line_and_file_of_every_bad_entry(speech, tmp_path):
         '{"wav": "good.wav", "wav": "cut.wav", "txt": "a"}': "the field wav appears twice",
         '{"path": "good.wav", "txt": "a"}': "expected one of audio_filepath, feat, wav",
         '{"wav": "good.wav", "txt": "caf\xe9"}': "the line is not UTF-8",
+        '{"wav": "good.wav", "txt": "a\\u0000"}': "good.wav: the text has the control character",
         "good.wav,a": "not JSON",
         "[" * 100_000: "not JSON",
     }

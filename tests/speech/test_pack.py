@@ -70,6 +70,14 @@ def test_a_tar_that_was_rebuilt_in_another_order_is_still_read_right(speech, tmp
     np.testing.assert_equal(contents(tmp_path / "m"), contents(manifest))
 
 
+def test_a_member_is_found_without_a_search_through_the_tar(speech, tmp_path, manifest):
+    speech("pack", "--manifest", manifest, "--out-tar", "a.tar", "--out-manifest", "m")
+    with open("a.tar", "r+b") as archive:
+        archive.write(b"?" * 512)
+    *_, last, _ = read_manifest(tmp_path / "m")
+    np.testing.assert_equal(read_samples(last, 16000), contents(manifest)[-2][2])
+
+
 def test_a_packed_set_can_be_packed_anew_and_has_true_durations(speech, tmp_path, manifest):
     speech("pack", "--manifest", manifest, "--out-tar", "a.tar", "--out-manifest", "m")
     speech("pack", "--manifest", "m", "--out-tar", "shards", "--out-manifest", "n", "--shards", 5)

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.speech.entries import Utterance
 from paddlecrew_trainer.speech.error_rates import count_errors, error_rates
-from paddlecrew_trainer.speech.fields import transcript
 from paddlecrew_trainer.speech.vocabulary import FORMS, Vocabulary, read_vocabulary, write_vocabulary
 from tests.speech.recordings import write_manifest
 
@@ -30,15 +30,17 @@ def test_either_form_is_written(speech, tmp_path, options, expected):
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)
-@given(st.text(min_size=1).map(transcript).filter(bool), st.sampled_from(FORMS))
+@given(st.text(st.characters(categories=["L", "N", "P", "S", "Z"]), min_size=1), st.sampled_from(FORMS))
 def test_any_text_comes_back_through_its_vocabulary(tmp_path_factory, text, form):
-    folder = tmp_path_factory.getbasetemp()
+    folder, text = tmp_path_factory.getbasetemp(), Utterance("", None, f"a{text}").text
     write_vocabulary([with_texts(folder / "texts", text)], folder / "vocab", form)
     vocabulary = read_vocabulary(folder / "vocab")
     assert vocabulary.decode(step for token in vocabulary.encode(text) for step in (token, token, 0)) == text
 
 
-@pytest.mark.parametrize("content", ["a\n \nb", "\ufeffa\r\n \r\nb\r\n\r\n", "<blank>\na \n\n<space>\t\nb\n"])
+@pytest.mark.parametrize(
+    "content", ["a\n \nb", "a  \n   \nb  \n \n", "\ufeffa\r\n \r\nb\r\n\r\n", "<blank>\na \n\n<space>\t\nb\n"]
+)
 def test_how_the_file_is_saved_changes_nothing(tmp_path, content):
     (tmp_path / "v").write_bytes(content.encode())
     assert read_vocabulary(tmp_path / "v").tokens == ["<blank>", "a", " ", "b"]

@@ -1,5 +1,6 @@
 """The sums from which each feature's mean and variance follow, over a manifest."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Iterator
@@ -19,9 +20,10 @@ from paddlecrew_trainer.speech.meter import Meter
 from paddlecrew_trainer.speech.settings import FeatureSettings
 from paddlecrew_trainer.speech.statistics import Sums
 from paddlecrew_trainer.speech.workers import map_in_order, usable_cores
+from paddlecrew_trainer.tuning import tune_process
 
 LEAST_TASKS, MOST_IN_A_TASK = 128, 64
-ROWS_AT_ONCE = 256
+ROWS_AT_ONCE = 512
 
 log = logging.getLogger(__name__)
 _featurizer = functools.cache(Featurizer)
@@ -48,7 +50,7 @@ def compute_sums(
     size = min(1 + total // LEAST_TASKS, MOST_IN_A_TASK)
     tasks = iter(lambda: list(islice(entries, size)), [])
     sums, frames = np.zeros((2, settings.width)), 0
-    with threadpool_limits(1):
+    with _tuned():
         parts = map_in_order(functools.partial(_sum_task, settings), tasks, min(workers, total))
         for part in all_good(_reporting(parts, Meter(total, "utterances")), manifest):
             sums += part.sums
@@ -57,6 +59,18 @@ def compute_sums(
         raise TrainerError("BadData", f"no utterance of {manifest} is as long as a window, {settings.window_ms:g} ms")
     log.info("statistics of %d %s features over %s frames", settings.width, settings.specgram_type, f"{frames:,}")
     return Sums(sums[0], sums[1], frames)
+
+
+@contextlib.contextmanager
+def _tuned() -> Iterator[None]:
+    tune_process()
+    # With its usual buffer, which is longer than a frame, numpy copies overlapping frames before it works on them.
+    usual = np.setbufsize(256)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        np.setbufsize(usual)
 
 
 def _draw(entries: Iterator[Entry], total: int, samples: int, seed: int) -> Iterator[Entry]:

@@ -1,6 +1,7 @@
 """What a manifest holds: utterances, and entries that cannot be used."""
 
 import logging
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 from paddlecrew_trainer.errors import TrainerError
 
 T = TypeVar("T")
+
+_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +31,23 @@ class Utterance(NamedTuple):
     place: str
     """The manifest and the line."""
     source: Source
-    text: str = ""
+    written: str = ""
+    """The transcript as the manifest has it."""
     offset: float | None = None
     """Seconds into the file. None for the whole file."""
     duration: float | None = None
     """Seconds from the offset. None for the rest of the file."""
     extras: dict[str, Any] | None = None
     """The fields that mean nothing here, such as the speaker."""
+
+    @property
+    def text(self) -> str:
+        return " ".join(plainly(self.written).split())
+
+
+def plainly(text: str) -> str:
+    """One spelling for what editors and systems write in two: accents are composed, and quotes straight."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_QUOTES)
 
 
 class BadEntry(NamedTuple):

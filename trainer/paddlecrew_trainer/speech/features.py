@@ -19,9 +19,9 @@ LOWEST_HZ = 20
 LIFTER = 22
 KALDI_FLOOR = float(np.finfo(np.float32).eps)
 LINEAR_FLOOR = 1e-14
-BLOCK_VALUES = 2**16
+BLOCK_VALUES = 2**18
 """Frames are worked on in blocks of about this many samples, which stay in the processor's cache."""
-BAND_FILTERS = 16
+BAND_FILTERS = 8
 
 
 class Featurizer:
@@ -34,7 +34,8 @@ class Featurizer:
             mirrored = 2 * np.arange(settings.feat_dim) % settings.window != 0
             self._density = ((1 + mirrored) / (settings.sample_rate * np.sum(hann**2))).astype(np.float32)
         else:
-            self._fft_size, self._taper = 1 << (settings.window - 1).bit_length(), (hann**0.85).astype(np.float32)
+            self._fft_size = 1 << (settings.window - 1).bit_length()
+            self._taper = ((1 - PRE_EMPHASIS) * hann**0.85).astype(np.float32)
             self._filters = settings.feat_dim if settings.specgram_type == "fbank" else MFCC_FILTERS
             self._bands = _bands(_mel_filters(self._filters, self._fft_size, settings.sample_rate))
             self._cosines = _liftered_cosines(settings.feat_dim) if settings.specgram_type == "mfcc" else None
@@ -58,7 +59,7 @@ class Featurizer:
         return features
 
     def _gain(self, samples: Samples) -> float:
-        pieces = (samples[start : start + 2**13].astype(np.float64) for start in range(0, len(samples), 2**13))
+        pieces = (samples[start : start + 2**15].astype(np.float64) for start in range(0, len(samples), 2**15))
         with np.errstate(all="ignore"):
             energy = sum(float(piece @ piece) for piece in pieces)
         if not math.isfinite(energy):
@@ -84,11 +85,13 @@ class Featurizer:
         # Sums of whole numbers are exact, so a constant signal leaves nothing.
         means = np.einsum("ij->i", self._frames(signal))[:, np.newaxis] / self.settings.window
         # Frames overlap, so the signal is emphasised once for all. That changes only a frame's first sample, where the
-        # taper is zero. In this form a constant cancels exactly.
-        emphasised = signal * np.float32(1 - PRE_EMPHASIS)
-        emphasised[1:] += np.float32(PRE_EMPHASIS) * (signal[1:] - signal[:-1])
+        # taper is zero. With a factor left to the taper, a constant stays as it is, and cancels exactly.
+        emphasised = np.zeros_like(signal)
+        np.subtract(signal[1:], signal[:-1], out=emphasised[1:])
+        emphasised *= PRE_EMPHASIS / (1 - PRE_EMPHASIS)
+        emphasised += signal
         windows = padded[:, : self.settings.window]
-        np.subtract(self._frames(emphasised), means * np.float32(1 - PRE_EMPHASIS), out=windows)
+        np.subtract(self._frames(emphasised), means, out=windows)
         windows *= self._taper
         squares = _squared_spectrum(padded)
         energies = rows if self._cosines is None else np.empty((len(rows), self._filters), np.float32)
@@ -128,7 +131,7 @@ def _mel_filters(count: int, fft_size: int, rate: int) -> NDArray[np.float64]:
 
 
 def _bands(filters: NDArray[np.float64]) -> list[tuple[slice, slice, Features]]:
-    """The parts of the matrix that are not zero, which are a fifth of it, with each bin twice for its two parts."""
+    """The parts of the matrix that are not zero, which are a tenth of it, with each bin twice for its two parts."""
     bands = []
     for first in range(0, filters.shape[1], BAND_FILTERS):
         columns = slice(first, first + BAND_FILTERS)

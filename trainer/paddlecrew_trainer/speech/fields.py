@@ -2,12 +2,14 @@
 
 import math
 import os
-import unicodedata
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.speech.entries import Source, Unusable
+
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufeff]")
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
@@ -32,11 +34,12 @@ def check_encoding(text: str) -> None:
 
 
 def transcript(value: object) -> str:
-    """Spelled one way: accents composed, and single spaces between words."""
     if not isinstance(value, str):
         raise Unusable(f"the text must be a string, not {value!r:.60}")
     check_encoding(value)
-    return " ".join(unicodedata.normalize("NFC", value).split())
+    if control := _CONTROL.search(value):
+        raise Unusable(f"the text has the control character {control[0]!r}")
+    return value
 
 
 def seconds(name: str, value: object) -> float:

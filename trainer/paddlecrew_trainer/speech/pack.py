@@ -109,7 +109,7 @@ def _record(utterance: Utterance, member: _Member, tars: list[str]) -> dict[str,
         "audio_filepath": str(Source(tars[member.shard], member.name)),
         **({} if utterance.offset is None else {"offset": utterance.offset}),
         "duration": utterance.duration,
-        "text": utterance.text,
+        "text": utterance.written,
         **(utterance.extras or {}),
         "tar_offset": member.tar_offset,
     }

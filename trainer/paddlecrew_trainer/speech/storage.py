@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import posixpath
+import re
 import stat
 import tarfile
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ from paddlecrew_trainer.speech.entries import Source, Unusable
 
 Extent = tuple[int, int]
 """The first byte and the size."""
+
+_HEADER = re.compile(rb"(.{100}).{24}([0-7]{11})\0.{20}0.{100}ustar.{83}\0", re.DOTALL)
+"""The name and size of a plain file in no folder. tarfile takes a tenth of a short utterance's time to parse it."""
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Stored:
 @contextlib.contextmanager
 def open_source(source: Source) -> Iterator[Stored]:
     # Without the flag, a named pipe would hold this up for ever.
-    descriptor = os.open(source.path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = os.open(source.path.encode(errors="surrogateescape"), os.O_RDONLY | os.O_NONBLOCK)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
@@ -66,13 +70,10 @@ def open_source(source: Source) -> Iterator[Stored]:
 def _where_told(descriptor: int, source: Source) -> Extent | None:
     if source.tar_offset is None:
         return None
-    try:
-        header = os.pread(descriptor, tarfile.BLOCKSIZE, source.tar_offset)
-        member = tarfile.TarInfo.frombuf(header, "utf-8", "surrogateescape")
-    except tarfile.HeaderError:
+    header = _HEADER.match(os.pread(descriptor, tarfile.BLOCKSIZE, source.tar_offset))
+    if not header or header[1].rstrip(b"\0") != str(source.member).encode():
         return None
-    found = member.name == source.member and member.type == tarfile.REGTYPE
-    return (source.tar_offset + tarfile.BLOCKSIZE, member.size) if found else None
+    return source.tar_offset + tarfile.BLOCKSIZE, int(header[2], 8)
 
 
 def _look_up(path: str, member: str, status: os.stat_result) -> Extent:

@@ -1,14 +1,13 @@
 """The characters that a model can write, in the file forms of 2017 and 2021."""
 
 import logging
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.entries import all_good
+from paddlecrew_trainer.speech.entries import all_good, plainly
 from paddlecrew_trainer.speech.manifest import read_manifest
 
 BLANK, UNKNOWN, SPACE, END = "<blank>", "<unk>", "<space>", "<sos/eos>"
@@ -57,18 +56,22 @@ def read_vocabulary(path: Path) -> Vocabulary:
     except UnicodeDecodeError:
         raise TrainerError("BadData", f"the vocabulary {path} is not UTF-8 text; save it as UTF-8") from None
     places: dict[str, int] = {}
+    tokens, names_the_space = [BLANK], SPACE in map(str.strip, lines)
     for number, line in enumerate(lines, 1):
-        token = " " if line == " " or line.strip() == SPACE else unicodedata.normalize("NFC", line.strip())
-        if len(token) > 1 and token not in (BLANK, UNKNOWN, END):
+        if (written := line.strip()) in places:
+            raise TrainerError("BadData", f"{path}:{number}: {written!r} is also on line {places[written]}; remove one")
+        if len(token := plainly(written)) > 1 and token not in (BLANK, UNKNOWN, SPACE, END):
             advice = "a vocabulary has one character a line, and nothing else"
             raise TrainerError("BadData", f"{path}:{number}: {token!r:.40} is not one character; {advice}")
-        if token in places:
-            raise TrainerError("BadData", f"{path}:{number}: {token!r} is also on line {places[token]}; remove one")
-        if token:
-            places[token] = number
-    if all(len(token) > 1 for token in places):
+        if written:
+            places[written] = number
+        if token == SPACE or (not token and line.startswith(" ") and not names_the_space):
+            tokens.append(" ")
+        elif token:
+            tokens.append(token)
+    if all(len(token) > 1 for token in tokens):
         raise TrainerError("BadData", f"the vocabulary {path} has no characters; make it with paddlecrew-speech vocab")
-    return Vocabulary([BLANK, *(token for token in places if token != BLANK)])
+    return Vocabulary(list(dict.fromkeys(tokens)))
 
 
 def write_vocabulary(manifests: Sequence[Path], output: Path, form: str = FORMS[0], threshold: int = 0) -> None:

@@ -42,8 +42,10 @@ def why_left_out(sample: Sample, settings: FeatureSettings, size: Size, most_sec
     if sample.seconds > most_seconds:
         return f"longer than --max-duration: {sample.seconds:.1f} s"
     text = sample.utterance.text
+    if not text:  # Paddle's CTC divides by zero on a batch of these.
+        return "without text"
     # CTC needs a blank between equal neighbours. With fewer steps, Paddle gives a loss of 0 and says nothing.
-    needed = max(1, len(text) + sum(left == right for left, right in pairwise(text)))
+    needed = len(text) + sum(left == right for left, right in pairwise(text))
     steps = size.steps(settings.frames(int(sample.seconds * settings.sample_rate + 1e-6)))
     if steps < needed:
         return f"too short for its text: {sample.seconds:.2f} s gives {steps} steps, and the text needs {needed}"

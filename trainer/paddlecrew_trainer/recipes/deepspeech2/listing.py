@@ -22,7 +22,8 @@ class Options(FeatureOptions):
 
 @dataclass(frozen=True)
 class PredictOptions:
-    score: bool = option(False, "print the error rates against the manifests' texts, in place of the transcripts")
+    # Not a switch that takes 0 or 1, which would swallow the first input.
+    score: bool | None = option(None, "print the error rates in place of the transcripts", action="store_true")
 
 
 LISTING = Listing(

@@ -76,10 +76,11 @@ class DeepSpeech2(Recipe):
 
     def training_batch(self, indices: Indices, random: np.random.Generator) -> Batch:
         utterances = [self._training[index].utterance for index in indices]
-        lengths = np.array([len(utterance.text) for utterance in utterances], np.int64)
-        labels = np.zeros((len(utterances), max(1, lengths.max())), np.int32)
-        for row, utterance in zip(labels, utterances, strict=True):
-            row[: len(utterance.text)] = self._vocabulary.encode(utterance.text)
+        texts = [self._vocabulary.encode(utterance.text) for utterance in utterances]
+        lengths = np.array([len(text) for text in texts], np.int64)
+        labels = np.zeros((len(utterances), lengths.max()), np.int32)
+        for row, text in zip(labels, texts, strict=True):
+            row[: len(text)] = text
         return Batch(self._inputs.batch(utterances, random if self._options.spec_augment else None), [labels, lengths])
 
     def held_out_batch(self, indices: Indices) -> Batch:

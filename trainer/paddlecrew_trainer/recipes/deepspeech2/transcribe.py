@@ -30,7 +30,7 @@ def transcribe(model: SavedModel, paths: Sequence[Path], options: PredictOptions
     features = FeatureSettings(**model.facts["features"])
     vocabulary = read_vocabulary(model.folder / VOCABULARY)
     inputs = Inputs(features, read_statistics(model.folder / STATISTICS, features))
-    samples = read_headers(_entries(paths, options.score), paths[0])
+    samples = read_headers(_entries(paths, bool(options.score)), paths[0])
     heard: dict[int, str] = {}
     waiting = sorted(range(len(samples)), key=lambda number: samples[number].seconds)
     while waiting:

@@ -1,0 +1,51 @@
+"""Real recordings through pack, `data put` and the deepspeech2 template, to the exported model."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.jobs import ROOT
+from tests.speech.recordings import short_prompts, write_manifest
+
+
+def on_two_cpu_trainers(mode):
+    job = yaml.safe_load((ROOT / "trainer/jobs/deepspeech2.yaml").read_text())
+    spec = job["spec"]
+    spec["args"] += ["--size=small", "--batch-size=8", "--learning-rate=0.002"]
+    spec |= {"passes": 20, "trainer": {"replicas": 2, "cpu": 1, "memory": "2Gi"}}
+    if mode == "collective":
+        del spec["pserver"]
+    return job
+
+
+@pytest.mark.parametrize("mode", ["pserver", "collective"])
+def test_packed_recordings_train_and_the_model_scores_as_reported(here, volume, tmp_path, mode):
+    def run(program, *arguments):
+        environment = here._environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+        command = [Path(sys.executable).with_name(program), *arguments]
+        result = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    prompts = short_prompts(20)
+    # Some of the test set is learnt and some is not, so that its rate is neither 0 nor 1.
+    for name, records in (("train", prompts[:16]), ("dev", prompts[10:])):
+        outputs = [f"--out-tar=speech/{name}.tar", f"--out-manifest=speech/{name}.jsonl", "--shards=2"]
+        run("paddlecrew-speech", "pack", "--manifest", write_manifest(tmp_path / name, records), *outputs)
+    run("paddlecrew", "-n", here.name, "data", "put", "speech", "speech")
+    here.apply(on_two_cpu_trainers(mode))
+    status = here.reaches("Succeeded", "deepspeech2", timeout=240)
+
+    log, reported = volume.read(f"{status['outputDir']}/logs/trainer-0/log.txt"), status["progress"]["metrics"]
+    assert f"rank 0 of 2, {mode} mode" in log and status["restarts"] == 0
+    first = float(re.findall(r"step 1/40: loss ([\d.]+)", log)[0])
+    print(f"the loss fell from {first} to {reported}")
+    assert reported["loss"] < first / 2 and 0 < reported["cer"] < 0.9
+    run("paddlecrew", "-n", here.name, "data", "get", f"{status['outputDir']}/model", "model")
+    scores = json.loads(run("paddlecrew-predict", "deepspeech2", "--model=model", "--score", "dev"))
+    assert scores == pytest.approx({"cer": reported["cer"], "wer": reported["wer"]}, abs=1e-4)
