@@ -54,6 +54,13 @@ def test_a_text_has_one_spelling(tmp_path):
     assert read(manifest)[0][1] == "it's the caf\u00e9"
 
 
+@pytest.mark.parametrize("fields", [{}, {"txt": None}, {"txt": "a\0"}, {"txt": "a", "text": "b"}])
+def test_a_missing_or_odd_text_matters_only_where_text_is_needed(tmp_path, fields):
+    manifest = write_manifest(tmp_path / "m", [{"wav": "a.wav"} | fields])
+    assert "a.wav: " in read(manifest)[0].problem
+    assert not isinstance(next(read_manifest(manifest, need_text=False)), BadEntry)
+
+
 def test_a_tar_and_its_member_may_both_have_a_hash_sign(tmp_path):
     [(source, *_)] = read(write_manifest(tmp_path / "m", ["tar:take#2/a.tar#b#1.wav"]))
     assert source == Source(f"{tmp_path}/take#2/a.tar", "b#1.wav")
@@ -100,7 +107,6 @@ def test_one_run_names_the_line_and_file_of_every_bad_entry(speech, tmp_path):
         '{"wav": "good.wav", "wav": "cut.wav", "txt": "a"}': "the field wav appears twice",
         '{"path": "good.wav", "txt": "a"}': "expected one of audio_filepath, feat, wav",
         '{"wav": "good.wav", "txt": "caf\xe9"}': "the line is not UTF-8",
-        '{"wav": "good.wav", "txt": "a\\u0000"}': "good.wav: the text has the control character",
         "good.wav,a": "not JSON",
         "[" * 100_000: "not JSON",
     }
@@ -118,8 +124,11 @@ def test_a_manifest_with_nothing_to_read_is_refused(speech, tmp_path, content, p
     assert problem in speech("cmvn", "--manifest", "m", "--output", "o", fails=True)
 
 
+TEXTS = st.text(st.sampled_from("a é语\u2028\x85\n\r\\\""))
+
+
 @settings(derandomize=True, deadline=None, max_examples=50)
-@given(st.lists(st.text(), min_size=1, max_size=4), st.sampled_from(["\n", "\r\n", "\r", "\n \n"]), st.booleans())
+@given(st.lists(TEXTS, min_size=1, max_size=4), st.sampled_from(["\n", "\r\n", "\r", "\n \n"]), st.booleans())
 def test_how_the_file_is_saved_changes_nothing(tmp_path_factory, texts, line_end, marked):
     manifest = tmp_path_factory.getbasetemp() / "saved.jsonl"
     records = [{"wav": "a.wav", "txt": text} for text in texts]

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture
 def train(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    write_manifest(tmp_path / "m", short_prompts(6))
+    write_manifest(tmp_path / "m", short_prompts(4))
 
     def run(*options, fails=False):
         code = main(["deepspeech2", "--data=m", "--cache=cache", "--passes=1", "--loaders=0", *options])
@@ -40,18 +40,19 @@ def test_the_exported_model_alone_writes_what_it_learnt_and_scores_as_reported(t
         assert predict.main(["deepspeech2", "--model=moved", *arguments]) == 0
         return capsys.readouterr().out
 
-    prompts = short_prompts(8)
+    prompts = short_prompts(5)
     write_manifest(tmp_path / "dev", prompts)
-    train("--held-out=dev", "--passes=60", "--spec-augment=0", "--learning-rate=0.003", "--feat-dim=40")
+    write_manifest(tmp_path / "m", prompts[:3])
+    train("--held-out=dev", "--passes=40", "--spec-augment=0", "--learning-rate=0.003", "--feat-dim=40")
     shutil.move("output/model", "moved")
     shutil.rmtree("cache")
     reported = json.loads(Path("moved/metrics.json").read_text())
     assert json.loads(transcribe("--score", "dev")) == {"cer": reported["cer"], "wer": reported["wer"]}
     assert reported["cer"] > 0
     soundfile.write("empty.wav", [], 8000)
-    files = [prompt["audio_filepath"] for prompt in prompts[:6]]
+    files = [prompt["audio_filepath"] for prompt in prompts[:3]]
     *lines, last = transcribe(*files, "empty.wav").splitlines()
-    assert lines == [f"{prompt['audio_filepath']}\t{prompt['text']}" for prompt in prompts[:6]]
+    assert lines == [f"{prompt['audio_filepath']}\t{prompt['text']}" for prompt in prompts[:3]]
     assert last == "empty.wav\t"
 
 

@@ -72,10 +72,10 @@ class Inputs:
     def batch(
         self, utterances: Sequence[Utterance], masking: np.random.Generator | None = None
     ) -> tuple[Features, NDArray[np.int64]]:
-        """Features padded with zeros, and each utterance's frames. One with none gets a frame of zeros."""
+        """Features padded with zeros, and each utterance's frames."""
         each = [self._read(utterance) for utterance in utterances]
-        lengths = np.array([max(1, len(features)) for features in each], np.int64)
-        padded = np.zeros((len(each), lengths.max(), self._settings.width), np.float32)
+        lengths = np.array([len(features) for features in each], np.int64)
+        padded = np.zeros((len(each), max(1, lengths.max()), self._settings.width), np.float32)
         for row, features in zip(padded, each, strict=True):
             inside = np.divide(features - self._mean, self._std, out=row[: len(features)])
             if masking:
