@@ -124,7 +124,7 @@ def test_a_manifest_with_nothing_to_read_is_refused(speech, tmp_path, content, p
     assert problem in speech("cmvn", "--manifest", "m", "--output", "o", fails=True)
 
 
-TEXTS = st.text(st.sampled_from("a é语\u2028\x85\n\r\\\""))
+TEXTS = st.text(st.sampled_from('a é语\u2028\x85\n\r\\"'))
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

@@ -14,7 +14,7 @@ spec:
     - --cmvn=$(DATA_DIR)/speech/mean_std.json
     - --size=paper
     - --batch-size=32
-    - --learning-rate=0.0003
+    - --learning-rate=0.0001
   passes: 1
   # Makes the two files when they are missing or stale. Feature options, such as --feat-dim, go here and above.
   prepare:
