@@ -66,6 +66,14 @@ def test_files_that_nobody_has_touched_are_not_read_again(way):
     assert compared(run, rehash=True) == 5 * BLOCK + 1
 
 
+def test_what_a_put_has_learnt_serves_another_path_and_the_way_back(volume, source):
+    settle(fill(source, {"part/large": bytes(5 * BLOCK)}))
+    volume.put(source / "part", "set/part")
+    settle(volume.root)
+    assert compared(lambda **options: volume.put(source, "set", **options)) == 0
+    assert compared(lambda **options: volume.get("set/part/large", source / "part", **options)) == 0
+
+
 def test_a_file_that_was_only_touched_is_read_once_and_not_sent(way):
     origin, copy, run = way
     fill(origin, {"a": b"123"})
@@ -145,7 +153,7 @@ def test_a_file_that_is_rewritten_meanwhile_never_arrives_as_a_mix(volume, sourc
 
 
 def test_a_file_that_goes_away_meanwhile_is_reported(volume, source):
-    fill(source, {"large": bytes(4 * BLOCK), "later/pruned": b"1"})
+    fill(source, {"first": bytes(BLOCK), "later/pruned": b"1"})
     summary = volume.put(source, progress=during_the_copy((source / "later/pruned").unlink))
     assert summary.skipped == {"later/pruned": "went away meanwhile"}
-    assert list(contents(volume.root)) == ["large"]
+    assert list(contents(volume.root)) == ["first"]

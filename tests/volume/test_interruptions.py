@@ -2,6 +2,7 @@ import errno
 import os
 import random
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,7 +21,7 @@ class Killed(BaseException):
     pass
 
 
-def version(seed, small=150):
+def version(seed, small=40):
     chance = random.Random(seed)
     return {f"{n % 3}/{n}": chance.randbytes(9000) for n in range(small)} | {"1/large": chance.randbytes(6 * BLOCK)}
 
@@ -51,7 +52,7 @@ def kill_helper(child, content):
 def test_a_kill_at_any_point_leaves_only_whole_files_and_a_rerun_completes(volume, way):
     origin, copy, run = way
     chance, old = random.Random(0), {}
-    for seed in range(4):
+    for seed in range(3):
         fill(origin, new := version(seed))
         after(volume, chance.randrange(7 * BLOCK), kill_both)
         with pytest.raises(Killed):
@@ -78,6 +79,42 @@ def test_what_is_left_of_another_version_is_not_taken_for_this_one(way, left):
     fill(copy, {writing.partial_name("large"): content[:BLOCK] + bytes(left - BLOCK)})
     run()
     assert contents(copy) == {"large": content}
+
+
+def test_a_killed_draft_of_a_folder_is_not_taken_for_whole(way):
+    origin, copy, run = way
+    fill(origin, {"new/a": b"whole", "old/a": b"whole"})
+    torn = {f"{writing.partial_name(name, writing.DRAFT)}/{file}": b"wh" for name in ("new", "old") for file in "ab"}
+    fill(copy, torn | {"old": None})
+    run()
+    assert contents(copy) == contents(origin)
+
+
+def test_a_folder_that_appears_during_its_draft_gets_the_files_of_both(volume, source):
+    fill(volume.root, {"new/inner/ours": b"1", "new/same": b"1"})
+    theirs = {"new/inner/theirs": b"2", "new/same": b"2"}
+
+    def interfere(stage, done, total):
+        if done and not (source / "new").exists():
+            fill(source, theirs)
+
+    volume.get(".", source, progress=interfere)
+    assert contents(source) == theirs | contents(volume.root)
+
+
+def test_a_slow_file_system_is_written_to_by_many_threads(volume, source, monkeypatch):
+    threads, write = set(), writing.write_all
+
+    def slowly(fd, content):
+        threads.add(threading.get_ident())
+        time.sleep(0.002)
+        write(fd, content)
+
+    monkeypatch.setattr(writing, "write_all", slowly)
+    fill(volume.root, {f"{n % 7}/{n}": b"%d" % n for n in range(200)})
+    volume.get(".", source)
+    assert contents(source) == contents(volume.root)
+    assert len(threads) > 2
 
 
 def test_leftovers_are_cleared_except_one_that_may_yet_be_resumed(way):

@@ -18,10 +18,12 @@ from .connection import Connection, error_of, path_of
 _PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]
 _STDIN, _STDOUT, _STDERR, _RESULT = b"\0", b"\1", b"\2", b"\3"
 _CONNECT_SECONDS = 30
-_MESSAGE = 256 << 10
+# Eight of them hold a block and its header. Larger ones cost the node more.
+_MESSAGE = (128 << 10) + 16
 # A whole binary message with a 64-bit length, and a mask of zeros.
 _LONG_HEADER = struct.Struct(">2sQ4x")
 _LONG_START, _SHORTEST_LONG = b"\x82\xff", 1 << 16
+_START = _LONG_HEADER.size + len(_STDIN)
 
 
 class Exec:
@@ -30,6 +32,7 @@ class Exec:
         url = f"ws{connection.server[4:]}{path_of('pods', connection.namespace, pod)}/exec?{urlencode(query, True)}"
         headers = [f"{name}: {value}" for name, value in connection.headers()]
         self._output, self._complaint = memoryview(b""), b""
+        self._message = memoryview(bytearray(_LONG_HEADER.size) + _STDIN + bytes(_MESSAGE))
         self._socket = connection.open_socket()
         self._socket.settimeout(_CONNECT_SECONDS)
         self._web = websocket.WebSocket(skip_utf8_validation=True)
@@ -60,23 +63,33 @@ class Exec:
         return bool(self._output)
 
     def write(self, parts: Sequence[Bytes]) -> None:
-        content = memoryview(b"".join(parts))
-        count = -(-len(content) // _MESSAGE)
+        """Through one buffer: fresh memory for each message would cost a fifth of the time."""
+        end = _START
         with self._breaking():
-            for number in range(count):
-                self._send(content[len(content) * number // count : len(content) * (number + 1) // count])
+            for part in parts:
+                rest = memoryview(part)
+                while rest:
+                    count = min(len(rest), len(self._message) - end)
+                    self._message[end : end + count], rest = rest[:count], rest[count:]
+                    if (end := end + count) == len(self._message):
+                        self._send(end)
+                        end = _START
+            if end > _START:
+                self._send(end)
 
     def close(self) -> None:
         # The node closes the command's stdin when the connection ends.
         self._socket.close()
 
-    def _send(self, piece: memoryview) -> None:
-        if len(piece) >= _SHORTEST_LONG and isinstance(self._socket, ssl.SSLSocket):
+    def _send(self, end: int) -> None:
+        payload = self._message[_LONG_HEADER.size : end]
+        if len(payload) >= _SHORTEST_LONG and isinstance(self._socket, ssl.SSLSocket):
             # The library masks in Python, more slowly than a network carries. A mask keeps caching proxies from
             # misreading a frame, and none sees into TLS, so here it is zeros.
-            self._socket.sendall(_LONG_HEADER.pack(_LONG_START, len(piece) + 1) + _STDIN + piece)
+            _LONG_HEADER.pack_into(self._message, 0, _LONG_START, len(payload))
+            self._socket.sendall(self._message[:end])
         else:
-            self._web.send_binary(_STDIN + piece)
+            self._web.send_binary(bytes(payload))
 
     def _has_arrived(self) -> bool:
         decrypted = isinstance(self._socket, ssl.SSLSocket) and self._socket.pending()

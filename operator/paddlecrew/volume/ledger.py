@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from array import array
+from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
 
@@ -17,15 +18,19 @@ def cache_folder() -> Path:
 class Ledger:
     """One for each local path and its counterpart on a volume, whichever way the files go.
 
-    With no identity, nothing is stored.
+    With no volume, nothing is stored.
     """
 
-    def __init__(self, *identity: str, forget: bool = False) -> None:
-        self._file = cache_folder() / sha256(os.fsencode("\0".join(identity))).hexdigest()[:32]
-        self._lasting, stored = bool(identity), array("q")
-        with contextlib.suppress(OSError, ValueError):
-            stored.frombytes(b"" if forget else self._file.read_bytes())
-        self._known, self._confirmed = set(stored), array("q")
+    def __init__(self, volume: str = "", *paths: str, forget: bool = False) -> None:
+        self._file = cache_folder() / f"{_name(volume)}-{_name(*paths)}"
+        self._lasting, self._trusted = bool(volume), bool(volume) and not forget
+        self._known, self._confirmed = set(_load(self._file) if self._trusted else ()), array("q")
+
+    def borrow(self, stamps: Iterable[tuple[int, int]]) -> None:
+        """Looks in the volume's other ledgers, which know these files if they came with a folder above or below."""
+        wanted = {_pair(*each) for each in stamps}
+        for other in self._file.parent.glob(f"{self._file.name.partition('-')[0]}-*") if self._trusted else ():
+            self._known.update(wanted.intersection(_load(other)))
 
     def vouches_for(self, stamp: int, other: int) -> bool:
         if stamp and other and (pair := _pair(stamp, other)) in self._known:
@@ -55,6 +60,16 @@ class Ledger:
         for each in self._file.parent.iterdir():
             if time.time() - each.stat().st_mtime > _KEPT_SECONDS:
                 each.unlink()
+
+
+def _name(*words: str) -> str:
+    return sha256(os.fsencode("\0".join(words))).hexdigest()[:16]
+
+
+def _load(file: Path) -> Iterable[int]:
+    with contextlib.suppress(OSError, ValueError):
+        return array("q", file.read_bytes())
+    return ()
 
 
 def _pair(stamp: int, other: int) -> int:

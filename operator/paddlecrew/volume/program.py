@@ -15,6 +15,8 @@ _MODULES = (
     "survey",
     "sending",
     "writing",
+    "drafts",
+    "writers",
     "receiving",
     "chores",
     "server",

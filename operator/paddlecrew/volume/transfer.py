@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from paddlecrew.inpod.staging import chores
 from paddlecrew.inpod.staging.errors import CONFLICT, StagingError
 from paddlecrew.inpod.staging.receiving import receive
-from paddlecrew.inpod.staging.sending import CHANGING, send
+from paddlecrew.inpod.staging.sending import CHANGING, LARGE, send
 from paddlecrew.inpod.staging.survey import digests, folders
 from paddlecrew.inpod.staging.tree import Tree, check_name, join
 
@@ -18,7 +18,9 @@ from .plan import File, Plan, Route
 Progress = Callable[[str, int, int], None]
 T = TypeVar("T")
 
-_BATCH = 4096
+_BATCH = 25_000
+# So few are read sooner than other ledgers are.
+_FEW = 100
 
 
 class Summary(NamedTuple):
@@ -60,8 +62,8 @@ class Transfer:
                 raise StagingError(f"{path} in {self.dest.label} {why}; remove it, or choose another place", CONFLICT)
             changed = plan.changed + self._differing(plan.doubtful, ledger)
             self._on_dest(chores.remove, list(plan.in_the_way))
+            missed = self._copy(sorted(changed, key=lambda file: file.size >= LARGE), ledger)
             self._on_dest(chores.make_folders, [routes[0].dest, *plan.new_folders])
-            missed = self._copy(changed, ledger)
             complete = True
         except OSError as error:
             raise self.local.tree.explain(error) from None
@@ -77,6 +79,9 @@ class Transfer:
         return Summary(plan.files, plan.size, len(sent), sum(sent), deleted, plan.skipped | missed)
 
     def _differing(self, files: list[File], ledger: Ledger) -> list[File]:
+        if len(files) > _FEW or sum(file.size for file in files) > LARGE:
+            ledger.borrow((file.stamp, file.dest_stamp) for file in files)
+            files = [file for file in files if not (file.same_mode and ledger.vouches_for(file.stamp, file.dest_stamp))]
         self._begin("Comparing", files)
         differing, modes = [], []
         for batch in _batches(files):

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import Tuple
 
 from .errors import CONFLICT, INVALID, StagingError
-from .survey import BLOCK, FILE, FOLDER, PROGRAM, folders, is_hidden, kind_of, scan, statuses
+from .survey import BLOCK, FILE, PROGRAM, folders, is_hidden, kind_of, scan, statuses
 from .tree import OPEN_FLAGS, Tree, is_within, join, read_up_to
-from .writing import discard, private_name, publish, set_executable, try_lock, write_all
+from .writing import DRAFT, discard, lock_folder, private_name, publish, remove_all, set_executable, try_lock, write_all
 
 Description = Tuple[str, str, int, float]  # The path, kind, size and time of change.
 
@@ -66,20 +66,9 @@ def set_modes(tree: Tree, files: Sequence[tuple[str, bool]]) -> None:
 
 
 def remove(tree: Tree, paths: Sequence[str]) -> None:
-    """With all that is in them. A link goes, and never what it leads to."""
     if not all(paths):
         raise StagingError(f"will not remove the root of {tree.label}; name what is in it", INVALID)
-    pending = [(tree.place(path), False) for path in paths]
-    while pending:
-        place, emptied = pending.pop()
-        with contextlib.suppress(FileNotFoundError):
-            if emptied:
-                os.rmdir(place)
-            elif stat.S_ISDIR(os.lstat(place).st_mode):
-                pending += [(place, True), *((os.path.join(place, name), False) for name in os.listdir(place))]
-            else:
-                os.unlink(place)
-        tree.pulse(0)
+    remove_all(tree, [tree.place(path) for path in paths])
 
 
 def sweep(tree: Tree, leftovers: Sequence[tuple[str, bool]]) -> None:
@@ -89,8 +78,13 @@ def sweep(tree: Tree, leftovers: Sequence[tuple[str, bool]]) -> None:
         with contextlib.suppress(OSError):
             status = os.lstat(place)
             old = time.time() - status.st_mtime > _ABANDONED_SECONDS
-            if stat.S_ISDIR(status.st_mode):
-                remove(tree, [path] if old else [])
+            if path.endswith(DRAFT) and (lock := lock_folder(place)) is not None:
+                try:
+                    remove_all(tree, [place])
+                finally:
+                    os.close(lock)
+            elif stat.S_ISDIR(status.st_mode):
+                remove_all(tree, [place] if old else [])
             elif useless or old:
                 fd = os.open(place, os.O_RDWR | OPEN_FLAGS)
                 try:
@@ -126,7 +120,7 @@ def copy(tree: Tree, source: str, dest: str) -> None:
 
 def _copy_file(tree: Tree, source: str, dest: str) -> None:
     place = tree.place(dest)
-    if os.path.isdir(place) and kind_of(os.lstat(place).st_mode) == FOLDER:
+    if os.path.isdir(place) and not os.path.islink(place):
         raise StagingError(f"{dest} is a folder, but {source} is a file", CONFLICT)
     temporary = os.path.join(os.path.dirname(place), private_name())
     with contextlib.ExitStack() as stack:

@@ -39,7 +39,12 @@ class Pipes:
         return bool(select.select([self._in], [], [], 0)[0])
 
     def write(self, parts: Sequence[Bytes]) -> None:
-        rest = memoryview(b"".join(parts))
+        if sum(map(len, parts)) < _PIPE_SIZE // 8:
+            parts = [b"".join(parts)]
+        for part in parts:
+            self._write(memoryview(part))
+
+    def _write(self, rest: memoryview) -> None:
         while rest:
             try:
                 rest = rest[os.write(self._out, rest) :]

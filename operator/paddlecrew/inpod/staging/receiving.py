@@ -10,41 +10,35 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
 from .errors import BrokenStreamError, StagingError
-from .sending import DIGEST, blocks
+from .sending import blocks
 from .stamps import NO_STAMP
 from .survey import BLOCK
-from .tree import Tree, read_up_to
-from .wire import Bytes, Wire
-from .writing import discard, open_partial, private_name, publish, set_executable, write_all, write_small
-
-_FLUSH_BLOCKS = 32
+from .tree import Tree
+from .wire import Wire
+from .writers import Writers
+from .writing import discard, open_partial, publish, set_executable, write_all
 
 
 def receive(tree: Tree, wire: Wire, files: Sequence[tuple[str, bool]]) -> tuple[list[int], list[tuple[int, str]]]:
     """`files` are paths, and whether each is executable. Returns their stamps, and those that the sender missed."""
     stamps = [NO_STAMP] * len(files)
-    hidden_name = private_name()
-    while "missed" not in (message := wire.receive()):
-        if "large" in message:
-            path, executable = files[message["large"]]
-            stamps[message["large"]] = _receive_large(tree, wire, path, message["size"], executable)
-            continue
-        payload = wire.receive()
-        _verify(payload[:DIGEST], payload[DIGEST:])
-        offset = DIGEST
-        for index, size in message["small"]:
-            path, executable = files[index]
-            stamps[index] = write_small(tree.place(path), payload[offset : offset + size], executable, hidden_name)
-            offset += size
-            tree.pulse(size)
-        if offset != len(payload):
-            raise BrokenStreamError("a bundle is not as long as its files")
+    with Writers(tree, stamps) as writers:
+        while "missed" not in (message := wire.receive()):
+            if "large" in message:
+                path, executable = files[message["large"]]
+                writers.drafts.stop()
+                writers.drafts.home(path.rpartition("/")[0])
+                stamps[message["large"]] = _receive_large(tree, wire, path, message["size"], executable)
+                continue
+            payload, offset, bundle = wire.receive(), 0, []
+            for index, size in message["small"]:
+                path, executable = files[index]
+                bundle.append((index, path, payload[offset : offset + size], executable))
+                offset += size
+            if offset != len(payload):
+                raise BrokenStreamError("a bundle is not as long as its files")
+            writers.write(bundle)
     return stamps, message["missed"]
-
-
-def _verify(digest: Bytes, content: Bytes) -> None:
-    if sha256(content).digest() != digest:
-        raise BrokenStreamError("a block does not match its digest")
 
 
 def _receive_large(tree: Tree, wire: Wire, path: str, size: int, executable: bool) -> int:
@@ -53,8 +47,11 @@ def _receive_large(tree: Tree, wire: Wire, path: str, size: int, executable: boo
         fd, temporary = open_partial(tree, place)
         stack.callback(os.close, fd)
         try:
-            resumed = min(os.fstat(fd).st_size, size) // BLOCK * BLOCK
-            os.ftruncate(fd, resumed)
+            left = os.fstat(fd).st_size
+            resumed = min(left, size) // BLOCK * BLOCK
+            # ext4 would take even an empty file's truncation as a reason to wait for the disk on closing.
+            if left != resumed:
+                os.ftruncate(fd, resumed)
             _check_room(place, size - resumed)
             with _earlier_version(tree, path) as earlier:
                 _offer(tree, wire, blocks(fd, 0, resumed))
@@ -62,7 +59,8 @@ def _receive_large(tree: Tree, wire: Wire, path: str, size: int, executable: boo
                 wire.send(None)
                 if not _assemble(tree, wire, fd, size, resumed, earlier):
                     return NO_STAMP
-            os.fsync(fd)
+            # A crash of the machine must not cost the earlier version as well. NFS tells of a full disk on a close.
+            os.fsync(fd) if earlier is not None else os.close(os.dup(fd))
             with contextlib.suppress(PermissionError):
                 set_executable(temporary, executable)
             if sys.platform == "win32":
@@ -103,26 +101,21 @@ def _offer(tree: Tree, wire: Wire, held: Iterator[bytes]) -> None:
 
 def _assemble(tree: Tree, wire: Wire, fd: int, size: int, resumed: int, earlier: int | None) -> bool:
     offset = 0
-    while isinstance(frame := wire.receive(), memoryview):
+    while not isinstance(frame := wire.receive(), bool):
         length = min(BLOCK, size - offset)
-        block: Bytes = frame[DIGEST:]
-        if block or offset >= resumed:
-            if not block and earlier is not None:
-                os.lseek(earlier, offset, os.SEEK_SET)
-                block = read_up_to(earlier, length)
-            _verify(frame[:DIGEST], block)
+        if isinstance(frame, memoryview) or offset >= resumed:
+            block = frame if isinstance(frame, memoryview) else _reread(earlier, offset, length, frame)
             if len(block) != length:
                 raise BrokenStreamError("a block has the wrong length")
             os.lseek(fd, offset, os.SEEK_SET)
             write_all(fd, block)
         offset += length
-        if not offset % (_FLUSH_BLOCKS * BLOCK):
-            _start_flushing(fd, offset)
         tree.pulse(length)
-    return frame is True and offset == size
+    return frame and offset == size
 
 
-def _start_flushing(fd: int, end: int) -> None:
-    """The disk then works while the next blocks arrive, and the last fsync has little left to wait for."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(fd, 0, end, os.POSIX_FADV_DONTNEED)
+def _reread(earlier: int | None, offset: int, length: int, digest: str) -> bytes:
+    block = b"" if earlier is None else b"".join(blocks(earlier, offset, offset + length))
+    if sha256(block).hexdigest() != digest:
+        raise BrokenStreamError("a file changed while it was being replaced")
+    return block

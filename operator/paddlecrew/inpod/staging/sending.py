@@ -1,8 +1,8 @@
 """Sends files, which both ends know by their place in a list. Small ones travel in bundles, and large ones in blocks.
 
-A bundle is {"small": [[index, size], ...]}, then its digest and the contents. A large file is {"large": index, "size":
-size}, to which the receiver answers with the digests of the blocks that it has. Then comes each block's digest, with
-its content only if that is needed, and last whether they make a whole. {"missed": [[index, why], ...]} ends the list.
+A bundle is {"small": [[index, size], ...]}, and then the contents. A large file is {"large": index, "size": size}, to
+which the receiver answers with the SHA-256 of each block that it has. Then comes each block, or else its SHA-256 as a
+message, and last whether they make a whole. {"missed": [[index, why], ...]} ends the list.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
+from zlib import crc32
 
 from .survey import BLOCK
 from .tree import Tree, read_up_to
 from .wire import Wire
 
 LARGE = 4 * BLOCK
-DIGEST = sha256().digest_size
+_DIGEST = sha256().digest_size
 VANISHED, CHANGING = "went away meanwhile", "changed while it was being read"
 _BUNDLE_FILES = 256
 
@@ -42,6 +43,7 @@ def send(tree: Tree, wire: Wire, paths: Sequence[str]) -> None:
             continue
         try:
             if before.st_size >= LARGE:
+                bundle.send()
                 whole = _send_large(tree, wire, index, fd, before)
             else:
                 content = read_up_to(fd, before.st_size)
@@ -65,20 +67,23 @@ def _untouched(fd: int, before: os.stat_result) -> bool:
 def _send_large(tree: Tree, wire: Wire, index: int, fd: int, before: os.stat_result) -> bool:
     wire.send({"large": index, "size": before.st_size})
     offered = b"".join(wire.receive_all())
-    sent, size = sha256(), 0
+    checks, size = [], 0
     for number, block in enumerate(blocks(fd, 0, before.st_size)):
-        digest = sha256(block).digest()
-        wire.send_bytes(digest, b"" if offered.startswith(digest, number * DIGEST) else block)
-        sent.update(digest)
+        theirs = offered[number * _DIGEST : (number + 1) * _DIGEST]
+        if theirs and theirs == sha256(block).digest():
+            wire.send(theirs.hex())
+            checks.append(crc32(block))
+        else:
+            checks.append(wire.send_bytes(block))
         size += len(block)
         tree.pulse(len(block))
     whole = size == before.st_size
     if whole and not _untouched(fd, before):
-        again = sha256()
+        again = []
         for block in blocks(fd, 0, size):
-            again.update(sha256(block).digest())
+            again.append(crc32(block))
             tree.pulse(0)
-        whole = again.digest() == sent.digest()
+        whole = again == checks
     wire.send(whole)
     return whole
 
@@ -99,6 +104,6 @@ class _Bundle:
         if self._contents:
             joined = b"".join(self._contents.values())
             self._wire.send({"small": [(index, len(content)) for index, content in self._contents.items()]})
-            self._wire.send_bytes(sha256(joined).digest(), joined)
+            self._wire.send_bytes(joined)
             self._contents, self._size = {}, 0
             self._tree.pulse(len(joined))

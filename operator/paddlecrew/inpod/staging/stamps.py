@@ -14,6 +14,8 @@ NO_STAMP = 0
 _SETTLING_NS = 100_000_000
 # FAT, sshfs and object stores keep round times, and give mtime for ctime.
 _COARSE_NS = 10_000_000
+# The longest tick of a clock that is fine enough for stamps.
+TICK_SECONDS = _COARSE_NS / 1e9
 
 
 def stamp_of(status: os.stat_result) -> int:

@@ -12,8 +12,9 @@ from .errors import CONFLICT, FAILED, INVALID, MISSING, StagingError
 THE_VOLUME = "the volume"
 _DEEPEST = 256
 _NOT_IN_NAMES = frozenset("/\0" + ("\\:" if os.name == "nt" else ""))
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 # Opening a FIFO would wait for its writer.
-OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
+OPEN_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0) | _NO_FOLLOW
 
 
 def join(folder: str, name: str) -> str:
@@ -68,7 +69,12 @@ class Tree:
 
     def open(self, path: str) -> tuple[int, os.stat_result]:
         """A regular file, to read."""
-        fd = os.open(self.target(path), os.O_RDONLY | OPEN_FLAGS)
+        try:
+            fd = os.open(self.place(path) if _NO_FOLLOW else self.target(path), os.O_RDONLY | OPEN_FLAGS)
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+            fd = os.open(self.target(path), os.O_RDONLY | OPEN_FLAGS)
         status = os.fstat(fd)
         if not stat.S_ISREG(status.st_mode):
             os.close(fd)

@@ -1,4 +1,4 @@
-"""Frames over a byte stream. The ends take turns, but either may send an error or a heartbeat at any time."""
+"""Checked frames on a byte stream. The ends take turns, but either may send an error or a beat at any time."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import struct
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, Union
+from zlib import crc32
 
 from .errors import BrokenStreamError, StagingError
 
@@ -15,7 +16,7 @@ Bytes = Union[bytes, bytearray, memoryview]
 # An end that has had no sign of the other for this long takes it for gone.
 SILENCE_SECONDS = 120
 _BEAT_SECONDS = 2
-_HEADER = struct.Struct(">cI")
+_HEADER = struct.Struct(">cII")  # The kind, size and CRC-32.
 _MESSAGE, _BYTES, _ERROR, _BEAT = b"M", b"B", b"E", b"."
 _LARGEST_FRAME = 64 << 20
 _BUFFER = 64 << 10
@@ -45,8 +46,9 @@ class Wire:
     def send(self, message: Any) -> None:
         self._queue(_MESSAGE, json.dumps(message, separators=(",", ":")).encode())
 
-    def send_bytes(self, *parts: Bytes) -> None:
-        self._queue(_BYTES, *parts)
+    def send_bytes(self, content: Bytes) -> int:
+        """Returns its checksum."""
+        return self._queue(_BYTES, content)
 
     def send_error(self, error: StagingError) -> None:
         self._queue(_ERROR, json.dumps([str(error), error.kind]).encode())
@@ -81,18 +83,21 @@ class Wire:
         self.stream.write(parts)
         self._wrote_at = time.monotonic()
 
-    def _queue(self, kind: bytes, *parts: Bytes) -> None:
-        size = sum(map(len, parts))
-        self._parts += [_HEADER.pack(kind, size), *parts]
-        self._buffered += _HEADER.size + size
+    def _queue(self, kind: bytes, payload: Bytes = b"") -> int:
+        check = crc32(payload)
+        self._parts += [_HEADER.pack(kind, len(payload), check), payload]
+        self._buffered += _HEADER.size + len(payload)
         if self._buffered >= _BUFFER:
             self.flush()
+        return check
 
     def _read_frame(self) -> None:
-        kind, size = _HEADER.unpack(self._read(_HEADER.size))
+        kind, size, check = _HEADER.unpack(self._read(_HEADER.size))
         if kind not in (_MESSAGE, _BYTES, _ERROR, _BEAT) or size > _LARGEST_FRAME:
             raise BrokenStreamError("the stream is garbled")
         payload = self._read(size)
+        if crc32(payload) != check:
+            raise BrokenStreamError("a frame does not match its checksum")
         if kind == _ERROR:
             raise StagingError(*json.loads(payload))
         if kind != _BEAT:

@@ -8,6 +8,7 @@ import os
 import stat
 import sys
 import time
+from collections.abc import Sequence
 from hashlib import sha256
 
 from .stamps import NO_STAMP, stamp_of, telltale_time
@@ -18,15 +19,15 @@ from .wire import Bytes
 if sys.platform != "win32":
     import fcntl
 
-RESUMABLE = ".resume"
+RESUMABLE, DRAFT = ".resume", ".draft"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _LOCK_POLL_SECONDS = 0.05
 _TRIES = 10
 
 
-def partial_name(name: str) -> str:
+def partial_name(name: str, suffix: str = RESUMABLE) -> str:
     """The same in every run, which is how the next one resumes."""
-    return f"{UNFINISHED}{sha256(os.fsencode(name)).hexdigest()[:24]}{RESUMABLE}"
+    return f"{UNFINISHED}{sha256(os.fsencode(name)).hexdigest()[:24]}{suffix}"
 
 
 def private_name() -> str:
@@ -56,23 +57,47 @@ def publish(temporary: str, place: str) -> int:
     return stamp_of(status) if status.st_mtime_ns == telltale else NO_STAMP
 
 
-def write_small(place: str, content: Bytes, executable: bool, hidden_name: str) -> int:
-    temporary = place[: place.rindex(os.sep) + 1] + hidden_name
+def write_hidden(place: str, content: Bytes, executable: bool) -> int:
+    """A new file, which is whole or gone when this returns. Returns its stamp."""
+    fd = os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, 0o777 if executable else 0o666)
+    try:
+        try:
+            write_all(fd, content)
+            return stamp_of(os.fstat(fd))
+        finally:
+            os.close(fd)
+    except BaseException:
+        discard(place)
+        raise
+
+
+def write_small(place: str, content: Bytes, executable: bool, temporary: str) -> int:
     tries = _TRIES
     while True:
         try:
-            fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, 0o777 if executable else 0o666)
-            try:
-                write_all(fd, content)
-            finally:
-                os.close(fd)
+            write_hidden(temporary, content, executable)
             return publish(temporary, place)
         except OSError as error:
             discard(temporary)
             # Another transfer may have taken it for the leftover of a killed one.
             tries -= 1
             if error.errno != errno.ENOENT or not tries:
-                raise OSError(error.errno, error.strerror, place) from None
+                raise
+
+
+def remove_all(tree: Tree, places: Sequence[str]) -> None:
+    """With all that is in them. A link goes, and never what it leads to."""
+    pending = [(place, False) for place in places]
+    while pending:
+        place, emptied = pending.pop()
+        with contextlib.suppress(FileNotFoundError):
+            if emptied:
+                os.rmdir(place)
+            elif stat.S_ISDIR(os.lstat(place).st_mode):
+                pending += [(place, True), *((os.path.join(place, name), False) for name in os.listdir(place))]
+            else:
+                os.unlink(place)
+        tree.pulse(0)
 
 
 def discard(temporary: str) -> None:
@@ -112,3 +137,19 @@ def try_lock(fd: int, place: str) -> bool | None:
         if error.errno in _NO_LOCKS:
             return None
         raise
+
+
+def lock_folder(place: str) -> int | None:
+    """None if another has it. An empty one that cannot be locked at all, as on NFS or Windows, is removed."""
+    locked, fd = None, None
+    with contextlib.suppress(OSError):
+        fd = os.open(place, os.O_RDONLY | OPEN_FLAGS)
+        locked = try_lock(fd, place)
+    if locked:
+        return fd
+    if fd is not None:
+        os.close(fd)
+    if locked is None:
+        with contextlib.suppress(OSError):
+            os.rmdir(place)
+    return None

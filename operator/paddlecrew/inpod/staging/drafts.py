@@ -1,0 +1,90 @@
+"""A new folder is filled under a hidden name. One rename then does for all its files, which halves the cost of each."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+
+from .stamps import TICK_SECONDS
+from .tree import Tree, check_name
+from .writing import DRAFT, lock_folder, partial_name, remove_all
+
+# A kill loses what is in the drafts, so they do not last long.
+_SECONDS = 2
+_MOST = 100
+
+
+class Drafts:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._homes: dict[str, tuple[str, bool]] = {}
+        self._open: dict[str, tuple[str, int]] = {}  # For each new folder, its draft and the lock on that.
+        self._since = 0.0
+        self._allowed = True
+
+    def home(self, folder: str) -> tuple[str, bool]:
+        """Where to write the folder's files now, and whether nobody can see them there."""
+        if folder not in self._homes:
+            self._homes[folder] = self._make_home(folder)
+        return self._homes[folder]
+
+    def publish_if_due(self) -> None:
+        if len(self._open) >= _MOST or (self._open and time.monotonic() - self._since > _SECONDS):
+            self.publish()
+
+    def stop(self) -> None:
+        if self._allowed:
+            self._allowed = False
+            self.publish()
+
+    def publish(self) -> None:
+        drafts, self._open, self._homes = self._open, {}, {}
+        # Whoever writes to one of these files next must change its stamp.
+        time.sleep(TICK_SECONDS if drafts else 0)
+        with contextlib.ExitStack() as locks:
+            for _, lock in drafts.values():
+                locks.callback(os.close, lock)
+            for place, (draft, _) in drafts.items():
+                _merge(draft, place)
+
+    def _make_home(self, folder: str) -> tuple[str, bool]:
+        place = self._tree.target(folder)
+        if folder and self._allowed and not os.path.lexists(place):
+            parent, _, name = folder.rpartition("/")
+            home, hidden = self.home(parent)
+            if hidden:
+                os.mkdir(inner := os.path.join(home, check_name(name)))
+                return inner, True
+            if len(self._open) < _MOST and (draft := self._start(place)):
+                return draft, True
+        os.makedirs(place, exist_ok=True)
+        return place, False
+
+    def _start(self, place: str) -> str | None:
+        parent, name = os.path.split(place)
+        draft = os.path.join(parent, partial_name(name, DRAFT))
+        try:
+            os.mkdir(draft)
+        except FileExistsError:
+            pass
+        except OSError:
+            return None  # The folder itself will fail too, under a name that the user knows.
+        if (lock := lock_folder(draft)) is None:
+            return None
+        self._since = self._since if self._open else time.monotonic()
+        self._open[place] = draft, lock
+        remove_all(self._tree, [os.path.join(draft, left) for left in os.listdir(draft)])
+        return draft
+
+
+def _merge(draft: str, place: str) -> None:
+    try:
+        os.replace(draft, place)
+    except OSError:
+        # Another transfer has made the folder meanwhile.
+        if not os.path.isdir(draft) or os.path.islink(place) or not os.path.isdir(place):
+            raise
+        for name in os.listdir(draft):
+            _merge(os.path.join(draft, name), os.path.join(place, name))
+        os.rmdir(draft)
