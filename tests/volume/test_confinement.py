@@ -38,7 +38,6 @@ def test_no_call_follows_a_path_out_of_the_volume(volume, source, outside, path)
         lambda: volume.mkdir(path),
         lambda: volume.cp(path, "copy"),
         lambda: volume.cp("file", path),
-        lambda: volume.rename("file", f"{path}/file"),
         lambda: volume.rm(f"{path}/secret"),
         lambda: volume.snapshot(source, ["a"], path),
     ]

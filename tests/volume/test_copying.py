@@ -127,11 +127,6 @@ def test_a_file_and_a_folder_of_one_name_stop_the_transfer_before_it_starts(way,
     assert contents(copy) == {theirs: b"2"}
 
 
-def test_only_the_chosen_files_are_put(volume, source):
-    volume.put(fill(source, {"a/b/c": b"1", "a/d": b"2", "e": b"3", "f/g": b"4"}), "set", only=["a/b/c", "./e"])
-    assert contents(volume.root) == {"set/a/b/c": b"1", "set/e": b"3"}
-
-
 def test_a_missing_source_is_named_and_nothing_is_made(volume, source):
     with pytest.raises(StagingError, match="nothing does not exist"):
         volume.put(source / "nothing", "set")

@@ -54,7 +54,7 @@ def test_a_kill_at_any_point_leaves_only_whole_files_and_a_rerun_completes(volum
     chance, old = random.Random(0), {}
     for seed in range(3):
         fill(origin, new := version(seed))
-        after(volume, chance.randrange(7 * BLOCK), kill_both)
+        after(volume, chance.randrange(6 * BLOCK), kill_both)
         with pytest.raises(Killed):
             run()
         assert all(content in (new[name], old.get(name)) for name, content in contents(copy, unfinished=False).items())

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from paddlecrew.client.client import Client
+from paddlecrew.client.client import CLAIM, Client
 
 from .cluster import on_cluster
 from .data_progress import progress_bar
-from .data_text import entry_line, print_summary, shown
+from .data_text import print_entries, print_summary, shown
+from .options import Format
 
 if TYPE_CHECKING:
     from paddlecrew.client.data import Data
@@ -22,7 +23,6 @@ app = typer.Typer(
     "Paths are relative to the volume, which jobs see as /data. Put -- before a name that starts with a dash.",
 )
 
-_CLAIM = "training-data"
 Claim = Annotated[str, typer.Option("--claim", metavar="NAME", help="The PersistentVolumeClaim.")]
 Image = Annotated[
     str | None,
@@ -36,29 +36,13 @@ class AccessMode(StrEnum):
     ONCE = "ReadWriteOnce"
 
 
-class Format(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
-
-
-Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print the result for programs.")]
+Output = Annotated[Format | None, typer.Option("--output", "-o", metavar="json|yaml", help="For programs.")]
 
 
 def _open(client: Client, claim: str, image: str | None = None) -> "Data":
     from paddlecrew.client.data import Data
 
     return Data(client.connection, claim, image, lambda text: print(shown(text), file=sys.stderr))
-
-
-def _print_as(output: Format, document: object) -> None:
-    if output is Format.JSON:
-        import json
-
-        print(json.dumps(document, indent=2))
-    else:
-        import yaml
-
-        print(yaml.safe_dump(document, allow_unicode=True, sort_keys=False), end="")
 
 
 @app.command(short_help="Create the volume's claim.")
@@ -70,7 +54,7 @@ def init(
     access_mode: Annotated[
         AccessMode, typer.Option(metavar="MODE", help="With ReadWriteOnce, all pods of a job share one node.")
     ] = AccessMode.MANY,
-    claim: Claim = _CLAIM,
+    claim: Claim = CLAIM,
 ) -> None:
     """Create the volume's claim, unless it exists."""
     with _open(client, claim) as data:
@@ -95,7 +79,7 @@ def put(
         bool, typer.Option("--follow-links", "-L", help="Follow even the links that lead out of SOURCE.")
     ] = False,
     rehash: Rehash = False,
-    claim: Claim = _CLAIM,
+    claim: Claim = CLAIM,
     image: Image = None,
     output: Output = None,
 ) -> None:
@@ -107,7 +91,7 @@ def put(
     began = time.monotonic()
     with _open(client, claim, image) as data, progress_bar() as bar:
         summary = data.put(source, dest, delete=delete, follow_links=follow_links, rehash=rehash, progress=bar)
-    _print_as(output, summary._asdict()) if output else print_summary(summary, "sent", time.monotonic() - began)
+    print_summary(summary, "sent", time.monotonic() - began, output)
 
 
 @app.command(short_help="Copy a folder's contents, or a file, from the volume.")
@@ -117,7 +101,7 @@ def get(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a file on the volume.")],
     dest: Annotated[str, typer.Argument(metavar="[DEST]", help="On this machine.")] = ".",
     rehash: Rehash = False,
-    claim: Claim = _CLAIM,
+    claim: Claim = CLAIM,
     image: Image = None,
     output: Output = None,
 ) -> None:
@@ -129,7 +113,7 @@ def get(
     began = time.monotonic()
     with _open(client, claim, image) as data, progress_bar() as bar:
         summary = data.get(source, dest, rehash=rehash, progress=bar)
-    _print_as(output, summary._asdict()) if output else print_summary(summary, "fetched", time.monotonic() - began)
+    print_summary(summary, "fetched", time.monotonic() - began, output)
 
 
 @app.command(short_help="List a folder of the volume.")
@@ -139,17 +123,13 @@ def ls(
     path: Annotated[str, typer.Argument(metavar="[PATH]", help="A folder or a file on the volume.")] = ".",
     recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Also the folders in it.")] = False,
     long: Annotated[bool, typer.Option("--long", "-l", help="With sizes and times.")] = False,
-    claim: Claim = _CLAIM,
+    claim: Claim = CLAIM,
     image: Image = None,
     output: Output = None,
 ) -> None:
     """List a folder of the volume. Exits 3 if PATH is not there."""
     with _open(client, claim, image) as data:
-        entries = data.ls(path, recursive)
-    if output:
-        _print_as(output, [entry._asdict() for entry in entries])
-    else:
-        sys.stdout.writelines(entry_line(entry, long) + "\n" for entry in entries)
+        print_entries(data.ls(path, recursive), long, output)
 
 
 @app.command(short_help="Remove files or folders from the volume.")
@@ -158,7 +138,7 @@ def rm(
     client: Client,
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="On the volume.")],
     recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Folders too, with all in them.")] = False,
-    claim: Claim = _CLAIM,
+    claim: Claim = CLAIM,
     image: Image = None,
 ) -> None:
     """Remove files or folders from the volume, but never its root."""

@@ -4,6 +4,8 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
+from .printing import print_document
+
 if TYPE_CHECKING:
     from paddlecrew.client.data import Entry, Summary
 
@@ -24,7 +26,19 @@ def size_text(size: float) -> str:
     return f"{size:.3g} TB"
 
 
-def entry_line(entry: "Entry", long: bool) -> str:
+def print_entries(entries: "list[Entry]", long: bool, form: str | None) -> None:
+    if form:
+        print_document({"items": [entry._asdict() | {"path": _text(entry.path)} for entry in entries]}, form)
+    else:
+        sys.stdout.writelines(_line(entry, long) + "\n" for entry in entries)
+
+
+def _text(path: str) -> str:
+    """A name on Linux need not be UTF-8."""
+    return path.encode(errors="backslashreplace").decode()
+
+
+def _line(entry: "Entry", long: bool) -> str:
     if not long:
         return shown(entry.path) + ("/" if entry.kind == "folder" else "")
     size = size_text(entry.size) if entry.kind == "file" else "-"
@@ -32,7 +46,12 @@ def entry_line(entry: "Entry", long: bool) -> str:
     return f"{size:>8}  {when}  {shown(entry.path)}{'*' if entry.executable else _MARKS.get(entry.kind, '')}"
 
 
-def print_summary(summary: "Summary", verb: str, seconds: float) -> None:
+def print_summary(summary: "Summary", verb: str, seconds: float, form: str | None) -> None:
+    if form:
+        print_document(
+            summary._asdict() | {"skipped": {_text(path): why for path, why in summary.skipped.items()}}, form
+        )
+        return
     for path, why in list(summary.skipped.items())[:_MOST_WARNINGS]:
         print(shown(f"warning: left out {path}, which {why}"), file=sys.stderr)
     if len(summary.skipped) > _MOST_WARNINGS:

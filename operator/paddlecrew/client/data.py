@@ -54,9 +54,6 @@ class Data(Volume):
         """Waits for the cluster to provide the claim's volume, and says why if it has not."""
         return self._claim.why_unbound(timeout)
 
-    def helper_running(self) -> bool:
-        return self._helper.is_running()
-
     def release(self) -> None:
         """Ends the helper pod now."""
         self.close()

@@ -48,9 +48,6 @@ class Helper:
         # A writable mount hands every file to the jobs' group, which a mere look at a shared data set must not do.
         self.writable = claim.name == DEFAULT_CLAIM
 
-    def is_running(self) -> bool:
-        return bool((pod := self._find()) and is_ready(pod))
-
     def connect(self, breaks: int) -> Exec:
         time.sleep(0.125 * 2**breaks if breaks else 0)
         try:

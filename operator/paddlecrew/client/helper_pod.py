@@ -21,7 +21,7 @@ RESOURCES: list[Json] = [
     {"limits": {"cpu": "100m", "memory": "256Mi"}},
     {"limits": {"cpu": "1", "memory": "1Gi"}},
 ]
-_WITHOUT_THE_CHART = {
+WITHOUT_THE_CHART = {
     "helperImage": "python:3.11-slim-bookworm",
     "helperPod": {"securityContext": {"runAsUser": 1000, "runAsGroup": 1000, "fsGroup": 1000}},
 }
@@ -54,8 +54,8 @@ def published_defaults(connection: Connection) -> Json:
     try:
         published = connection.request("GET", path_of("configmaps", "kube-public", "paddlecrew"))
     except (NotFoundError, ForbiddenError):
-        return _WITHOUT_THE_CHART
-    return _WITHOUT_THE_CHART | dict(json.loads(published["data"]["client.json"]))
+        return WITHOUT_THE_CHART
+    return WITHOUT_THE_CHART | dict(json.loads(published["data"]["client.json"]))
 
 
 def helper_pod(mount: Mount, defaults: Json, image: str | None, resources: Json) -> Json:

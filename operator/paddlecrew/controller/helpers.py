@@ -10,7 +10,7 @@ _SECONDS = 15
 _FINISHED = {"labelSelector": "paddlecrew.io/helper", "fieldSelector": "status.phase!=Pending,status.phase!=Running"}
 
 
-async def sweep_helpers(kube: Kube, namespace: str = "") -> None:
+async def sweep_helpers(kube: Kube, namespace: str) -> None:
     while True:
         await asyncio.sleep(_SECONDS)
         try:

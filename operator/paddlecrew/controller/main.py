@@ -20,6 +20,7 @@ from paddlecrew.runtime.endpoint import serve
 
 from . import metrics
 from .audit import Audit
+from .helpers import sweep_helpers
 from .host import ClusterHost
 from .kube import Kube
 from .lease import Lease
@@ -76,7 +77,8 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float, namesp
         await audit.catch_up()
         host.runtime.start()
         _log.info("in control of %d jobs", len(host.runtime.jobs))
-        await asyncio.gather(audit.run(), follow_troubles(kube, host.mirror))
+        sweeps = [sweep_helpers(kube, namespace) for namespace in namespaces or [""]]
+        await asyncio.gather(audit.run(), follow_troubles(kube, host.mirror), *sweeps)
 
     async def lead() -> None:
         await lease.acquire()

@@ -1,7 +1,6 @@
 """What the source and the destination of a put or a get mean."""
 
 import os
-from collections.abc import Iterable
 
 from paddlecrew.inpod.staging.chores import describe
 from paddlecrew.inpod.staging.errors import CONFLICT, INVALID, MISSING, StagingError
@@ -10,24 +9,23 @@ from paddlecrew.inpod.staging.tree import join
 
 from .ends import Remote
 from .ledger import Ledger
-from .paths import clean, names_a_folder, route_for_file, routes_for_files
+from .paths import clean, names_a_folder, route_for_file
 from .transfer import Progress, Summary, Transfer
 
 
 class Upload:
     """Making one checks all that needs no helper."""
 
-    def __init__(self, source: str, dest: str, only: Iterable[str] | None, delete: bool, follow_links: bool) -> None:
+    def __init__(self, source: str, dest: str, delete: bool, follow_links: bool) -> None:
         self._source, self._dest, self._into = source, clean(dest), names_a_folder(dest)
-        self._only = None if only is None else [clean(path) for path in only]
         self._delete, self._follow_links = delete, follow_links
         self._is_folder = os.path.isdir(source)
         if not os.path.exists(source):
             raise StagingError(f"{source} does not exist", MISSING)
         if not self._is_folder and not os.path.isfile(source):
             raise StagingError(f"{source} is neither a file nor a folder", INVALID)
-        if delete and (not self._is_folder or only is not None):
-            raise StagingError("deleting what the source lacks needs a whole folder as the source", INVALID)
+        if delete and not self._is_folder:
+            raise StagingError("deleting what the source lacks needs a folder as the source", INVALID)
         if delete and not self._dest:
             raise StagingError("will not delete from the root of the volume; name a folder on it", INVALID)
 
@@ -41,7 +39,7 @@ class Upload:
             if found and self._delete and remote.existing(dest, follow=False)[1] != FOLDER:
                 raise StagingError(f"{dest} is a link; to delete from a folder, name the folder itself", INVALID)
             transfer = Transfer(remote, self._source, True, progress, self._follow_links)
-            routes = transfer.routes_for_folder("", dest) if self._only is None else routes_for_files(self._only, dest)
+            routes = transfer.routes_for_folder("", dest)
         else:
             if self._into or remote.has_folder(dest):
                 dest = join(dest, os.path.basename(self._source))

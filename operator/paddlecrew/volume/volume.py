@@ -47,7 +47,6 @@ class Volume:
         source: LocalPath,
         dest: str = ".",
         *,
-        only: Iterable[str] | None = None,
         delete: bool = False,
         follow_links: bool = False,
         rehash: bool = False,
@@ -55,11 +54,11 @@ class Volume:
     ) -> Summary:
         """Copies a folder's contents into `dest`, or a file to it: into it, if it is a folder or ends in /.
 
-        `only` picks files of the folder, `delete` removes from `dest` what the folder lacks, `follow_links` follows
-        even the links that leave the folder, and `rehash` reads even the files that are known to be equal.
+        `delete` removes from `dest` what the folder lacks, `follow_links` follows even the links that leave the folder,
+        and `rehash` reads even the files that are known to be equal.
         """
         with self._reporting():
-            upload = Upload(os.fspath(source), dest, only, delete, follow_links)
+            upload = Upload(os.fspath(source), dest, delete, follow_links)
         return self._change(lambda remote: upload.run(remote, self._identity, rehash, progress), True)
 
     def get(
@@ -117,9 +116,6 @@ class Volume:
 
     def mkdir(self, path: str) -> None:
         self._change(lambda remote: remote.call(chores.make_folders, [clean(path)]))
-
-    def rename(self, source: str, dest: str) -> None:
-        self._change(lambda remote: remote.call(chores.rename, clean(source), clean(dest)))
 
     def cp(self, source: str, dest: str) -> None:
         """Within the volume, by the rules of `put`."""

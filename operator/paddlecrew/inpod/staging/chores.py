@@ -95,10 +95,6 @@ def sweep(tree: Tree, leftovers: Sequence[tuple[str, bool]]) -> None:
 
 
 def rename(tree: Tree, source: str, dest: str) -> None:
-    if not source or not dest:
-        raise StagingError(f"the root of {tree.label} cannot be moved or replaced", INVALID)
-    os.lstat(tree.place(source))
-    make_folders(tree, [dest.rpartition("/")[0]])
     os.rename(tree.place(source), tree.place(dest))
 
 
