@@ -1,6 +1,6 @@
 """`paddlecrew data` and its helper pod, for a user who has only the role edit."""
 
-# ruff: noqa: F811
+# ruff: noqa: F811 (fixtures are imported)
 
 import json
 import random

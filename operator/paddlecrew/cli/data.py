@@ -36,7 +36,9 @@ class AccessMode(StrEnum):
     ONCE = "ReadWriteOnce"
 
 
-Output = Annotated[Format | None, typer.Option("--output", "-o", metavar="json|yaml", help="For programs.")]
+Output = Annotated[
+    Format | None, typer.Option("--output", "-o", metavar="json|yaml", help="Print the result for programs.")
+]
 
 
 def _open(client: Client, claim: str, image: str | None = None) -> "Data":
@@ -72,8 +74,8 @@ def init(
 @on_cluster
 def put(
     client: Client,
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a file on this machine.")],
-    dest: Annotated[str, typer.Argument(metavar="[DEST]", help="On the volume.")] = ".",
+    source: Annotated[str, typer.Argument(metavar="SOURCE", hidden=True)],
+    dest: Annotated[str, typer.Argument(metavar="DEST", hidden=True)] = ".",
     delete: Annotated[bool, typer.Option("--delete", help="Remove from DEST what SOURCE does not have.")] = False,
     follow_links: Annotated[
         bool, typer.Option("--follow-links", "-L", help="Follow even the links that lead out of SOURCE.")
@@ -83,7 +85,8 @@ def put(
     image: Image = None,
     output: Output = None,
 ) -> None:
-    """Copy a folder's contents into DEST, or a file to DEST, or into DEST/.
+    """Copy SOURCE to the volume: a folder's contents into DEST, and a file to DEST or into DEST/. Without DEST, to the
+    volume's root.
 
     Only what differs in content is sent. Each file appears whole, and a transfer that was cut short goes on from where
     it stopped.
@@ -98,14 +101,15 @@ def put(
 @on_cluster
 def get(
     client: Client,
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or a file on the volume.")],
-    dest: Annotated[str, typer.Argument(metavar="[DEST]", help="On this machine.")] = ".",
+    source: Annotated[str, typer.Argument(metavar="SOURCE", hidden=True)],
+    dest: Annotated[str, typer.Argument(metavar="DEST", hidden=True)] = ".",
     rehash: Rehash = False,
     claim: Claim = CLAIM,
     image: Image = None,
     output: Output = None,
 ) -> None:
-    """Copy a folder's contents into DEST, or a file to DEST, or into DEST/.
+    """Copy SOURCE from the volume: a folder's contents into DEST, and a file to DEST or into DEST/. Without DEST, to
+    this folder.
 
     Only what differs in content is fetched. Each file appears whole, and a transfer that was cut short goes on from
     where it stopped.
@@ -120,14 +124,14 @@ def get(
 @on_cluster
 def ls(
     client: Client,
-    path: Annotated[str, typer.Argument(metavar="[PATH]", help="A folder or a file on the volume.")] = ".",
+    path: Annotated[str, typer.Argument(metavar="PATH", hidden=True)] = ".",
     recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Also the folders in it.")] = False,
     long: Annotated[bool, typer.Option("--long", "-l", help="With sizes and times.")] = False,
     claim: Claim = CLAIM,
     image: Image = None,
     output: Output = None,
 ) -> None:
-    """List a folder of the volume. Exits 3 if PATH is not there."""
+    """List a folder of the volume, by default its root. Exits 3 if PATH is not there."""
     with _open(client, claim, image) as data:
         print_entries(data.ls(path, recursive), long, output)
 
@@ -136,7 +140,7 @@ def ls(
 @on_cluster
 def rm(
     client: Client,
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="On the volume.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH", hidden=True)],
     recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Folders too, with all in them.")] = False,
     claim: Claim = CLAIM,
     image: Image = None,
