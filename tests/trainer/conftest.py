@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+FORMAT_1 = Path(__file__).with_name("format-1")
+"""The checkpoints of one pass of `tally`, as the first trainer wrote them. Never write them again."""
+
 
 @dataclass
 class Outcome:
@@ -45,6 +48,7 @@ def train(tmp_path, monkeypatch):
         code = main([recipe, "--data", str(data), "--output", str(tmp_path / output), *map(str, options)], PROBES)
         return Outcome(code, [json.loads(line) for line in progress.read_text().splitlines()], tmp_path / output)
 
+    monkeypatch.setenv("DATA_DIR", str(tmp_path))
     handler = signal.getsignal(signal.SIGTERM)
     yield run
     signal.signal(signal.SIGTERM, handler)

@@ -53,6 +53,13 @@ class Tally(Recipe):
         return {"scored": len(seen), "distinct": len(set(seen))}
 
 
+class Units(Tally):
+    """Sample n counts as n units, so the first has none."""
+
+    def training_batch(self, indices, random):
+        return Batch([indices], [], units=indices.sum())
+
+
 class TallyModel(nn.Layer):
     def __init__(self, embedding):
         super().__init__()
@@ -141,6 +148,7 @@ def _listing(name, **defaults):
 
 PROBES = RECIPES | {
     "tally": _listing("Tally", passes=3, batch_size=4, learning_rate=4.0),
+    "units": _listing("Units", passes=1, batch_size=4, learning_rate=1.0, optimizer="sgd"),
     "sequences": _listing("Sequences", passes=4, batch_size=32, learning_rate=0.01),
 }
 

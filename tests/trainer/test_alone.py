@@ -1,6 +1,8 @@
 import json
 import math
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.trainer.conftest import plan_fault
+from tests.trainer.conftest import FORMAT_1, plan_fault
 
 pytestmark = pytest.mark.slow
 
@@ -59,6 +61,48 @@ def test_the_schedule_and_weight_decay_take_effect(train):
     assert outcome.weights["idle"] == pytest.approx(math.prod(1 - 0.01 * rate for rate in rates))
 
 
+def test_warm_up_momentum_and_clipping_take_effect(train):
+    options = ("--optimizer", "momentum", "--momentum", 0.5, "--warmup-passes", 0.5, "--schedule", "cosine")
+    dense = train("tally", "--passes", 1, "--clip-norm", 0.1, *options).weights["dense"]
+    # The first batch's gradient has 4 dense and 16 sparse entries, all equal, and lives on as momentum.
+    rates = np.array([2, 4, 4, 2])
+    assert dense[0] == pytest.approx(0.1 / math.sqrt(20) * (rates * 0.5 ** np.arange(4)).sum())
+
+
+def test_logging_and_testing_happen_every_so_many_steps(train, capsys):
+    train("tally", "--passes", 1, "--batch-size", 2, "--log-steps", 2, "--test-steps", 3)
+    lines = re.findall(r"step (\d)/7: .*(learning_rate|scored)", capsys.readouterr().out)
+    assert [int(step) for step, kind in lines if kind == "learning_rate"] == [2, 4, 6]
+    assert [int(step) for step, kind in lines if kind == "scored"] == [3, 6, 7]
+
+
+def test_a_checkpoint_of_the_first_trainer_resumes(train, tmp_path):
+    shutil.copytree(FORMAT_1 / "collective", tmp_path / "alone/checkpoints/step-000000004")
+    resumed = train("tally")
+    assert resumed.lines[0]["step"] == 5
+    for name, expected in train("tally", output="unbroken").weights.items():
+        np.testing.assert_allclose(resumed.weights[name], expected, rtol=1e-5)
+
+
+def test_the_curves_of_a_restart_replace_those_of_the_work_that_was_lost(train):
+    from tensorboardX.proto.event_pb2 import Event, SessionLog
+
+    output = train("tally", "--passes", 2, "--log-steps", 1, "--save-steps", 6).output
+    shutil.rmtree(output / "checkpoints/step-000000008")
+    train("tally", "--passes", 3, "--log-steps", 1, "--learning-rate", 1)
+    points = []
+    for file in sorted((output / "curves").iterdir()):
+        records = file.read_bytes()
+        while records:  # A length, its checksum, an event, and its checksum.
+            end = 12 + int.from_bytes(records[:8], "little")
+            event, records = Event.FromString(records[12:end]), records[end + 4 :]
+            if event.session_log.status == SessionLog.START:
+                points = [point for point in points if point[0] < event.step]
+            points += [(event.step, value.tag, value.simple_value) for value in event.summary.value]
+    assert [value for _, tag, value in points if tag == "training/learning_rate"] == [4] * 6 + [1] * 6
+    assert (12, "held_out/scored", 13) in points
+
+
 @pytest.mark.parametrize(("option", "kept"), [("--save-steps=2", [2, 4]), ("--save-seconds=1e-9", [1, 4])])
 def test_saves_happen_inside_a_pass_when_asked(train, monkeypatch, option, kept):
     # With meetings far apart, the only one inside this pass is that after the first step.
@@ -100,9 +144,9 @@ def test_a_paddle_without_a_parameter_server_says_so(train, monkeypatch):
     assert train("tally").error["reason"] == "ParameterServerNotAvailable"
 
 
-def test_a_schedule_is_refused_on_pservers(train, monkeypatch):
+def test_momentum_is_refused_for_embeddings_on_pservers(train, monkeypatch):
     monkeypatch.setenv("PADDLE_PSERVERS_IP_PORT_LIST", "127.0.0.1:1")
-    assert train("tally", "--schedule", "cosine").error["reason"] == "UnsupportedSetting"
+    assert train("tally", "--optimizer", "momentum").error["reason"] == "UnsupportedSetting"
 
 
 def test_a_standby_trains_with_the_environment_that_it_is_sent(digits, tmp_path):

@@ -33,6 +33,12 @@ def test_three_ranks_continue_the_checkpoint_of_one_even_on_a_gpu_job_told_to_us
     np.testing.assert_equal(job.weights, unbroken.weights)
 
 
+def test_a_loss_is_divided_by_the_units_of_the_global_batch(train, tmp_path):
+    units = np.repeat([0 + 1 + 2 + 3, 4 + 5 + 6 + 7, 8 + 9 + 10 + 11, 12], [4, 4, 4, 1])
+    for run in (train("units"), run_job(tmp_path, "units", "--loaders", 1, trainers=2)):
+        np.testing.assert_allclose(run.weights["dense"], 1 / units, rtol=1e-6)
+
+
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     return run_job(tmp_path_factory.mktemp("unbroken"), "sequences", trainers=2)

@@ -1,11 +1,13 @@
 import json
 import subprocess
 import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.listing import COUNT, option
 from paddlecrew_trainer.main import main
 from paddlecrew_trainer.options import parse_settings
 from paddlecrew_trainer.placement import read_placement
@@ -24,15 +26,38 @@ def test_the_job_gives_the_defaults_and_options_override_them():
     assert (settings.passes, settings.output) == (2, Path("/elsewhere"))
 
 
+@dataclass(frozen=True)
+class Own:
+    head_count: int = option(2, "100% our own", type=COUNT)
+
+
+def test_a_recipe_has_options_defaults_and_spellings_of_its_own():
+    recipes = {"own": replace(RECIPES["mnist"], options=Own, schedule="cosine", aliases={"--lr": "--learning-rate"})}
+    settings = parse_settings(["own", "--data=x", "--head_count=3", "--lr=0.5", "--only_create_dataset=1"], {}, recipes)
+    assert (settings.own, settings.schedule, settings.learning_rate) == (Own(3), "cosine", 0.5)
+    assert settings.only_create_dataset
+    assert not parse("--only_create_dataset=False").only_create_dataset
+
+
 @pytest.mark.parametrize(
-    "option", ["--batch-size=0", "--passes=1.5", "--learning-rate=nan", "--weight-decay=-1", "--seed=-1", "--pass=3"]
+    "bad",
+    [
+        "--start-passes=1",
+        "--momentum=1",
+        "--batch-size=0",
+        "--passes=1.5",
+        "--learning-rate=nan",
+        "--weight-decay=-1",
+        "--seed=-1",
+        "--pass=3",
+    ],
 )
-def test_a_bad_option_is_a_diagnosis_that_no_retry_cures(option, tmp_path, monkeypatch):
+def test_a_bad_option_is_a_diagnosis_that_no_retry_cures(bad, tmp_path, monkeypatch):
     monkeypatch.setenv("PADDLECREW_PROGRESS", str(tmp_path / "progress"))
-    assert main(["mnist", "--data", "digits", option]) == 1
+    assert main(["mnist", "--data", "digits", bad]) == 1
     error = json.loads((tmp_path / "progress").read_text())["error"]
     assert (error["reason"], error["retry"]) == ("BadArguments", False)
-    assert option.partition("=")[0] in error["message"]
+    assert bad.partition("=")[0] in error["message"]
 
 
 def test_help_does_not_import_paddle():

@@ -35,7 +35,8 @@ class SavedModel:
     def __init__(self, path: Path, recipe: str) -> None:
         saved = find_saved(path)
         self.folder, self.facts = saved.folder, saved.about
-        if self.facts.get("recipe") != recipe:
+        # While mnist was the only recipe, a model did not name it.
+        if self.facts.get("recipe", "mnist") != recipe:
             raise TrainerError("ModelMismatch", f"{self.folder} was not saved by `paddlecrew-train {recipe}`")
         if saved.weights is None:
             raise TrainerError("ModelNotFound", f"{path} has checkpoints, but no model yet; let the training finish")

@@ -6,6 +6,7 @@ import os
 import pkgutil
 import tempfile
 import warnings
+import zlib  # noqa: F401  Paddle 2.6.2 exports a zlib of its own, which crashes this module if Paddle comes first.
 from typing import Any
 
 from paddlecrew_trainer.errors import TrainerError

@@ -56,6 +56,7 @@ class Loop:
     def run(self) -> dict[str, float]:
         """Trains to the last pass, and returns the final figures."""
         self._begin()
+        self.reporter.begin(self._at)
         if self._at.is_end:
             self._test()
             return self._figures
@@ -91,7 +92,7 @@ class Loop:
             self.engine.restore(checkpoint)
             log.info("resumed from step %d of %d", self._at.step, self._at.steps)
         elif path := self.settings.start_from:
-            state = self._team.on_leader(lambda: read_start(path, self.recipe, self.settings, self.engine.shapes()))
+            state = self._team.on_leader(lambda: read_start(path, self.recipe, self.settings, self.engine))
             self.engine.start_with(state or {})
             self._at.step = self.settings.start_passes * self._sharding.batches
 
@@ -174,7 +175,7 @@ class Loop:
         if metrics is None:
             raise self._stopped()
         self._figures = {"loss": self._loss} | metrics
-        self.reporter.tested(self._at, self._figures)
+        self.reporter.tested(self._at, self._loss, metrics)
 
     def _stopped(self) -> Stopped:
         if self._saved_step != self._at.step:

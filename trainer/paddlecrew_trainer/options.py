@@ -48,11 +48,10 @@ def _add_learning(parser: Parser, listing: Listing, environ: Mapping[str, str]) 
     add("--optimizer", "how gradients change the weights", listing.optimizer, choices=["adam", "sgd", "momentum"])
     add("--momentum", "for --optimizer momentum", listing.momentum, type=FRACTION)
     add("--learning-rate", "the highest rate", listing.learning_rate, type=POSITIVE)
-    # Parameter servers keep one rate, which only an option that the user gave should turn into an error.
-    fixed = bool(environ.get("PADDLE_PSERVERS_IP_PORT_LIST"))
-    schedule, warmup = ("constant", 0.0) if fixed else (listing.schedule, listing.warmup_passes)
-    add("--schedule", "cosine lowers the rate to 0 over the run", schedule, choices=["constant", "cosine"])
-    add("--warmup-passes", "the rate first rises from 0 over this many passes", warmup, type=NOT_NEGATIVE)
+    add("--schedule", "cosine lowers the rate to 0 over the run", listing.schedule, choices=["constant", "cosine"])
+    add(
+        "--warmup-passes", "the rate first rises from 0 over this many passes", listing.warmup_passes, type=NOT_NEGATIVE
+    )
     add("--weight-decay", "the factor of the L2 penalty", listing.weight_decay, type=NOT_NEGATIVE)
     add("--clip-norm", "scale a longer gradient down to this length; 0 for never", listing.clip_norm, type=NOT_NEGATIVE)
     add("--seed", "decides the first weights, the order and dropout", 0, type=WHOLE)

@@ -32,7 +32,8 @@ class Parser(argparse.ArgumentParser):
         meaning = meaning.replace("%", "%%") + ("" if default is None else " (default: %(default)s)")
         action = self.add_argument(*names, default=default, help=meaning, **details)
         if hidden := {"--" + each[2:].replace("-", "_") for each in names} - set(names):
-            self.add_argument(*hidden, dest=action.dest, default=argparse.SUPPRESS, help=argparse.SUPPRESS, **details)
+            # The same action, so that either spelling satisfies `required`, and help lists only one.
+            self._option_string_actions.update(dict.fromkeys(hidden, action))
 
     def add_own(self, options: type | None) -> None:
         for field in dataclasses.fields(options) if options else ():

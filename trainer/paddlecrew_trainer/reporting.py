@@ -1,4 +1,4 @@
-"""Where a run stands, and telling that to the log and the job's status."""
+"""Where a run stands, and telling that to the log, the job's status and the curves."""
 
 import logging
 import math
@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from paddlecrew_trainer.curves import Curves
 from paddlecrew_trainer.progress import Progress
 
 SECONDS_BETWEEN_LOG_LINES = 10
@@ -40,23 +41,38 @@ class Position:
 
 
 class Reporter:
-    def __init__(self, progress: Progress, log_steps: int | None) -> None:
+    def __init__(self, progress: Progress, curves: Curves | None, log_steps: int | None) -> None:
+        self._curves = curves
         self._progress = progress
         self._log_steps = log_steps
         self._logged_at = -math.inf
+
+    def begin(self, at: Position) -> None:
+        if self._curves:
+            self._curves.begin_after(at.step)
+
+    def flush(self) -> None:
+        self._progress.flush()
+        if self._curves:
+            self._curves.flush()
 
     def is_set_for(self, step: int) -> bool:
         return self._log_steps is not None and step % self._log_steps == 0
 
     def trained(self, at: Position, figures: Mapping[str, float], learning_rate: float) -> None:
         self._report(at, figures)
+        figures = {**figures, "learning_rate": learning_rate}
+        if self._curves:
+            self._curves.add(at.step, "training", figures)
         is_time = self._log_steps is None and time.monotonic() - self._logged_at > SECONDS_BETWEEN_LOG_LINES
         if is_time or self.is_set_for(at.step):
-            self._log(at, {**figures, "learning_rate": learning_rate})
+            self._log(at, figures)
 
-    def tested(self, at: Position, figures: Mapping[str, float]) -> None:
-        self._report(at, figures)
-        self._log(at, figures)
+    def tested(self, at: Position, loss: float, metrics: Mapping[str, float]) -> None:
+        self._report(at, {"loss": loss, **metrics})
+        self._log(at, {"loss": loss, **metrics})
+        if self._curves:
+            self._curves.add(at.step, "held_out", metrics)
 
     def _report(self, at: Position, figures: Mapping[str, float]) -> None:
         where = {"step": at.step, "steps": at.steps, "pass": at.pass_number, "passes": at.passes}

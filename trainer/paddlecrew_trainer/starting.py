@@ -1,13 +1,13 @@
 """The first weights of a run that has `--start-from`."""
 
 import logging
-from collections.abc import Mapping
 from pathlib import Path
 
 import paddle
 
 from paddlecrew_trainer.checkpoints import read_checkpoint
-from paddlecrew_trainer.engines.base import section
+from paddlecrew_trainer.engines.base import Engine, section
+from paddlecrew_trainer.engines.sparse_files import read_table
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.saved import Saved, find_saved
@@ -16,13 +16,19 @@ from paddlecrew_trainer.settings import Settings
 log = logging.getLogger(__name__)
 
 
-def read_start(path: Path, recipe: Recipe, settings: Settings, shapes: Mapping[str, tuple[int, ...]]) -> Arrays:
-    """A state as in a checkpoint, less the weights that stay fresh. `shapes` are those of the whole model."""
+def read_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -> Arrays:
+    """A state as in a checkpoint, less the weights that stay fresh."""
     saved = find_saved(path)
     if saved.about.get("recipe", settings.recipe) != settings.recipe:
         raise TrainerError("ModelMismatch", f"{saved.folder} is of {saved.about['recipe']}, not of {settings.recipe}")
     fresh = tuple(recipe.adopt(saved.about)) if saved.about else ()
-    state = _read(saved)
+    state, shapes = _read(saved), engine.shapes()
+    if saved.about.get("mode") == "pserver":
+        for table, name in enumerate(engine.embeddings):
+            if not name.startswith(fresh):
+                state[f"model/{name}"] = read_table(
+                    saved.folder / "tables", table, shapes[name], saved.about["--optimizer"]
+                )
     weights = {name: array for name, array in section(state, "model").items() if not name.startswith(fresh)}
     wanted = {name: shape for name, shape in shapes.items() if not name.startswith(fresh)}
     if differing := sorted({name: array.shape for name, array in weights.items()}.items() ^ wanted.items()):
@@ -32,7 +38,8 @@ def read_start(path: Path, recipe: Recipe, settings: Settings, shapes: Mapping[s
             "give the options that it was trained with",
         )
     log.info("starting from %s%s", saved.folder, f", with new weights for {', '.join(fresh)}" if fresh else "")
-    goes_on = settings.start_passes and not fresh and saved.about.get("--optimizer") == settings.optimizer
+    is_alike = (saved.about.get("mode"), saved.about.get("--optimizer")) == (engine.mode, settings.optimizer)
+    goes_on = settings.start_passes and not fresh and is_alike
     return state if goes_on else {f"model/{name}": array for name, array in weights.items()}
 
 

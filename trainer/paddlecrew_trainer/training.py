@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import paddle
 
 from paddlecrew_trainer.checkpoints import Checkpoints
+from paddlecrew_trainer.curves import Curves
 from paddlecrew_trainer.device import choose_device
 from paddlecrew_trainer.engines.base import Engine
 from paddlecrew_trainer.engines.eager import EagerEngine
@@ -36,9 +37,7 @@ def train(listing: Listing, settings: Settings, placement: Placement, progress: 
     device = choose_device(settings.device, placement)
     paddle.set_device(device)
     if placement.pservers:
-        check_pserver_mode(settings, placement)
-        if listing.schedule != "constant" or listing.warmup_passes:
-            log.info("parameter servers keep one learning rate, so this run has no warm-up and no decay")
+        check_pserver_mode(placement)
     recipe: Recipe = pkgutil.resolve_name(listing.factory)(*settings.recipe_arguments)
     # Paddle takes the seed 0 to mean any seed.
     paddle.seed(settings.seed + 1)
@@ -68,18 +67,18 @@ def _train_and_export(
     recipe: Recipe, engine: Engine, loaders: Loaders, settings: Settings, attempt: int, progress: Progress
 ) -> None:
     output = engine.team.on_leader(lambda: Output(settings.output, attempt))
+    reporter = Reporter(progress, Curves(output.folder / "curves") if output else None, settings.log_steps)
     try:
         checkpoints = _open_checkpoints(output, recipe, engine, settings) if output else None
         with _stop_on_signal() as stop:
-            figures = Loop(
-                recipe, engine, loaders, settings, Reporter(progress, settings.log_steps), checkpoints, stop
-            ).run()
-        progress.flush()
+            figures = Loop(recipe, engine, loaders, settings, reporter, checkpoints, stop).run()
+        reporter.flush()
         if output:
             with output.publishing(output.folder / "model") as draft:
                 export_model(engine.whole_model(), settings.recipe, recipe, figures, draft)
             log.info("the model is in %s", output.folder / "model")
     finally:
+        reporter.flush()
         if output:
             output.close()
 

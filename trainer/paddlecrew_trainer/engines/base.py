@@ -1,5 +1,6 @@
 """What the loop asks of an engine, and the part that both engines share."""
 
+import functools
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,8 @@ import paddle
 
 from paddlecrew_trainer.checkpoints import Checkpoint, pack, unpack
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipe import Arrays
+from paddlecrew_trainer.recipe import Arrays, MakeEmbedding, Recipe
+from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.team import Team
 
 EMBEDDING_RANGE = 0.05
@@ -31,6 +33,26 @@ class Engine(ABC):
     cannot_save: str | None = None
     """Why this job can have no checkpoints, if it cannot."""
 
+    def _build(self, recipe: Recipe, settings: Settings, embedding: MakeEmbedding) -> None:
+        self.model, self.embeddings = build_model(recipe, embedding)
+        self._weights = trainable(self.model)
+        optimizer = {
+            "adam": paddle.optimizer.Adam,
+            "sgd": paddle.optimizer.SGD,
+            "momentum": functools.partial(paddle.optimizer.Momentum, momentum=settings.momentum),
+        }[settings.optimizer]
+        self._optimizer = optimizer(
+            settings.learning_rate,
+            parameters=self._weights,
+            weight_decay=settings.weight_decay or None,
+            grad_clip=paddle.nn.ClipGradByGlobalNorm(settings.clip_norm) if settings.clip_norm else None,
+        )
+
+    def _apply_gradients(self, learning_rate: float) -> None:
+        self._optimizer.set_lr(learning_rate)
+        self._optimizer.step()
+        self._optimizer.clear_grad()
+
     @abstractmethod
     def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
         """Learns from the summed loss of this rank's share, which is None if that is empty."""
@@ -39,13 +61,12 @@ class Engine(ABC):
         """Gives every rank the same model, with all updates so far. Rank 0's batch-norm statistics stand for all."""
         statistics = {name: value for name, value in self.model.state_dict().items() if value.stop_gradient}
         if statistics and self.team.size > 1:
-            content = self.team.broadcast(pack({name: value.numpy() for name, value in statistics.items()}))
-            for name, array in unpack(content).items():
-                statistics[name].set_value(array)
+            set_weights(self.model, self._from_leader({name: value.numpy() for name, value in statistics.items()}))
 
     def state(self) -> Arrays:
         """What this process holds of a checkpoint."""
-        return {f"model/{name}": value.numpy() for name, value in self.model.state_dict().items()}
+        parts = {"model": self.model.state_dict(), "optimizer": self._optimizer.state_dict()}
+        return {f"{part}/{name}": value.numpy() for part, values in parts.items() for name, value in values.items()}
 
     @abstractmethod
     def save_remote_state(self, folder: Path) -> None:
@@ -70,6 +91,13 @@ class Engine(ABC):
     def close(self) -> None:  # noqa: B027
         """Leaves the job."""
 
+    def _set_optimizer(self, moments: Arrays) -> None:
+        if moments:
+            self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in moments.items()})
+
+    def _from_leader(self, arrays: Arrays) -> Arrays:
+        return unpack(self.team.broadcast(pack(arrays))) if self.team.size > 1 else arrays
+
     def _read_state(self, checkpoint: Checkpoint | None) -> Arrays:
         """The checkpoint's state on rank 0, and nothing on the others. All ranks fail if it does not fit the model."""
         shapes = {name: tuple(value.shape) for name, value in self.model.state_dict().items()}
@@ -85,6 +113,19 @@ class Engine(ABC):
             return state
 
         return self.team.on_leader(read) or {}
+
+
+def build_model(recipe: Recipe, embedding: MakeEmbedding) -> tuple[paddle.nn.Layer, dict[str, paddle.nn.Layer]]:
+    """Also gives its embeddings in the order that they were made, by the names of their weights in a whole model."""
+    made = []
+
+    def make(rows: int, width: int) -> paddle.nn.Layer:
+        made.append(embedding(rows, width))
+        return made[-1]
+
+    model = recipe.model(make)
+    names = {id(layer): name for name, layer in model.named_sublayers()}
+    return model, {f"{names[id(layer)]}.weight": layer for layer in made}
 
 
 def local_embedding(rows: int, width: int) -> paddle.nn.Layer:

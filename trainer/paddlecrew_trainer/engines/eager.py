@@ -1,6 +1,5 @@
 """Training alone or collectively: every rank holds the whole model and applies the gradient of the global batch."""
 
-import functools
 import os
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from paddlecrew_trainer.checkpoints import Checkpoint, pack, unpack
+from paddlecrew_trainer.checkpoints import Checkpoint
 from paddlecrew_trainer.engines.base import (
     Engine,
     Share,
@@ -16,7 +15,6 @@ from paddlecrew_trainer.engines.base import (
     local_embedding,
     section,
     set_weights,
-    trainable,
     unflatten,
 )
 from paddlecrew_trainer.placement import Placement
@@ -35,23 +33,11 @@ class EagerEngine(Engine):
                 os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
             paddle.distributed.init_parallel_env()
         self.team = Team(placement.rank, placement.ranks, _add_up)
-        self.model = recipe.model(local_embedding)
-        self._weights = trainable(self.model)
+        self._build(recipe, settings, local_embedding)
         if self.team.size > 1:
             # Equal seeds give equal weights only on equal hardware.
             for weight in self.model.parameters():
                 paddle.distributed.broadcast(weight, src=0)
-        optimizer = {
-            "adam": paddle.optimizer.Adam,
-            "sgd": paddle.optimizer.SGD,
-            "momentum": functools.partial(paddle.optimizer.Momentum, momentum=settings.momentum),
-        }[settings.optimizer]
-        self._optimizer = optimizer(
-            settings.learning_rate,
-            parameters=self._weights,
-            weight_decay=settings.weight_decay or None,
-            grad_clip=paddle.nn.ClipGradByGlobalNorm(settings.clip_norm) if settings.clip_norm else None,
-        )
 
     def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
         if loss is not None:
@@ -64,13 +50,7 @@ class EagerEngine(Engine):
             paddle.distributed.all_reduce(flat)
             flat, units = flat[:-1], max(float(flat[-1]), 1)
             unflatten(flat if units == share.of_samples else flat * (share.of_samples / units), gradients)
-        self._optimizer.set_lr(learning_rate)
-        self._optimizer.step()
-        self._optimizer.clear_grad()
-
-    def state(self) -> Arrays:
-        moments = {f"optimizer/{name}": value.numpy() for name, value in self._optimizer.state_dict().items()}
-        return super().state() | moments
+        self._apply_gradients(learning_rate)
 
     def save_remote_state(self, folder: Path) -> None:
         """There is none: every rank holds the same state."""
@@ -79,11 +59,9 @@ class EagerEngine(Engine):
         self.start_with(self._read_state(checkpoint))
 
     def start_with(self, state: Arrays) -> None:
-        if self.team.size > 1:
-            state = unpack(self.team.broadcast(pack(state)))
+        state = self._from_leader(state)
         set_weights(self.model, section(state, "model"))
-        if moments := section(state, "optimizer"):
-            self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in moments.items()})
+        self._set_optimizer(section(state, "optimizer"))
 
 
 def _add_up(values: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -18,13 +18,12 @@ from numpy.typing import NDArray
 from paddle.distributed import fleet
 
 from paddlecrew_trainer.engines.base import EMBEDDING_RANGE
+from paddlecrew_trainer.engines.sparse_files import SHARDS
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.settings import Settings
 
 Floats = NDArray[np.float32]
 
-# A pserver takes whole shards of a sparse table, and writes a file for each at every save.
-_SHARDS = 16
 _CLIENT_FLAGS = (
     # By default a trainer holds 13 gradients back and sends their sum, adding them up in threads that race.
     "--pserver_push_dense_merge_limit=0",
@@ -44,7 +43,7 @@ def require_parameter_server() -> None:
 
 
 class FleetTables:
-    """One dense table for all ordinary weights, and one sparse table for each embedding."""
+    """One sparse table for each embedding, and one dense table for all other weights, which only adds up changes."""
 
     def __init__(self, dense_size: int, widths: Sequence[int], settings: Settings) -> None:
         self._widths = widths
@@ -58,7 +57,7 @@ class FleetTables:
         builder = self._runtime.ps_desc_builder
         with _static_graph():
             builder.build_server_desc()
-        # Piping the tables through gzip slows a save down, and fleet has no setting for the dense one.
+        # Piping the tables through gzip slows a save down.
         for table in builder.ps_desc.server_param.downpour_server_param.downpour_table_param:
             table.compress_in_save = False
         builder.build_server_desc = lambda: str(builder.ps_desc)
@@ -75,12 +74,13 @@ class FleetTables:
         self._client = self._runtime._worker
         tables = {table.origin_varnames()[0]: table.table_id() for table in self._runtime._send_ctx.values()}
         self._dense_table = tables["dense@GRAD"]
+        self._sparse_tables = [tables[f"{_sparse(index)}@GRAD"] for index in range(len(self._widths))]
         self._push_dense = _operator(
             "send", {"X": "gradient"}, {"Out": "gradient"}, table_id=self._dense_table, send_varnames=["dense"]
         )
         self._pull_rows, self._push_rows = [], []
-        for index, width in enumerate(self._widths):
-            table = {"table_id": tables[f"{_sparse(index)}@GRAD"], "padding_idx": 0}
+        for number, width in zip(self._sparse_tables, self._widths, strict=True):
+            table = {"table_id": number, "padding_idx": 0}
             pull, push = {"Ids": "ids", "W": "row"}, {"Ids": "ids", "Shows": "shows", "Clicks": "clicks"}
             rows = {"Outputs": "rows"}
             self._pull_rows.append(
@@ -94,8 +94,8 @@ class FleetTables:
         self._client.pull_dense_params(self._scope, self._dense_table, ["dense"])
         return self._get("dense")
 
-    def push_dense(self, gradient: Floats) -> None:
-        self._run(self._push_dense, gradient=gradient)
+    def subtract_dense(self, change: Floats) -> None:
+        self._run(self._push_dense, gradient=change)
 
     def overwrite_dense(self, weights: Floats) -> None:
         self._set(dense=weights)
@@ -117,8 +117,11 @@ class FleetTables:
         self._client.client_flush()
 
     def save(self, folder: Path) -> None:
-        """The pservers put `folder` into shell commands unquoted, so it must be free of special characters."""
-        self._client.save_all_model(str(folder), 0)
+        """Saves the sparse tables. The pservers put `folder` into shell commands unquoted, so it must be plain."""
+        if not self._sparse_tables:
+            return
+        for table in self._sparse_tables:
+            self._client.save_one_model(table, str(folder), 0)
         # That call only logs a failure, and a pserver that died in it leaves short files. This one changes nothing,
         # and fails unless every pserver answers.
         try:
@@ -126,8 +129,8 @@ class FleetTables:
         except ValueError:
             raise TrainerError("PserverLost", "a pserver stopped answering during a save", retry=True) from None
 
-    def load(self, folder: Path) -> None:
-        self._client.load_model(str(folder), 0)
+    def load(self, folder: Path, table: int) -> None:
+        self._client.load_one_table(self._sparse_tables[table], str(folder), 0)
 
     def disconnect(self) -> None:
         """Stops the threads that send, which would otherwise crash while the process exits."""
@@ -177,14 +180,13 @@ def _declare_tables(dense_size: int, widths: Sequence[int], settings: Settings) 
             attributes = paddle.ParamAttr(_sparse(index), initializer=zeros)
             loss += paddle.static.nn.sparse_embedding(ids, [1, width], param_attr=attributes).sum()
             _describe_sparse_table(strategy.strategy.downpour_table_param.add(), _sparse(index), settings)
-        optimizer = {"adam": paddle.optimizer.Adam, "sgd": paddle.optimizer.SGD}[settings.optimizer]
-        fleet.distributed_optimizer(optimizer(settings.learning_rate), strategy).minimize(loss)
+        fleet.distributed_optimizer(paddle.optimizer.SGD(1.0), strategy).minimize(loss)
 
 
 def _describe_sparse_table(table: Any, name: str, settings: Settings) -> None:
-    """Left to itself, fleet uses Adam even when asked for SGD, and clips weights at 10."""
+    """Left to itself, fleet uses Adam, and clips weights at 10."""
     table.table_name = name
-    table.shard_num = _SHARDS
+    table.shard_num = SHARDS
     table.accessor.ctr_accessor_param.zero_init = False
     for rule in (table.accessor.embed_sgd_param, table.accessor.embedx_sgd_param):
         is_adam = settings.optimizer == "adam"

@@ -1,15 +1,22 @@
-"""Training against parameter servers: trainers push gradients and pull weights, and the servers run the optimizer."""
+"""Training against parameter servers.
+
+Embeddings live on the servers: a trainer pulls the rows of its batch and pushes their gradients, and the servers run
+the optimizer. For the other weights each trainer runs the optimizer itself, and the servers add up the changes. Their
+own dense optimizer knows no schedule, and takes seconds to save its state as text.
+"""
 
 import os
+import tempfile
+import time
 from pathlib import Path
 
-import numpy as np
 import paddle
 
 from paddlecrew_trainer.checkpoints import Checkpoint
 from paddlecrew_trainer.engines.base import (
     Engine,
     Share,
+    build_model,
     flatten,
     local_embedding,
     section,
@@ -17,8 +24,9 @@ from paddlecrew_trainer.engines.base import (
     trainable,
     unflatten,
 )
-from paddlecrew_trainer.engines.fleet_tables import FleetTables, require_parameter_server
+from paddlecrew_trainer.engines.fleet_tables import FleetTables, Floats, require_parameter_server
 from paddlecrew_trainer.engines.remote_embedding import RemoteEmbedding
+from paddlecrew_trainer.engines.sparse_files import write_table
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.output import explain_write_errors
 from paddlecrew_trainer.placement import Placement
@@ -26,20 +34,14 @@ from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.team import Team
 
+# Dense weights are exchanged after each step if that is cheap. Otherwise a few steps share one exchange.
+_MOST_SHARE_EXCHANGING = 0.1
+_MOST_STEPS_APART = 4
+_NEGLIGIBLE_WEIGHTS = 250_000
 
-def check_pserver_mode(settings: Settings, placement: Placement) -> None:
+
+def check_pserver_mode(placement: Placement) -> None:
     require_parameter_server()
-    for is_asked, asked, why in (
-        (settings.schedule != "constant", f"--schedule {settings.schedule}", "keeps one learning rate"),
-        (settings.warmup_passes, "--warmup-passes", "keeps one learning rate"),
-        (settings.optimizer == "momentum", "--optimizer momentum", "has only adam and sgd"),
-    ):
-        if is_asked:
-            raise TrainerError(
-                "UnsupportedSetting",
-                f"{asked} cannot work here: Paddle's parameter server {why}; "
-                "change that option, or remove pserver from the job",
-            )
     if not placement.serves and placement.ranks > 1 and os.environ.get("PADDLE_WITH_GLOO") not in ("1", "2"):
         raise TrainerError(
             "BadEnvironment", "several trainers need PADDLE_WITH_GLOO=1: without it they cannot wait for each other"
@@ -48,7 +50,8 @@ def check_pserver_mode(settings: Settings, placement: Placement) -> None:
 
 def serve(recipe: Recipe, settings: Settings, address: str) -> None:
     """Runs one parameter server until it is signalled."""
-    tables = _RemoteModel(recipe, settings).tables
+    model, embeddings = build_model(recipe, RemoteEmbedding)
+    tables = _tables_for(trainable(model), list(embeddings.values()), settings)
     with explain_write_errors(settings.output):
         settings.output.mkdir(parents=True, exist_ok=True)
         _marker(settings.output, address).touch()
@@ -63,80 +66,113 @@ class PserverEngine(Engine):
     def __init__(self, recipe: Recipe, settings: Settings, placement: Placement) -> None:
         self._recipe = recipe
         self._settings = settings
-        remote = _RemoteModel(recipe, settings)
-        self.model, self._weights = remote.model, remote.weights
-        self._embeddings, self._tables = remote.embeddings, remote.tables
+        self._build(recipe, settings, RemoteEmbedding)
+        self._tables = _tables_for(self._weights, list(self.embeddings.values()), settings)
         self._tables.connect(flatten(self._weights).numpy())
         self.team = Team(placement.rank, placement.ranks, self._tables.add_up)
-        self._pull()
+        self._unshared_steps = 0
+        self._sparse_steps_due = 0.5
+        self._exchange_seconds = self._exchanged_at = 0.0
+        self._adopt(self._tables.pull_dense())
         unseen = [address for address in placement.pservers if self.team.leads and not self._take_marker(address)]
         if unseen := self.team.gather(unseen)[0]:
             self.cannot_save = f"pserver {unseen[0]} does not share {settings.output} with trainer 0"
 
     def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
-        if loss is not None:
-            # No trainer waits to hear the others' units, so each goes by its own. The fractions add up to one.
-            fraction = share.samples / share.of_samples
-            (loss / (max(share.units, 1) * share.of_samples / share.samples)).backward()
-            gradient = flatten([weight.grad for weight in self._weights])
-            if limit := self._settings.clip_norm * fraction:
-                gradient *= limit / max(limit, float(np.linalg.norm(gradient.numpy())))
-            # The servers ignore weight decay, so it travels in the gradient.
-            decay = self._settings.weight_decay * fraction
-            if decay:
-                gradient += decay * flatten(self._weights)
-            self._tables.push_dense(gradient.numpy())
-            for embedding in self._embeddings:
-                embedding.push(decay)
-            self.model.clear_gradients()
-        self._pull()
+        if loss is None:
+            return
+        # No trainer waits to hear the others' units, so each takes the mean over its own.
+        (loss / max(share.units, 1)).backward()
+        # The trainers' changes then add up to that of the global batch. Adam's steps have one size for any batch.
+        fraction = share.samples / share.of_samples
+        is_adam = self._settings.optimizer == "adam"
+        self._apply_gradients(learning_rate * (1 if is_adam else fraction))
+        # The servers keep the highest rate. For a lower one SGD gets a smaller gradient, and Adam fewer steps.
+        pace = learning_rate / self._settings.learning_rate
+        self._sparse_steps_due += pace if is_adam else 1
+        is_due, self._sparse_steps_due = divmod(self._sparse_steps_due, 1)
+        for embedding in self.embeddings.values():
+            if is_due:
+                embedding.push(self._settings.weight_decay, fraction * (1 if is_adam else pace))
+            embedding.forget_rows()
+        self._unshared_steps += 1
+        began = time.monotonic()
+        is_cheap = self._exchange_seconds <= _MOST_SHARE_EXCHANGING * (began - self._exchanged_at)
+        if is_cheap or self._base.size <= _NEGLIGIBLE_WEIGHTS or self._unshared_steps == _MOST_STEPS_APART:
+            # A push lands some time later. So the pull comes first, and this trainer adds its own change to it.
+            shared = self._tables.pull_dense()
+            shared -= self._push()
+            self._adopt(shared)
+            self._exchanged_at = time.monotonic()
+            self._exchange_seconds = self._exchanged_at - began
 
     def settle(self) -> None:
+        if self._unshared_steps:
+            self._push()
         self._tables.flush()
         self.team.gather(None)  # Until all have flushed.
-        self._pull()
+        self._adopt(self._tables.pull_dense())
         super().settle()
 
     def save_remote_state(self, folder: Path) -> None:
         self._tables.save(folder.relative_to(self._settings.output) / "tables")
 
     def restore(self, checkpoint: Checkpoint | None) -> None:
+        def load() -> None:
+            for table in range(len(self.embeddings)):
+                assert checkpoint
+                self._tables.load(checkpoint.folder.relative_to(self._settings.output) / "tables", table)
+
         state = self._read_state(checkpoint)
-        if checkpoint:
-            self.model.set_state_dict(section(state, "model"))
-            self._tables.load(checkpoint.folder.relative_to(self._settings.output) / "tables")
-            # The servers' files keep only six digits.
-            self._tables.overwrite_dense(flatten(self._weights).numpy())
-        self.settle()
+        self.team.on_leader(load)
+        self.start_with(state)
 
     def start_with(self, state: Arrays) -> None:
-        if self._embeddings:
-            raise TrainerError("UnsupportedSetting", "--start-from cannot fill the pservers' sparse tables")
+        self.team.on_leader(lambda: self._upload(section(state, "model")))
+        # Trainer 0's moments stand for all. A checkpoint from when the servers kept them has none, and they begin anew.
+        self._set_optimizer(self._from_leader(section(state, "optimizer")))
         if self.team.leads:
             set_weights(self.model, section(state, "model"))
             self._tables.overwrite_dense(flatten(self._weights).numpy())
         self.settle()
 
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return super().shapes() | {name: (table.rows, table.width) for name, table in self.embeddings.items()}
+
     def whole_model(self) -> paddle.nn.Layer:
-        tables = []
-
-        def embedding(rows: int, width: int) -> paddle.nn.Layer:
-            tables.append(local_embedding(rows, width))
-            return tables[-1]
-
-        whole = self._recipe.model(embedding)
-        for name, value in self.model.state_dict().items():
-            whole.state_dict()[name].set_value(value)
-        for table, remote in zip(tables, self._embeddings, strict=True):
-            table.weight.set_value(remote.all_rows())
+        whole = self._recipe.model(local_embedding)
+        set_weights(whole, {name: value.numpy() for name, value in self.model.state_dict().items()})
+        set_weights(whole, {name: table.all_rows() for name, table in self.embeddings.items()})
         return whole
 
     def close(self) -> None:
         self._tables.disconnect()
 
-    def _pull(self) -> None:
+    def _push(self) -> Floats:
+        """Sends what this trainer has taken off the dense weights since it last heard them."""
+        change: Floats = self._base - flatten(self._weights).numpy()
+        self._tables.subtract_dense(change)
+        self._unshared_steps = 0
+        return change
+
+    def _adopt(self, weights: Floats) -> None:
+        self._base = weights
         with paddle.no_grad():
-            unflatten(paddle.to_tensor(self._tables.pull_dense()), self._weights)
+            unflatten(paddle.to_tensor(weights), self._weights)
+
+    def _upload(self, weights: Arrays) -> None:
+        """Files are the only way to set a sparse table's rows."""
+        output = self._settings.output
+        for table, name in enumerate(self.embeddings):
+            if name in weights:
+                if self.cannot_save:
+                    raise TrainerError(
+                        "OutputNotShared", f"cannot start from a model: {self.cannot_save}; give the job a volume"
+                    )
+                with explain_write_errors(output), tempfile.TemporaryDirectory(prefix=".start-", dir=output) as folder:
+                    os.chmod(folder, 0o755)  # A pserver may be another user.
+                    write_table(Path(folder), table, weights[name], self._settings.optimizer)
+                    self._tables.load(Path(folder).relative_to(output), table)
 
     def _take_marker(self, address: str) -> bool:
         with explain_write_errors(self._settings.output):
@@ -147,21 +183,18 @@ class PserverEngine(Engine):
         return True
 
 
-class _RemoteModel:
-    """A recipe's model and the tables that hold its weights, which servers and trainers must derive alike."""
-
-    def __init__(self, recipe: Recipe, settings: Settings) -> None:
-        self.embeddings: list[RemoteEmbedding] = []
-        self.model = recipe.model(self._embedding)
-        self.weights = trainable(self.model)
-        dense_size = sum(int(weight.size) for weight in self.weights)
-        self.tables = FleetTables(dense_size, [embedding.width for embedding in self.embeddings], settings)
-        for embedding in self.embeddings:
-            embedding.tables = self.tables
-
-    def _embedding(self, rows: int, width: int) -> RemoteEmbedding:
-        self.embeddings.append(RemoteEmbedding(len(self.embeddings), rows, width))
-        return self.embeddings[-1]
+def _tables_for(weights: list[paddle.Tensor], embeddings: list[RemoteEmbedding], settings: Settings) -> FleetTables:
+    """The tables that hold a model, which servers and trainers must derive alike."""
+    if embeddings and settings.optimizer == "momentum":
+        raise TrainerError(
+            "UnsupportedSetting",
+            "--optimizer momentum cannot work here: Paddle's parameter server trains embeddings only with adam or sgd; "
+            "choose one of those, or remove pserver from the job",
+        )
+    tables = FleetTables(sum(int(weight.size) for weight in weights), [each.width for each in embeddings], settings)
+    for number, embedding in enumerate(embeddings):
+        embedding.attach(tables, number)
+    return tables
 
 
 def _marker(output: Path, address: str) -> Path:

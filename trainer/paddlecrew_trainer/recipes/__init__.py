@@ -3,6 +3,7 @@
 from paddlecrew_trainer.listing import Listing
 from paddlecrew_trainer.recipes.deepspeech2.listing import LISTING as DEEPSPEECH2
 from paddlecrew_trainer.recipes.ssd.listing import LISTING as SSD
+from paddlecrew_trainer.recipes.textcnn.listing import LISTING as TEXTCNN
 
 __all__ = ["RECIPES", "Listing"]
 
@@ -14,7 +15,10 @@ RECIPES = {
         passes=12,
         batch_size=256,
         learning_rate=0.002,
+        predictor="paddlecrew_trainer.recipes.mnist_predict:classify",
+        predict_inputs="IDX files of images, plain or gzipped",
     ),
     "deepspeech2": DEEPSPEECH2,
     "ssd": SSD,
+    "textcnn": TEXTCNN,
 }

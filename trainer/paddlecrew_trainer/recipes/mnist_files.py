@@ -21,10 +21,7 @@ class Digits(NamedTuple):
 def read_digits(folder: Path, prefix: str) -> Digits:
     """Reads the part whose files start with `prefix`: train or t10k."""
     images_file, labels_file = _find(folder, f"{prefix}-images", 3), _find(folder, f"{prefix}-labels", 1)
-    images, labels = read_idx(images_file, 3), read_idx(labels_file, 1)
-    if images.shape[1:] != (SIDE, SIDE):
-        size = f"{images.shape[1]}x{images.shape[2]}"
-        raise TrainerError("BadData", f"{images_file} holds images of {size}; mnist needs {SIDE}x{SIDE}")
+    images, labels = read_images(images_file), read_idx(labels_file, 1)
     if len(images) != len(labels):
         raise TrainerError(
             "BadData", f"{images_file} holds {len(images)} images, but {labels_file} holds {len(labels)} labels"
@@ -32,6 +29,14 @@ def read_digits(folder: Path, prefix: str) -> Digits:
     if labels.max() >= CLASSES:
         raise TrainerError("BadData", f"{labels_file} holds the label {labels.max()}; mnist needs 0 to {CLASSES - 1}")
     return Digits(images, labels)
+
+
+def read_images(file: Path) -> NDArray[np.uint8]:
+    images = read_idx(file, 3)
+    if images.shape[1:] != (SIDE, SIDE):
+        size = f"{images.shape[1]}x{images.shape[2]}"
+        raise TrainerError("BadData", f"{file} holds images of {size}; mnist needs {SIDE}x{SIDE}")
+    return images
 
 
 def _find(folder: Path, stem: str, dimensions: int) -> Path:

@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.options import parse_settings
+from paddlecrew_trainer.recipes import RECIPES
+from paddlecrew_trainer.recipes.textcnn.corpus import open_corpus
+
+
+@pytest.fixture
+def data(tmp_path):
+    (tmp_path / "data/parts").mkdir(parents=True)
+    (tmp_path / "data/parts/part-0").write_text("ten nine\t\t\tnews\ta b\n" * 9)
+    (tmp_path / "data/parts/_SUCCESS").write_text("done")
+    (tmp_path / "data/part-1").write_text("\t\tten\t\tb\n")
+    (tmp_path / "data/test.tsv").write_text("nine ten\tnew\t\tsport\ta y z\n\t\tten\t\t\n")
+    return tmp_path / "data"
+
+
+def corpus(data, *options):
+    settings = parse_settings(["textcnn", "--data", str(data), *options], {"DATA_DIR": str(data.parent)}, RECIPES)
+    return open_corpus(settings, settings.own)
+
+
+def test_dictionaries_come_from_the_training_rows_alone_and_rare_words_are_unknown(data):
+    dictionaries, training, held_out = corpus(data)
+    assert (dictionaries.words, dictionaries.topics) == (["<UNK>", "ten"], ["<UNK>", "news"])
+    assert (dictionaries.labels, len(training)) == (["b", "a"], 10)
+    both = np.arange(2)
+    assert [field.tolist() for field in held_out.inputs(both)] == [[[1, 2], [0, 0]], [[1], [0]], [[0], [2]], [1, 0]]
+    assert held_out.label_counts(both, 2).tolist() == [[0, 1, 2], [0, 0, 0]]
+
+
+def test_a_given_dictionary_is_used_and_a_changed_one_too(data, tmp_path):
+    for words in (["nine", "new"], ["new", "nine"]):
+        (tmp_path / "words").write_text("\n".join([*words, "<UNK>"]))
+        assert corpus(data, "--words", str(tmp_path / "words"))[0].words == ["<UNK>", *words]
+
+
+def test_with_no_test_files_some_rows_are_held_out_and_never_a_copy_of_a_training_row(tmp_path):
+    (tmp_path / "rows").write_text("".join(f"w{number}\t\t\t\tlabel\n" for number in range(400)) * 2)
+    _, training, held_out = corpus(tmp_path / "rows", "--min-count", "1")
+    assert (len(training) + len(held_out), 20 <= len(held_out) <= 60) == (800, True)
+    assert set(held_out.inputs(np.arange(len(held_out)))[0].flat) == {1}
+
+
+def test_text_that_was_not_tokenised_is_refused(data):
+    with pytest.raises(TrainerError, match="put spaces between the words, or lower --min-count"):
+        corpus(data, "--min-count", "11")
+
+
+def test_preparing_imports_no_paddle(data, tmp_path):
+    script = "import sys; from paddlecrew_trainer.main import main; sys.exit(main() or 'paddle' in sys.modules)"
+    options = ["textcnn", "--data", data, "--cache", tmp_path / "cache", "--only_create_dataset=1"]
+    subprocess.run([sys.executable, "-c", script, *options], check=True)
+    assert [file.read_text() for file in tmp_path.glob("cache/**/labels.txt")] == ["b\na\n"]

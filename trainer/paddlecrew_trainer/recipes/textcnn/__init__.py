@@ -1,0 +1,1 @@
+"""Tags a row of three titles and a topic with any number of labels."""

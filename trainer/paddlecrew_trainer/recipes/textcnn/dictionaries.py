@@ -1,0 +1,72 @@
+"""Which number stands for each word, topic and label."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.recipes.textcnn.rows import Row, bad_line, read_lines
+
+KINDS = ("words", "topics", "labels")
+UNKNOWN = "<UNK>"
+# Words and topics count from 1, which is <UNK>, since 0 is padding. Labels count from 0.
+UNKNOWN_ID = 1
+
+
+class Dictionaries:
+    def __init__(self, entries: Mapping[str, list[str]]) -> None:
+        self.words, self.topics = (list(dict.fromkeys([UNKNOWN, *entries[kind]])) for kind in ("words", "topics"))
+        self.labels = entries["labels"]
+        self._word_ids = {word: number for number, word in enumerate(self.words, UNKNOWN_ID)}
+        self._topic_ids = {topic: number for number, topic in enumerate(self.topics, UNKNOWN_ID)}
+        self._label_ids = {label: number for number, label in enumerate(self.labels)}
+
+    @classmethod
+    def load(cls, folder: Path) -> "Dictionaries":
+        return cls({kind: (folder / f"{kind}.txt").read_text("utf-8").split("\n")[:-1] for kind in KINDS})
+
+    @classmethod
+    def build(cls, rows: Iterable[Row], given: Mapping[str, list[str]], min_count: int) -> "Dictionaries":
+        """Those that are not given, with the commonest entry first."""
+        counts: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
+        for row in rows if len(given) < len(KINDS) else ():
+            counts["words"].update(word for title in row.titles for word in title)
+            counts["topics"].update(filter(None, [row.topic]))
+            counts["labels"].update(row.labels)
+        counts["words"] = Counter({word: count for word, count in counts["words"].items() if count >= min_count})
+        # Ties go by spelling, so that the order of the rows does not matter.
+        built = {kind: sorted(sorted(seen), key=seen.__getitem__, reverse=True) for kind, seen in counts.items()}
+        return cls({**built, **given})
+
+    def save(self, folder: Path) -> None:
+        for kind in KINDS:
+            (folder / f"{kind}.txt").write_bytes(self._text(kind))
+
+    def digests(self) -> dict[str, str]:
+        return {kind: hashlib.sha256(self._text(kind)).hexdigest()[:12] for kind in KINDS}
+
+    def encode(self, row: Row) -> list[list[int]]:
+        """The ids of each of the five fields. All labels that the dictionary lacks get the id after its last."""
+        return [
+            *([self._word_ids.get(word, UNKNOWN_ID) for word in title] for title in row.titles),
+            [self._topic_ids.get(row.topic, UNKNOWN_ID)] if row.topic else [],
+            [self._label_ids.get(label, len(self.labels)) for label in row.labels],
+        ]
+
+    def _text(self, kind: str) -> bytes:
+        return "".join(f"{entry}\n" for entry in getattr(self, kind)).encode()
+
+
+def read_dictionary(file: Path, kind: str) -> list[str]:
+    """A user's: an entry on each line, which a tab and a number may follow."""
+    entries: dict[str, int] = {}
+    for number, (entry, *rest) in read_lines(file):
+        is_one = entry and (kind == "topics" or len(entry.split()) == 1)
+        if not is_one or not "".join(rest or "0").isdecimal():
+            raise bad_line(file, number, f"must hold one of the {kind}, and at most a tab and a number after it")
+        if entries.setdefault(entry, number) != number:
+            raise bad_line(file, number, f"repeats {entry!r} from line {entries[entry]}")
+    if not entries:
+        raise TrainerError("BadData", f"{file} holds no {kind}")
+    return list(entries)
