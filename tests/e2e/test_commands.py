@@ -140,6 +140,12 @@ def test_a_ranks_own_lines_are_picked_from_a_shared_pod_and_render_foretells_tha
     paddlecrew("status nobody", code=3)
 
 
+def test_the_logs_of_a_short_job_are_there_before_its_pod_says_that_it_ran(client, cluster):
+    cluster.delay_status(5)
+    assert client.wait(client.submit(job(command=["echo", "done"]))).status.phase == "Succeeded"
+    assert paddlecrew("logs job").stdout == "[trainer-0] done\n"
+
+
 def test_a_wait_ends_when_its_job_is_deleted(client):
     versions = client.watch(client.submit(job(suspend=True)))
     client.delete(next(versions))

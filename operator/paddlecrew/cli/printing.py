@@ -9,7 +9,7 @@ from typing import Any
 
 from paddlecrew.client.connection import Json
 
-_NUMBER_LIKE = re.compile(r"[-+.\d].*|[yYnN]", re.DOTALL)
+_NUMBER_LIKE = re.compile(r"[-+]?(0[oOxXbB]\w+|[\d_.]+([eE][-+]?\d+)?)|[yYnN]")
 
 
 def note(text: str) -> None:

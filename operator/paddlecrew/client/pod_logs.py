@@ -62,17 +62,19 @@ class PodLogs:
         return self._ranks_move or not self._ranks_in_pod or index == rank // self._ranks_in_pod
 
     def so_far(self, pods: list[Json]) -> Iterator[LogLine]:
-        names = [pod["metadata"]["name"] for pod in pods if self.wants(pod) and has_log(pod)]
-        for first in range(0, len(names), _BATCH):
+        # A pod's status may not yet say that it has started.
+        placed = [pod for pod in pods if self.wants(pod) and pod["spec"].get("nodeName")]
+        for first in range(0, len(placed), _BATCH):
             with ThreadPoolExecutor(_BATCH) as pool, ExitStack() as stack:
-                files = [stack.enter_context(file) for file in pool.map(self._fetch, names[first : first + _BATCH])]
+                files = [stack.enter_context(file) for file in pool.map(self._fetch, placed[first : first + _BATCH])]
                 yield from map(_parse, heapq.merge(*files, key=_stamp))
 
     def further(self, name: str, follow: bool) -> Iterator[LogLine]:
         """What has not been read of one pod."""
         return map(_parse, self._lines(name, follow))
 
-    def _fetch(self, name: str) -> IO[bytes]:
+    def _fetch(self, pod: Json) -> IO[bytes]:
+        name = pod["metadata"]["name"]
         tail, file = self._wish.tail, SpooledTemporaryFile(2**20)  # noqa: SIM115 (the reader closes it)
         # The server can count for a pod of one rank. A few more make room for the agent's own last words.
         counted = tail + 5 if tail is not None and self._ranks_in_pod == 1 else None
@@ -83,7 +85,8 @@ class PodLogs:
         except ForbiddenError:
             raise
         except PaddlecrewError as error:
-            _log.warning("cannot read the log of %s (%s); try --from-volume", name, error)
+            if has_log(pod):
+                _log.warning("cannot read the log of %s (%s); try --from-volume", name, error)
         file.seek(0)
         return file
 
