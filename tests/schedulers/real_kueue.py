@@ -50,7 +50,7 @@ def test_a_job_is_queued_admitted_preempted_resumed_and_finished_and_frees_its_q
     first, second = map(int, re.findall(r"from step (\d+)", (data / "job/logs/trainer-0/log.txt").read_text()))
     assert first == 0 < reached <= second
     queue.comes_to(0)
-    assert len(here.released()) == 2
+    assert len(here.released()) == 2 and "Unschedulable" not in here.kubectl("events", "--for=tj/job")
 
 
 def test_a_lost_pod_is_replaced_without_giving_the_quota_to_the_next_in_line(here, queue, data):
@@ -98,4 +98,11 @@ def test_deleting_a_running_and_a_queued_job_leaves_nothing(here, queue, data):
     queue.comes_to(16, pending=1)
     here.kubectl("delete", "tj", "next", "job")
     wait_until(lambda: not here.get("pods,workloads")["items"], "the pods and Workloads to go", interval=0.5)
+    queue.comes_to(0)
+
+
+def test_a_job_that_is_out_of_kueues_time_fails_and_does_not_queue_again(here, queue, data):
+    here.apply(counting("job", 2, RESEARCH | {"kueue.x-k8s.io/max-exec-time-seconds": "8"}))
+    status = here.reaches("Failed")
+    assert (status["reason"], status["attempt"]) == ("Deactivated", 0) and "execution time" in status["message"]
     queue.comes_to(0)

@@ -29,7 +29,9 @@ def ending_of(pod: Json, conditions: dict[str, Json], terminated: Json | None) -
     if reason == "Evicted" and _OWN_STORAGE.search(message):
         return Ending("StorageLimit", f"was evicted: {message.strip(' .')}; write to the volume, or raise the limit")
     if (by_kueue := conditions.get("TerminationTarget", {})).get("status") == "True":
-        return Ending("Preempted", f"was stopped by Kueue: {by_kueue.get('message', '')}", disruption=True)
+        why = by_kueue.get("message", "")
+        name = "Deactivated" if why.startswith("The workload is deactivated") else "Preempted"
+        return Ending(name, f"was stopped by Kueue: {why}", disruption=True)
     target = conditions.get("DisruptionTarget", {})
     if target.get("status") == "True":
         name, what = _DISRUPTIONS.get(target.get("reason", ""), ("Evicted", "was evicted"))

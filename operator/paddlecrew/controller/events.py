@@ -30,9 +30,8 @@ class Events:
                 if status.phase in ("Failed", "Restarting") and status.reason not in _PASSING
                 else ""
             )
-            self._post(
-                job, status.phase, cause + (status.message or f"Attempt {status.attempt} has started."), bool(cause)
-            )
+            plain = f"Attempt {status.attempt} has started." if status.started else "The ranks have stopped."
+            self._post(job, status.phase, cause + (status.message or plain), bool(cause))
         elif status.reason not in (*_PASSING, before.reason):
             self._post(job, status.reason, status.message, warning=status.reason not in ("Suspended", "Queued"))
 

@@ -16,6 +16,9 @@ ONE_NODE_HINT = "use a ReadWriteMany claim, or one pod with several processes"
 
 def wait_of(pod: Json, conditions: dict[str, Json], group: Group | None) -> Diagnosis | None:
     scheduled, status = conditions.get("PodScheduled", {}), pod.get("status", {})
+    # The condition outlasts the gates, until the scheduler has looked at the pod.
+    if scheduled.get("reason") == "SchedulingGated" and not pod["spec"].get("schedulingGates"):
+        scheduled = {}
     if "nodeName" not in pod["spec"] and (wait := _queue_wait(pod, group, scheduled.get("message", ""))):
         return wait
     if scheduled.get("status") == "False":

@@ -10,6 +10,7 @@ from .world import Blocked
 _PATIENCE_SECONDS = 5
 # After this long, what stands idle goes to any job that lacks it, since this one may never fit.
 _LONGEST_PATIENCE = 900
+_LONGEST_LOOK = 30
 # The scheduler leaves a pod that did not fit alone for up to 10 s.
 _PAUSE_SECONDS = (15, 20)
 
@@ -18,7 +19,9 @@ def give_way_if_due(turn: Turn, gang: list[Member]) -> None:
     mine = turn.decision.blocked = _blocked(turn, gang)
     if not mine or not mine.holds:
         return
-    gave_way, due = turn.status.gang.gave_way or 0, turn.now + _PATIENCE_SECONDS
+    # Nobody tells this job of a new rival, so it looks again in any case: less often once it has waited for long.
+    due = turn.now + min(max(_PATIENCE_SECONDS, (turn.now - mine.since) / 2), _LONGEST_LOOK)
+    gave_way = turn.status.gang.gave_way or 0
     for rival in turn.world.rivals:
         if rival.job_key == mine.job_key or not rival.lacks & mine.holds:
             continue
@@ -28,7 +31,6 @@ def give_way_if_due(turn: Turn, gang: list[Member]) -> None:
             min(_PATIENCE_SECONDS * 2 ** min(gave_way, 10), _LONGEST_PATIENCE) if deadlocked else _LONGEST_PATIENCE
         )
         due = min(due, max(mine.since + patience, rival.since + _PATIENCE_SECONDS))
-    # Nobody tells this job of a new rival, so it looks again soon in any case.
     if not turn.passed(due):
         return
     next_attempt(turn, pause=random.Random(f"{mine.job_key} {turn.status.attempt}").uniform(*_PAUSE_SECONDS))
