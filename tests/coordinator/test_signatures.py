@@ -79,3 +79,8 @@ def test_clipped_text_fits_and_holds_no_control_characters(text, size):
 @given(st.sets(st.integers(0, 40)))
 def test_indexes_come_back_as_they_went_in(indexes):
     assert parse_indexes(format_indexes(indexes)) == sorted(indexes)
+
+
+def test_a_long_line_is_cut_at_a_word_and_shows_that():
+    _, what = diagnose(1, "torch.OutOfMemoryError: CUDA out of memory. " + "It has 518.00 MiB in use. " * 20)
+    assert what.endswith(" in use. It has 518.00 MiB in use. It has 518.00 MiB in ...; lower the batch size")

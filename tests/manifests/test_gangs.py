@@ -41,7 +41,8 @@ def test_volcanos_group_asks_for_the_least_that_the_job_runs_with():
 
 def test_the_prepare_step_is_a_group_of_one():
     spec = SIZES | {"prepare": {"command": ["make"], "cpu": 1}}
-    assert pod_group(Group("g", 0, "coscheduling", ""), **spec) == {"minMember": 1, "minResources": {"cpu": "1"}}
+    assert pod_group(Group("g", 0, "coscheduling", ""), **spec) == {"minMember": 1}
+    assert pod_group(Group("g", 0, "volcano", ""), **spec)["minResources"] == {"cpu": "1"}
     annotations = member(Group("g", 0, "none", "q"), "prepare", **spec)["metadata"]["annotations"]
     assert annotations["kueue.x-k8s.io/pod-group-total-count"] == "1"
 

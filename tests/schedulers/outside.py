@@ -34,7 +34,9 @@ def path_in(variable):
 
 def install_crds(cluster, folder):
     cluster.kubectl("apply", "--server-side", "-f", str(folder))
-    cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    # kubectl gives up on a CRD that has no conditions yet.
+    established = ["wait", "--for=condition=Established", "crd", "--all"]
+    wait_until(lambda: cluster.kubectl(*established, check=False).returncode == 0, "the CRDs", interval=0.5)
     cluster.discover_crds()
 
 

@@ -14,7 +14,7 @@ VOLCANOS = {"minTaskMember": {"trainer": 2, "pserver": 1}, "queue": "research", 
     ("scheduling", "kind", "expected"),
     [
         ({"gang": "volcano", "queue": "research"}, "podgroups.scheduling.volcano.sh", LEAST | VOLCANOS),
-        ({"gang": "coscheduling"}, "podgroups.scheduling.x-k8s.io", LEAST),
+        ({"gang": "coscheduling"}, "podgroups.scheduling.x-k8s.io", {"minMember": 3}),
     ],
 )
 def test_the_pod_group_is_accepted_and_lasts_only_while_the_job_wants_room(here, cluster, scheduling, kind, expected):

@@ -224,6 +224,6 @@ def _last_match(pattern: str, lines: list[str]) -> str:
 
 
 def _describe(what: str, exit_code: int | None, evidence: str, hint: str = "") -> str:
-    quoted = f": {head(evidence, 200).rstrip('.')}" if evidence else ""
+    quoted = f": {head(evidence.rstrip('.'), 200)}" if evidence else ""
     code = "" if exit_code is None else f" (exit code {exit_code})"
     return f"{what}{code}{quoted}" + (f"; {hint}" if hint else "")

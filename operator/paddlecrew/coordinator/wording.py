@@ -23,7 +23,8 @@ def head(text: str, size: int) -> str:
     text = text[: size - 3]
     while stored_size(text) > size - 3:
         text = text[: len(text) * 9 // 10]
-    return text + "..."
+    # At the end of a word, unless that one is very long.
+    return re.sub(r" \S{0,30}$", " ", text) + "..."
 
 
 def tail(text: str, size: int) -> str:

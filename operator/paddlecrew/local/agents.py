@@ -15,7 +15,7 @@ from paddlecrew.manifests.agent import PYTHON_FLAGS, ZIPAPP, settings_of, settin
 from paddlecrew.manifests.pods import ClusterDefaults, role_template
 
 from .folders import Folders
-from .variables import container_variables, device_variables
+from .variables import check_devices, container_variables, device_variables
 
 # Paddle's launcher counts pods by their addresses, and takes any that has 127.0.0.1 for the master.
 _FIRST_ADDRESS = IPv4Address("127.0.1.1")
@@ -27,6 +27,7 @@ class AgentPlans:
     def __init__(self, job: TrainingJob, folders: Folders, scratch: Path) -> None:
         self._job, self._folders, self._scratch = job, folders, scratch
         self._pods = {role: role_template(job, role, ClusterDefaults())["spec"] for role in job.spec.roles()}
+        check_devices(job.spec)
         (scratch / ZIPAPP).write_bytes(zipapp())
         for role in self._pods:
             settings = settings_of(job.spec, role, self._pods[role])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
+from paddlecrew.api.spec import JobSpec
 from paddlecrew.inpod.expansion import expand
 from paddlecrew.inpod.settings import variable_for
 
@@ -46,9 +47,30 @@ def _search_path() -> str:
     return os.pathsep.join((ours, theirs) if find_spec("paddle") else (theirs, ours))
 
 
+def _device_names(resource: str) -> tuple[str, str]:
+    """The variable that lists the visible devices, and the pattern of their files in /dev."""
+    if resource.startswith("huawei.com/"):
+        return "ASCEND_RT_VISIBLE_DEVICES", "davinci[0-9]*"
+    return "CUDA_VISIBLE_DEVICES", "nvidia[0-9]*"
+
+
+def check_devices(spec: JobSpec) -> None:
+    """With too few, some ranks would use a device and others the CPU, and they would wait for each other for ever."""
+    name, pattern = _device_names(spec.trainer.gpu_resource)
+    visible = os.environ.get(name)
+    present = len(list(Path("/dev").glob(pattern) if visible is None else filter(None, visible.split(","))))
+    together = sum(role.replicas * role.gpu for role in (spec.trainer, spec.pserver) if role)
+    wanted = max(together, spec.prepare.gpu if spec.prepare else 0)
+    if 0 < present < wanted and visible != "-1":
+        raise SpecError(
+            f"spec.trainer.gpu: the job needs {wanted} devices in all, but this machine shows {present};"
+            f" lower gpu or replicas, or set {name}= to run on CPU"
+        )
+
+
 def device_variables(first: int, count: int, resource: str) -> dict[str, str]:
     """Gives a pod its own slice of this machine's GPUs, numbered from 0 as a device plugin would."""
-    name = "ASCEND_RT_VISIBLE_DEVICES" if resource.startswith("huawei.com/") else "CUDA_VISIBLE_DEVICES"
+    name, _ = _device_names(resource)
     visible = os.environ.get(name)
     if visible is not None:
         return {name: ",".join(visible.split(",")[first : first + count])}

@@ -43,7 +43,8 @@ GANG_SCHEDULERS = {
         "scheduling.x-k8s.io/v1alpha1",
         "scheduler-plugins-scheduler",
         ("labels", "scheduling.x-k8s.io/pod-group"),
-        ("minMember", "minResources"),
+        # A group that it turns away for its minResources is not looked at again when room becomes free.
+        ("minMember",),
     ),
 }
 
