@@ -64,9 +64,9 @@ def test_a_kill_at_any_point_leaves_only_whole_files_and_a_rerun_completes(volum
 
 def test_a_transfer_outlives_its_helper_and_resumes_inside_a_large_file(volume, way):
     origin, copy, run = way
-    fill(origin, {"large": random.randbytes(20 * BLOCK)})
+    fill(origin, {"small": b"1", "large": random.randbytes(20 * BLOCK)})
     after(volume, 15 * BLOCK, kill_helper)
-    run()
+    assert run().sent_files == 2
     assert contents(copy) == contents(origin)
     assert len(volume.children) == 2
     assert volume.up + volume.down < 24 * BLOCK

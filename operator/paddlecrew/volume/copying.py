@@ -19,6 +19,7 @@ class Upload:
     def __init__(self, source: str, dest: str, delete: bool, follow_links: bool) -> None:
         self._source, self._dest, self._into = source, clean(dest), names_a_folder(dest)
         self._delete, self._follow_links = delete, follow_links
+        self._sizes: dict[str, int] = {}
         self._is_folder = os.path.isdir(source)
         if not os.path.exists(source):
             raise StagingError(f"{source} does not exist", MISSING)
@@ -45,10 +46,12 @@ class Upload:
                 dest = join(dest, os.path.basename(self._source))
             transfer = Transfer(remote, os.path.dirname(real), True, progress)
             routes = [route_for_file(os.path.basename(real), dest)]
-        return transfer.run(routes, Ledger(volume, dest, real, forget=rehash), self._delete)
+        return transfer.run(routes, Ledger(volume, dest, real, forget=rehash), self._sizes, self._delete)
 
 
-def download(remote: Remote, volume: str, source: str, dest: str, rehash: bool, progress: Progress | None) -> Summary:
+def download(
+    remote: Remote, volume: str, source: str, dest: str, rehash: bool, progress: Progress | None, sizes: dict[str, int]
+) -> Summary:
     path, kind, _, _ = remote.existing(clean(source))
     if kind == FOLDER:
         if os.path.exists(dest) and not os.path.isdir(dest):
@@ -65,4 +68,4 @@ def download(remote: Remote, volume: str, source: str, dest: str, rehash: bool, 
         routes = [route_for_file(path, os.path.basename(dest))]
     else:
         raise StagingError(f"{source} on the volume is neither a file nor a folder", INVALID)
-    return transfer.run(routes, Ledger(volume, path, os.path.realpath(dest), forget=rehash))
+    return transfer.run(routes, Ledger(volume, path, os.path.realpath(dest), forget=rehash), sizes)

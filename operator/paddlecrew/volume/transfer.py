@@ -52,8 +52,8 @@ class Transfer:
                 check_name(name)
         return [Route(join(source, folder), join(dest, folder)) for folder in found]
 
-    def run(self, routes: Sequence[Route], ledger: Ledger, delete: bool = False) -> Summary:
-        """The first route is the outermost."""
+    def run(self, routes: Sequence[Route], ledger: Ledger, sizes: dict[str, int], delete: bool = False) -> Summary:
+        """The first route is the outermost. `sizes` gathers what had to be sent, over all the tries of one command."""
         complete = False
         try:
             plan = Plan(self.source, self.dest, routes, ledger)
@@ -61,6 +61,7 @@ class Transfer:
                 path, why = next(iter(plan.in_the_way.items()))
                 raise StagingError(f"{path} in {self.dest.label} {why}; remove it, or choose another place", CONFLICT)
             changed = plan.changed + self._differing(plan.doubtful, ledger)
+            sizes.update((file.source, file.size) for file in changed)
             self._on_dest(chores.remove, list(plan.in_the_way))
             missed = self._copy(sorted(changed, key=lambda file: file.size >= LARGE), ledger)
             self._on_dest(chores.make_folders, [routes[0].dest, *plan.new_folders])
@@ -74,7 +75,7 @@ class Transfer:
             raise StagingError(f"{changing[0]} {CHANGING}{others}. All else is copied; run this again")
         self._on_dest(chores.sweep, plan.leftovers)
         self._on_dest(chores.remove, plan.extra if delete else [])
-        sent = [file.size for file in changed if file.source not in missed]
+        sent = [size for path, size in sizes.items() if path not in missed]
         deleted = len(plan.extra) + len(plan.in_the_way) if delete else 0
         return Summary(plan.files, plan.size, len(sent), sum(sent), deleted, plan.skipped | missed)
 

@@ -65,8 +65,9 @@ class Volume:
         self, source: str, dest: LocalPath = ".", *, rehash: bool = False, progress: Progress | None = None
     ) -> Summary:
         """The mirror of `put`."""
+        sizes: dict[str, int] = {}
         return self._run(
-            lambda remote: download(remote, self._identity, source, os.fspath(dest), rehash, progress), True
+            lambda remote: download(remote, self._identity, source, os.fspath(dest), rehash, progress, sizes), True
         )
 
     def snapshot(
