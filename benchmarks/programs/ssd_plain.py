@@ -16,7 +16,7 @@ from paddlecrew_trainer.recipes.ssd.network import Detector
 from paddlecrew_trainer.recipes.ssd.priors import Objects, match, prior_boxes
 from paddlecrew_trainer.recipes.ssd.sizes import SIZES
 
-data, size, batch_size, workers = Path(sys.argv[1]), SIZES[sys.argv[2]], int(sys.argv[3]), int(sys.argv[4])
+data, size, batch_size = Path(sys.argv[1]), SIZES[sys.argv[2]], int(sys.argv[3])
 coco, priors = read_coco(data / "annotations/instances_train.json"), prior_boxes(size)
 by_image = np.split(coco.annotations, np.searchsorted(coco.annotations["image"], range(1, len(coco.images))))
 random = np.random.default_rng(0)
@@ -41,7 +41,7 @@ optimizer = paddle.optimizer.Momentum(
     weight_decay=LISTING.weight_decay,
     grad_clip=paddle.nn.ClipGradByGlobalNorm(LISTING.clip_norm),
 )
-loader = paddle.io.DataLoader(Scenes(), batch_size=batch_size, shuffle=True, num_workers=workers)
+loader = paddle.io.DataLoader(Scenes(), batch_size=batch_size, shuffle=True, num_workers=LISTING.loaders)
 for step, (images, offsets, labels) in enumerate(loader, 1):
     loss = multibox_losses(model.predict(images), offsets, labels).sum() / (labels > 0).astype("float32").sum()
     loss.backward()

@@ -10,7 +10,7 @@ from tests.jobs import ROOT
 from tests.ssd.datasets import FASHION_MNIST
 
 if os.environ.get("SSD_FULL"):
-    DEVICES, SCENES, PASSES, OPTIONS, LEAST_MAP50 = 8, (16_000, 1_000), 8, [], 0.6
+    DEVICES, SCENES, PASSES, OPTIONS, LEAST_MAP50 = 8, (16_000, 1_000), 12, [], 0.6
 else:
     DEVICES, SCENES, PASSES, LEAST_MAP50 = 2, (640, 60), 2, 0.05
     OPTIONS = ["--batch-size=16", "--learning-rate=0.05", "--warmup-passes=0.2"]
