@@ -34,12 +34,17 @@ class Handler(BaseHTTPRequestHandler):
         self.certificate = self.connection.getpeercert()
         self.server.seen.append(copy.copy(self))
         code, body = self.server.answers.pop(0) if self.server.answers else (200, {})
+        if code is None:
+            self.close_connection = True
+            return
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(code)
         self.send_header("Retry-After", "0")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)
+
+    do_DELETE = do_GET
 
     def log_message(self, *_):
         pass

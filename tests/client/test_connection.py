@@ -45,6 +45,15 @@ def test_a_token_that_has_expired_is_not_sent_again(server, tmp_path):
     assert len(set(server.tokens())) == 2
 
 
+def test_when_the_server_hangs_up_a_read_is_repeated_but_a_change_is_not(server):
+    connection = connect(server)
+    server.answers = [(None, None), (200, {"a": 1}), (None, None)]
+    assert connection.request("GET", "/") == {"a": 1}
+    with pytest.raises(UnreachableError):
+        connection.request("DELETE", "/")
+    assert [request.command for request in server.seen] == ["GET", "GET", "DELETE"]
+
+
 def test_a_missing_plugin_shows_its_install_hint(server):
     with pytest.raises(UnreachableError, match=r"(?s)no-such-login.*get it here"):
         connect(server, {"exec": {"command": "no-such-login", "installHint": "get it here"}}).request("GET", "/")

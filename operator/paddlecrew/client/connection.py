@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import socket
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -147,7 +148,16 @@ class Connection:
         renewed = False
         for tries_left in reversed(range(_TRIES)):
             with self._borrow(timeout) as line, self._reaching():
-                response = self._send(line, method, target, body, accept)
+                try:
+                    response = self._send(line, method, target, body, accept)
+                except (ConnectionError, ssl.SSLEOFError):
+                    # The server may have just closed a connection that we kept. Only a read is safe to repeat.
+                    if method != "GET":
+                        raise
+                    line.close()
+                    line.sock = self.open_socket()
+                    line.sock.settimeout(timeout)
+                    response = self._send(line, method, target, body, accept)
                 if response.status < HTTPStatus.MULTIPLE_CHOICES:
                     with response:
                         yield response
