@@ -27,7 +27,7 @@ elif kind == "mfcc":
     layer = Wav2MFCC(snip_edges=True, high_freq=0, num_filters=23, num_ceps=13, use_energy=True)
 else:
     plain = {"round_to_power_of_two": False, "remove_dc_offset": False, "preemph_coeff": 0.0, "window_type": "hanning"}
-    layer = Wav2LogSpec(snip_edges=True, **plain)
+    layer = Wav2LogSpec(snip_edges=True, use_energy=False, **plain)
 # Lhotse's floor is a tenth of the definition's, so it is given a tenth of the power.
 DENSITY = (0.2 / (16000 * np.sum(np.hanning(400) ** 2))) ** 0.5
 
@@ -64,4 +64,4 @@ mean = sum(part.total_sum for part in parts) / count
 variance = sum(part.total_unnorm_var + part.total_frames * (part.norm_means - mean) ** 2 for part in parts) / count
 if kind == "linear":
     mean += np.log([5, *[10] * 199, 5])
-np.savez(output, mean=mean, std=np.sqrt(variance / count), frame_num=count)
+np.savez(output, mean=mean, std=np.sqrt(variance), frame_num=count)
