@@ -27,6 +27,7 @@ def read(folder, content, name="rows.tsv", **options):
         CLEAN.replace("é", "e\u0301").replace("深度 ", "深度\u3000"),
         CLEAN.replace("drink hot", '"drink, hot, drink"'),
         "Title 1\tTitle 2\tTitle 3\tTopic\tLabels\n" + CLEAN,
+        "Our titles\nof May\t\t\t\t\n\ntitle1\ttitle2\ttitle3\ttopic\tlabels\n" + CLEAN,
     ],
 )
 def test_rows_read_alike_however_they_were_saved(tmp_path, content):
@@ -50,6 +51,13 @@ def test_rows_read_alike_however_they_were_saved(tmp_path, content):
 def test_a_bad_row_is_refused_with_its_line_and_the_cause(tmp_path, content, message):
     with pytest.raises(TrainerError, match=message):
         read(tmp_path, content)
+
+
+def test_a_first_row_that_may_be_a_caption_is_kept_with_a_warning(tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("paddlecrew_trainer.recipes.textcnn.rows.log.warning", lambda *words: warnings.append(words))
+    assert read(tmp_path, "Titles\t\t\t\t\n" + CLEAN) == [([["Titles"], [], []], "", []), *ROWS]
+    assert len(warnings) == 1
 
 
 def test_rows_to_tag_need_no_labels(tmp_path):

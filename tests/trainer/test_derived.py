@@ -57,20 +57,21 @@ def test_it_is_built_again_only_for_another_source_or_other_settings(kind, root)
     assert (derive(kind, root), derive(kind, root, "!"), builds(root)) == ("THREE", "THREE!", 3)
 
 
-@pytest.mark.parametrize("has_locks", [True, False])
-def test_twenty_at_once_all_get_it_whole(kind, root, monkeypatch, has_locks):
+@pytest.mark.parametrize("locks", ["working", "refused", "granted to all"])
+def test_twenty_at_once_all_get_it_whole(kind, root, monkeypatch, locks):
     def refuse(*_):
         raise OSError(errno.ENOLCK, "No locks available")
 
-    if not has_locks:
-        monkeypatch.setattr("fcntl.flock", refuse)
+    if locks != "working":
+        monkeypatch.setattr("fcntl.flock", refuse if locks == "refused" else lambda *_: None)
     with ProcessPoolExecutor(20, FORK) as pool:
         assert list(pool.map(derive, [kind] * 20, [root] * 20)) == ["ONE"] * 20
-    assert builds(root) == 1 or not has_locks
+    assert builds(root) == 1 or locks != "working"
 
 
 def test_a_builder_that_is_killed_leaves_nothing_for_long(kind, root):
     elsewhere(kind, root, "", True)
+    os.utime(next(root.rglob("*-draft-*")), (0, 0))
     assert derive(kind, root) == "ONE"
     assert len(list(root.rglob("text"))) == 1
 

@@ -12,6 +12,7 @@ import logging
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO
@@ -22,6 +23,8 @@ from paddlecrew_trainer.output import explain_write_errors, sync
 Build = Callable[[Path], object]
 
 _IN_USE = ".in-use"
+# Some file systems grant a lock to each machine, so another's draft may be alive even while we hold it.
+_ABANDONED_SECONDS = 24 * 3600
 _held: dict[Path, IO[bytes]] = {}
 
 log = logging.getLogger(__name__)
@@ -52,7 +55,7 @@ def derived_folder(
                     if not folder.is_dir():
                         raise
                 _hold(folder)
-                _remove_unused(family, workshop)
+                _remove_unused(folder, workshop)
     return folder
 
 
@@ -111,7 +114,7 @@ def _building(target: Path, lock: Path) -> Iterator[Path]:
             with contextlib.suppress(OSError):  # Some file systems have no locks.
                 fcntl.flock(stream, fcntl.LOCK_EX)
                 for path in target.parent.iterdir():
-                    if path.name.startswith(prefix):  # Its builder was killed.
+                    if path.name.startswith(prefix) and time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
                         shutil.rmtree(path, ignore_errors=True)
             workshop = target.parent / f"{prefix}{secrets.token_hex(4)}"
             workshop.mkdir()
@@ -132,8 +135,8 @@ def _hold(folder: Path) -> bool:
     return (folder / _IN_USE).exists()
 
 
-def _remove_unused(family: Path, workshop: Path) -> None:
-    for marker in family.glob(f"[!.]*/{_IN_USE}"):
+def _remove_unused(newest: Path, workshop: Path) -> None:
+    for marker in set(newest.parent.glob(f"[!.]*/{_IN_USE}")) - {newest / _IN_USE}:
         with contextlib.suppress(OSError), marker.open("r+b") as stream:
             fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
             marker.parent.rename(workshop / marker.parent.name)

@@ -1,5 +1,6 @@
 """The entry point of `paddlecrew-predict`."""
 
+import io
 import json
 import os
 import pkgutil
@@ -26,6 +27,8 @@ def main(arguments: Sequence[str] | None = None, recipes: Mapping[str, Listing] 
         listing = recipes[values["recipe"]]
         model = import_with_paddle("paddlecrew_trainer.export:SavedModel")(values["model"], values["recipe"])
         predictor = pkgutil.resolve_name(str(listing.predictor))
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         for line in predictor(model, values["inputs"], take_own(values, listing.predict_options)):
             print(line if isinstance(line, str) else json.dumps(line, ensure_ascii=False))
         sys.stdout.flush()

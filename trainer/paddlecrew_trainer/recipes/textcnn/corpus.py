@@ -86,7 +86,9 @@ def open_corpus(settings: Settings, options: Options) -> tuple[Dictionaries, Enc
         lambda draft: _convert(draft, settings.data, training, held_out, given, options.min_count),
     )
     dictionaries = Dictionaries.load(folder)
-    log.info(", ".join(f"{len(getattr(dictionaries, kind))} {kind}" for kind in KINDS))
+    for kind in KINDS:  # A few of each, since columns in another order show in no other way.
+        entries = getattr(dictionaries, kind)
+        log.info("%d %s, such as: %s", len(entries), kind, ", ".join(entries[:4]))
     return dictionaries, Encoded.load(folder, "training"), Encoded.load(folder, "held-out")
 
 

@@ -1,6 +1,8 @@
 """Reads tab-separated rows: three tokenised titles, a topic, and labels."""
 
 import gzip
+import itertools
+import logging
 import re
 import unicodedata
 import zlib
@@ -19,6 +21,9 @@ _LABEL = re.compile(r"[^\s,，、]+")
 # As a spreadsheet writes a cell that holds a comma or a quote. In tokenised text a space follows a quote.
 _QUOTED = re.compile(r'"(?! )(?:[^"]|"")*"')
 _HEADING = re.compile(r"(title|topic|label|tag)s?[ _-]?\d?")
+_MOST_LINES_ABOVE_HEADER = 10
+
+log = logging.getLogger(__name__)
 
 
 class Row(NamedTuple):
@@ -60,7 +65,14 @@ def read_lines(file: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def read_rows(file: Path, *, labelled: bool = True) -> Iterator[Row]:
-    for number, fields in read_lines(file):
+    lines = read_lines(file)
+    top = list(itertools.islice(lines, _MOST_LINES_ABOVE_HEADER + 1))
+    captions = list(itertools.takewhile(lambda line: not any(line[1][TITLES + 1 :]), top))
+    if len(captions) < len(top) and _is_header(file, *top[len(captions)]):
+        top = top[len(captions) :]
+    elif labelled and top and len(top[0][1]) >= _FIELDS and not any(top[0][1][1:]):
+        log.warning("line %d of %s is read as a row with no labels; remove it if it is a caption", top[0][0], file)
+    for number, fields in itertools.chain(top, lines):
         if len(fields) < _FIELDS - (not labelled) or any(fields[_FIELDS:]):
             raise bad_line(
                 file,
