@@ -7,6 +7,7 @@ PADDLE_newest := 'paddlepaddle>3.0.0'
 .tools/recipes-%/installed: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(@D)
 	$(UV) pip install --quiet --python $(@D) --compile-bytecode -e '.[recipes]' pytest pytest-timeout setuptools $(PADDLE_$*)
+	$(UV) pip install --quiet --python $(@D) --no-deps mlxtend==0.23.4
 	touch $@
 
 paddle-versions: install recordings titles .tools/recipes-2.6.2/installed .tools/recipes-newest/installed

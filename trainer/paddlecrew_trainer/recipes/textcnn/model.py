@@ -52,7 +52,8 @@ class Tagger(nn.Layer):  # type: ignore[misc]
         width = paddle.shape(title)[1].astype("int64")
         is_real = title != 0
         # An empty row keeps one padding, so that pooling gives it a result.
-        places = paddle.nonzero(paddle.logical_or(is_real, paddle.arange(width) == 0).flatten()).flatten()
+        is_kept = paddle.logical_or(is_real, paddle.arange(width) == 0)
+        places = paddle.nonzero(is_kept.astype("int64").flatten()).flatten()
         vectors = self.words(paddle.gather(title.flatten(), places))
         return vectors, places // width, is_real.astype("float32").sum(axis=1, keepdim=True)
 
