@@ -34,7 +34,7 @@ unit: install
 
 test: lint cluster-tools
 	PYTHONPATH=operator .tools/python38/bin/python -m pytest -q -p no:cacheprovider -W "ignore:Unknown config option" tests/inpod
-	pytest
+	pytest --numprocesses 3 --dist loadfile
 
 chaos: install cluster-tools
 	CHAOS_JOBS=20 CHAOS_FAULTS=200 ABSENCE_SECONDS=120 pytest -rP --show-capture=stdout tests/e2e/test_chaos.py \
