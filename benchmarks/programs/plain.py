@@ -22,7 +22,7 @@ from paddlecrew_trainer.recipes import RECIPES
 settings = parse_settings(sys.argv[3:], {}, RECIPES)
 recipe = pkgutil.resolve_name(RECIPES[settings.recipe].factory)(*settings.recipe_arguments)
 random = np.random.default_rng(0)
-order = random.permutation(recipe.training_samples)
+order = recipe.order(2, random)
 batches = np.split(order, range(settings.batch_size, len(order), settings.batch_size))
 batches = batches[:2] + batches
 

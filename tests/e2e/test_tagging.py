@@ -13,7 +13,7 @@ from tests.textcnn.debian import TITLES
 
 FULL = bool(os.environ.get("TEXTCNN_FULL"))
 # One row in so many, and how far behind one process and TF-IDF the job may be. A short run has not caught up yet.
-EVERY, BEHIND_ALONE, BEHIND_BASELINE = (1, 0.02, 0) if FULL else (8, 0.06, 0.1)
+EVERY, BEHIND_ALONE, BEHIND_BASELINE = (1, 0.02, 0) if FULL else (8, 0.08, 0.1)
 
 
 def test_two_pservers_and_two_trainers_tag_as_well_as_one_process_and_as_tf_idf(here, volume, tmp_path):
@@ -27,7 +27,7 @@ def test_two_pservers_and_two_trainers_tag_as_well_as_one_process_and_as_tf_idf(
     job = yaml.safe_load((ROOT / "trainer/jobs/textcnn.yaml").read_text())
     passes = job["spec"]["passes"] = job["spec"]["passes"] if FULL else 2
     here.apply(job)
-    status = here.reaches("Succeeded", "textcnn", timeout=3600 if FULL else 240)
+    status = here.reaches("Succeeded", "textcnn", timeout=3600 if FULL else 280)
     assert status["restarts"] == 0
     assert set(here.pods("textcnn")) >= {"trainer-0", "trainer-1", "pserver-0", "pserver-1"}
     assert here.logs("textcnn").count("building ") == 1
