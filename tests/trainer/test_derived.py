@@ -93,3 +93,14 @@ def test_a_file_that_the_user_made_or_edited_is_left_alone(root, was_ours):
 def test_a_missing_source_is_named(kind, tmp_path):
     with pytest.raises(TrainerError, match=r"cannot open .*source"):
         derive(kind, tmp_path)
+
+
+def test_nothing_is_made_from_a_source_that_changes_meanwhile(kind, root):
+    def build(draft):
+        (draft if kind == "file" else draft / "text").write_text("ONE")
+        (root / "source").write_text("one, two")
+
+    place = (root / "made/text",) if kind == "file" else (root / "made", "upper")
+    with pytest.raises(TrainerError, match="changed while it was read") as caught:
+        (derived_file if kind == "file" else derived_folder)(*place, [root / "source"], {}, build)
+    assert caught.value.retry and not list(root.rglob("text"))

@@ -39,13 +39,14 @@ def derived_folder(
     """
     sources = list(sources)
     family = cache / f"{name}-{_digest([os.path.abspath(sources[0]), settings])}"
-    folder = family / _fingerprint(sources, settings)
+    folder = family / (fingerprint := _fingerprint(sources, settings))
     if not _hold(folder):
         with _building(folder, family / ".lock") as workshop:
             if not _hold(folder):
                 log.info("building %s", folder)
                 (draft := workshop / "draft").mkdir()
                 build(draft)
+                _check_unchanged(sources, settings, fingerprint)
                 (draft / _IN_USE).touch()
                 for path in (*draft.rglob("*"), draft):
                     sync(path)
@@ -61,6 +62,7 @@ def derived_folder(
 
 def derived_file(target: Path, sources: Iterable[Path], settings: Mapping[str, object], build: Build) -> Path:
     """`target`, as `build` writes it. If the user has made or edited that file, it is left as it is."""
+    sources = list(sources)
     stamp, fingerprint = target.with_name(f".{target.name}.source"), _fingerprint(sources, settings)
 
     def made_from() -> dict[str, str]:
@@ -78,6 +80,7 @@ def derived_file(target: Path, sources: Iterable[Path], settings: Mapping[str, o
             if is_wanted():
                 log.info("building %s", target)
                 build(draft := workshop / target.name)
+                _check_unchanged(sources, settings, fingerprint)
                 # The stamp goes first and still knows the old content, so a crash between the renames does no harm.
                 old = {content_digest(target): ""} if target.exists() else {}
                 (workshop / stamp.name).write_text(json.dumps(old | {content_digest(draft): fingerprint}))
@@ -98,6 +101,16 @@ def _fingerprint(sources: Iterable[Path], settings: Mapping[str, object]) -> str
     except OSError as error:
         raise TrainerError("DataNotFound", f"cannot open {error.filename}: {error.strerror}") from None
     return _digest([states, settings])
+
+
+def _check_unchanged(sources: list[Path], settings: Mapping[str, object], fingerprint: str) -> None:
+    """Or a job would train on half of a file that is still being copied."""
+    if _fingerprint(sources, settings) != fingerprint:
+        raise TrainerError(
+            "DataChanged",
+            f"{sources[0]} or a file that goes with it changed while it was read; start again once the data is whole",
+            retry=True,
+        )
 
 
 def _digest(value: object) -> str:
