@@ -105,3 +105,11 @@ def test_preparing_needs_no_paddle(tmp_path):
     options = ["--data", write_dataset(tmp_path), "--cache", tmp_path / "cache", "--only-create-dataset"]
     subprocess.run([sys.executable, "-c", script, "ssd", *options], check=True)
     assert len([*tmp_path.rglob("images.bin")]) == 2
+
+
+def test_held_out_images_that_are_trained_on_are_refused_unless_the_user_names_their_file(tmp_path):
+    write_dataset(tmp_path, None, "annotations/instances_{}.json", "images")
+    (tmp_path / "annotations/instances_train.json").rename(tmp_path / "annotations/instances_trainval.json")
+    with pytest.raises(TrainerError, match=r"3 images of .*instances_val.json are also in .*trainval.json.*a\.png"):
+        records_of(tmp_path)
+    assert len(records_of(tmp_path, "--held-out-annotations", "annotations/instances_val.json")[1]) == 3

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from paddlecrew_trainer.derived import derived_folder
+from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipes.ssd.boxes import from_coco
 from paddlecrew_trainer.recipes.ssd.coco import Category, read_coco
 from paddlecrew_trainer.recipes.ssd.images import read_image
@@ -42,9 +43,10 @@ class Records:
         self.image_sizes, self._annotations, self._first_annotations = (
             _mapped(index / f"{name}.npy") for name in ("sizes", "annotations", "starts")
         )
-        names = json.loads((index / "names.json").read_bytes())
+        names = _names(index)
         folder = find_images(data, source, names[0])
         paths = [folder / name for name in names]
+        self._folder, self._index = folder.resolve(), index
         form = {"format": _FORMAT, "side": size.record_side, "encoding": size.record_format}
         build = partial(_write_images, paths, self.image_sizes, size)
         images = derived_folder(cache, "ssd-images", [source, *paths], form, build)
@@ -52,6 +54,9 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.image_sizes)
+
+    def image_files(self) -> set[str]:
+        return {os.path.normpath(f"{self._folder}/{name}") for name in _names(self._index)}
 
     def image(self, index: int) -> Image.Image:
         start, end = self._first_bytes[index : index + 2].tolist()
@@ -73,7 +78,19 @@ def open_records(settings: Settings, options: Options) -> tuple[Records, Records
     training_file = find_annotations(data, options.train_annotations, "train", "--train-annotations")
     held_out_file = find_annotations(data, options.held_out_annotations, "val", "--held-out-annotations")
     training = Records(data, training_file, settings.cache, size, None)
-    return training, Records(data, held_out_file, settings.cache, size, training.categories)
+    held_out = Records(data, held_out_file, settings.cache, size, training.categories)
+    if both := training.image_files() & held_out.image_files():
+        fault = f"{len(both)} images of {held_out_file} are also in {training_file}, such as {min(both)}"
+        if not options.held_out_annotations:
+            raise TrainerError(
+                "BadData", f"{fault}; keep them apart, or name that file with --held-out-annotations to test on them"
+            )
+        log.warning("%s, so mAP will look better than it is", fault)
+    return training, held_out
+
+
+def _names(index: Path) -> list[str]:
+    return list(json.loads((index / "names.json").read_bytes()))
 
 
 def _mapped(path: Path) -> NDArray[Any]:
