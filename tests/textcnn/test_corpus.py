@@ -8,6 +8,7 @@ from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.options import parse_settings
 from paddlecrew_trainer.recipes import RECIPES
 from paddlecrew_trainer.recipes.textcnn.corpus import open_corpus
+from paddlecrew_trainer.recipes.textcnn.dictionaries import Dictionaries
 
 
 @pytest.fixture
@@ -57,3 +58,37 @@ def test_preparing_imports_no_paddle(data, tmp_path):
     options = ["textcnn", "--data", data, "--cache", tmp_path / "cache", "--only_create_dataset=1"]
     subprocess.run([sys.executable, "-c", script, *options], check=True)
     assert [file.read_text() for file in tmp_path.glob("cache/**/labels.txt")] == ["b\na\n"]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_held_out"),
+    [
+        *((name, True) for name in ("titles_test.tsv", "en/dev.tsv", "TestData.tsv", "testing/part-0", "2024.eval")),
+        *((name, False) for name in ("train/game-dev.tsv", "train_val.tsv", "latest.tsv", "values.tsv", "devices")),
+    ],
+)
+def test_a_file_whose_name_says_that_it_is_held_out_is_not_trained_on(data, name, is_held_out):
+    (data / name).parent.mkdir(exist_ok=True)
+    (data / name).write_text("ten\t\t\t\ta\n")
+    assert [*map(len, corpus(data)[1:])] == ([10, 3] if is_held_out else [11, 2])
+
+
+def test_the_test_rows_are_not_trained_on_when_others_are_held_out(data):
+    (data / "dev.tsv").write_text("ten\t\t\t\ta\n")
+    assert [*map(len, corpus(data, "--held-out", str(data / "dev.tsv"))[1:])] == [10, 1]
+
+
+@pytest.mark.parametrize("kind", ["words", "labels"])
+def test_a_dictionary_that_fits_no_row_is_refused(data, tmp_path, kind):
+    (tmp_path / "given").write_text("TEN\nA\n")
+    with pytest.raises(TrainerError, match=f"any of the dictionary's {kind}, such as 'A'"):
+        corpus(data, f"--{kind}", str(tmp_path / "given"))
+
+
+def test_a_warm_start_takes_the_dictionaries_of_its_model_and_not_those_of_an_earlier_output(data, tmp_path):
+    for model, word in (("start", "nine"), ("output/model", "ten")):
+        (tmp_path / model).mkdir(parents=True)
+        (tmp_path / model / "weights.pdparams").touch()
+        Dictionaries({"words": [word], "topics": [], "labels": ["a"]}).save(tmp_path / model)
+    places = "--start-from", str(tmp_path / "start"), "--output", str(tmp_path / "output")
+    assert corpus(data, *places)[0].words == ["<UNK>", "nine"]

@@ -29,7 +29,8 @@ def test_the_convolutions_are_those_of_each_row_alone_whatever_the_padding():
     def logits(titles):
         return model(*[paddle.to_tensor(titles)] * 3, paddle.ones([len(titles)], "int64")).numpy()
 
-    np.testing.assert_array_equal(logits(titles), logits(np.pad(titles, [(0, 0), (0, 5)])))
+    for margins in ((0, 5), (5, 0)):
+        np.testing.assert_array_equal(logits(titles), logits(np.pad(titles, [(0, 0), margins])))
     np.testing.assert_allclose(logits(titles[2:3, :1]), logits(titles)[2:3], atol=1e-5)
 
 

@@ -23,7 +23,9 @@ Ids = NDArray[np.int64]
 FIELDS = TITLES + 2
 _FORMAT = 1
 _HOLD_OUT_ONE_IN = 20
-_HELD_OUT_NAME = re.compile(r"(test|held.?out|dev|val|valid|validation)(?![a-z])", re.IGNORECASE)
+_SIDE = re.compile(
+    r"(?<![a-z])(train|test|held.?out|hold.?out|dev|e?val|valid|validation|evaluation)(?:s|ing)?(?:set|data)?(?![a-z])"
+)
 
 log = logging.getLogger(__name__)
 
@@ -94,17 +96,28 @@ def open_corpus(settings: Settings, options: Options) -> tuple[Dictionaries, Enc
 
 def _choose_files(data: Path, held_out: Path | None) -> tuple[list[Path], list[Path]]:
     files = list_files(data)
-    if held_out:
-        tests = list_files(held_out)
-    else:
-        tests = [file for file in files if _HELD_OUT_NAME.match(str(file.relative_to(data)))]
-    resolved = {file.resolve() for file in tests}
-    training = [file for file in files if file.resolve() not in resolved]
+    named = [file for file in files if _is_named_held_out(file.relative_to(data))]
+    tests = list_files(held_out) if held_out else named
+    # Whoever tests on dev.tsv is saving test.tsv for later, so neither is trained on.
+    tested, set_aside = ({file.resolve() for file in group} for group in (tests, named))
+    training = [file for file in files if (real := file.resolve()) not in tested and real not in set_aside]
+    if unused := set_aside - tested:
+        log.info("leaving out %s, named as held out", _some(sorted(unused)))
     if not training or (held_out and not tests):
         place, purpose = (held_out, "test") if training else (data, "train")
         raise TrainerError("DataNotFound", f"{place} holds no files to {purpose} on")
-    log.info("holding out %s", ", ".join(map(str, tests[:3])) + ", ..." * (len(tests) > 3) or "1 row in 20")
+    log.info("holding out %s", _some(tests) or "1 row in 20")
     return training, tests
+
+
+def _is_named_held_out(path: Path) -> bool:
+    """The outermost name that speaks of one side only decides, as in test/a, en/titles_test and train/game-dev."""
+    sides = ({word != "train" for word in _SIDE.findall(name.lower())} for name in path.parts)
+    return next((True in side for side in sides if len(side) == 1), False)
+
+
+def _some(files: list[Path]) -> str:
+    return ", ".join(map(str, files[:3])) + ", ..." * (len(files) > 3)
 
 
 def _given_dictionaries(settings: Settings, options: Options) -> dict[str, list[str]]:
@@ -113,7 +126,7 @@ def _given_dictionaries(settings: Settings, options: Options) -> dict[str, list[
         return given
     # Weights mean nothing with other dictionaries. A restart has its own copy, in case that model is gone.
     try:
-        folder = find_saved(settings.output).folder
+        folder = find_saved(settings.output / "checkpoints").folder
     except TrainerError:
         folder = find_saved(settings.start_from).folder
     try:
@@ -141,6 +154,16 @@ def _convert(
         encoded.save(folder, name)
     if not dictionaries.labels:
         raise TrainerError("BadData", f"no row of {data} has a label in its last field")
+    for kind, used in (
+        ("words", (word for row in rows(False) for title in row.titles for word in title)),
+        ("labels", (label for row in rows(False) for label in row.labels)),
+    ):
+        if kind in given and set(given[kind]).isdisjoint(used):
+            raise TrainerError(
+                "BadData",
+                f"no row of {data} has any of the dictionary's {kind}, such as {given[kind][-1]!r}; "
+                f"give a dictionary that fits these rows with --{kind}",
+            )
     if len(dictionaries.words) == 1:
         raise TrainerError(
             "BadData",

@@ -51,11 +51,12 @@ class Tagger(nn.Layer):  # type: ignore[misc]
     def look_up(self, title: paddle.Tensor) -> Words:
         width = paddle.shape(title)[1].astype("int64")
         is_real = title != 0
+        lengths = is_real.astype("float32").sum(axis=1, keepdim=True)
         # An empty row keeps one padding, so that pooling gives it a result.
-        is_kept = paddle.logical_or(is_real, paddle.arange(width) == 0)
+        is_kept = paddle.logical_or(is_real, paddle.arange(width).astype("float32") + lengths == 0)
         places = paddle.nonzero(is_kept.astype("int64").flatten()).flatten()
         vectors = self.words(paddle.gather(title.flatten(), places))
-        return vectors, places // width, is_real.astype("float32").sum(axis=1, keepdim=True)
+        return vectors, places // width, lengths
 
 
 class Convolutions(nn.Layer):  # type: ignore[misc]
