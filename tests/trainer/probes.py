@@ -60,11 +60,18 @@ class Units(Tally):
         return Batch([indices], [], units=indices.sum())
 
 
+class Large(Tally):
+    """Its weights take 68 MB."""
+
+    def model(self, embedding):
+        return TallyModel(embedding, idle=17_000_000)
+
+
 class TallyModel(nn.Layer):
-    def __init__(self, embedding):
+    def __init__(self, embedding, idle=1):
         super().__init__()
         self.dense = self.create_parameter([13], default_initializer=nn.initializer.Constant(0))
-        self.idle = self.create_parameter([1], default_initializer=nn.initializer.Constant(1))
+        self.idle = self.create_parameter([idle], default_initializer=nn.initializer.Constant(1))
         self.sparse = embedding(14, 4)
 
     def forward(self, samples):
@@ -149,6 +156,7 @@ def _listing(name, **defaults):
 PROBES = RECIPES | {
     "tally": _listing("Tally", passes=3, batch_size=4, learning_rate=4.0),
     "units": _listing("Units", passes=1, batch_size=4, learning_rate=1.0, optimizer="sgd"),
+    "large": _listing("Large", passes=1, batch_size=13, learning_rate=13.0, optimizer="sgd"),
     "sequences": _listing("Sequences", passes=4, batch_size=32, learning_rate=0.01),
 }
 

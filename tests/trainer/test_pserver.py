@@ -41,6 +41,11 @@ def test_every_update_of_both_trainers_reaches_the_pservers_once(tmp_path):
     assert (job.metrics["scored"], job.metrics["distinct"]) == (13, 13)
 
 
+def test_a_model_past_the_usual_limit_of_a_message_trains(tmp_path):
+    job = run_job(tmp_path, "large", trainers=1, pserver=ONE)
+    np.testing.assert_allclose(job.weights["dense"], 1, atol=1e-6)
+
+
 def test_the_optimizer_continues_on_another_number_of_pservers_and_trainers(tmp_path):
     run_job(tmp_path, "tally", trainers=1, pserver=TWO)
     job = run_job(tmp_path, "tally", "--passes", 4, trainers=2, pserver=ONE)

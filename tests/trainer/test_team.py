@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.team import Team
+from paddlecrew_trainer.team import NUMBERS_AT_ONCE, Team
 
 
 def on_three_ranks(act, on_sum=lambda: None):
@@ -32,6 +32,13 @@ def test_every_rank_gets_all_values_whatever_their_lengths():
 def test_every_rank_gets_the_bytes_of_rank_0():
     content = bytes(range(256)) + b"\xff" * 9
     assert on_three_ranks(lambda team: team.broadcast(content[team.rank :])) == [content] * 3
+
+
+def test_a_long_broadcast_is_summed_a_piece_at_a_time():
+    content, sums = bytes(range(251)) * (NUMBERS_AT_ONCE // 10), []
+    assert on_three_ranks(lambda team: team.broadcast(content), lambda: sums.append(1)) == [content] * 3
+    # The lengths, and four pieces. The ranks meet twice for each.
+    assert len(sums) == 2 * 5
 
 
 def test_the_ranks_keep_talking_while_rank_0_works():

@@ -14,6 +14,9 @@ from paddlecrew_trainer.errors import TrainerError
 
 T = TypeVar("T")
 
+NUMBERS_AT_ONCE = 2**18
+"""With parameter servers a sum goes through Python lists, which take over ten times the array's memory."""
+
 
 @dataclass(frozen=True)
 class Team:
@@ -67,5 +70,8 @@ class Team:
         # Each rank fills its own stretch of zeros, so the sum holds them all.
         stretches = np.zeros(lengths.sum() // 8 + 1, np.int64)
         stretches.view(np.uint8)[starts[self.rank] :][: len(content)] = np.frombuffer(content, np.uint8)
-        joined = self.add_up(stretches).tobytes()
-        return [joined[start : start + length] for start, length in zip(starts, lengths, strict=True)]
+        for first in range(0, len(stretches), NUMBERS_AT_ONCE):
+            piece = stretches[first : first + NUMBERS_AT_ONCE]
+            piece[:] = self.add_up(piece)
+        joined = stretches.view(np.uint8)
+        return [joined[start : start + length].tobytes() for start, length in zip(starts, lengths, strict=True)]

@@ -6,6 +6,7 @@ model then runs eagerly, on any device.
 """
 
 import contextlib
+import ctypes
 import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,6 +32,11 @@ _CLIENT_FLAGS = (
     "--pserver_async_push_dense_interval_ms=2",
     "--pserver_async_push_sparse_interval_ms=2",
 )
+_MESSAGE_LIMITS = {
+    "_ZN4brpc5fLU6419FLAGS_max_body_sizeE": 2**31 - 1,
+    "_ZN4brpc5fLI6432FLAGS_socket_max_unwritten_bytesE": 2**33,
+}
+"""A server's share of the dense weights travels as one message, and both of these are 64 MB by default."""
 
 
 def require_parameter_server() -> None:
@@ -46,6 +52,8 @@ class FleetTables:
     """One sparse table for each embedding, and one dense table for all other weights, which only adds up changes."""
 
     def __init__(self, dense_size: int, widths: Sequence[int], settings: Settings) -> None:
+        if 4 * dense_size > 2**25:
+            _allow_large_messages()
         self._widths = widths
         self._scope = paddle.static.Scope()
         with _static_graph():
@@ -163,6 +171,13 @@ def _static_graph() -> Iterator[None]:
     finally:
         paddle.disable_static()
         paddle.set_device(device)
+
+
+def _allow_large_messages() -> None:
+    """Paddle's flags, init_gflags included, do not reach those of its RPC library."""
+    library = ctypes.CDLL(paddle.base.libpaddle.__file__)
+    for symbol, limit in _MESSAGE_LIMITS.items():
+        ctypes.c_int64.in_dll(library, symbol).value = limit
 
 
 def _sparse(index: int) -> str:
