@@ -64,7 +64,7 @@ def test_the_same_audio_gives_the_same_bytes_and_touches_nothing(speech, tmp_pat
 def test_a_tar_that_was_rebuilt_in_another_order_is_still_read_right(speech, tmp_path, manifest):
     speech("pack", "--manifest", manifest, "--out-tar", "a.tar", "--out-manifest", "m")
     with tarfile.open("a.tar") as old, tarfile.open("b.tar", "w") as new:
-        for member in sorted(old, key=lambda member: member.name != "00000001-1.wav"):
+        for member in sorted(old, key=lambda member: not member.name.startswith("00000001")):
             new.addfile(member, old.extractfile(member))
     os.rename("b.tar", "a.tar")
     np.testing.assert_equal(contents(tmp_path / "m"), contents(manifest))
@@ -101,3 +101,18 @@ def test_what_cannot_work_is_refused_and_loses_nothing(speech, tmp_path, manifes
     before = files(tmp_path / "out")
     assert problem in speech("pack", "--manifest", "m", *options, fails=True)
     assert files(tmp_path / "out") == before
+
+
+def test_a_manifest_finds_nothing_in_another_sets_tar_with_the_same_names(speech, tmp_path):
+    for seed, name in enumerate(["dev", "train"]):
+        listing = write_manifest(tmp_path / name / "m", [write_noise(tmp_path / name / "1.wav", seed=seed)])
+        speech("pack", "--manifest", listing, "--out-tar", "out", "--out-manifest", f"out/{name}")
+    assert "the tar has no such member" in speech("cmvn", "--manifest", "out/dev", "--output", "s", fails=True)
+
+
+def test_a_duration_that_may_mean_the_start_of_a_file_is_pointed_out(speech, tmp_path):
+    write_noise(tmp_path / "a.wav", seconds=3.4)
+    fields = [{"duration": 3}, {"duration": 1.5}, {"duration": 1.5, "offset": 0}]
+    write_manifest(tmp_path / "m", [{"wav": "a.wav", "txt": "a"} | each for each in fields])
+    said = speech("pack", "--manifest", "m", "--out-tar", "a.tar", "--out-manifest", "n")
+    assert "m:2: a.wav has 3.4 s and its duration says 1.5 s" in said and said.count("duration says") == 1

@@ -1,6 +1,7 @@
 """An utterance's samples: one channel, from -1 to 1, at the rate asked for."""
 
 import contextlib
+import logging
 import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -18,8 +19,11 @@ Samples = NDArray[np.float32]
 LEAST_RATE = 1000
 OVERSHOOT_SECONDS = 0.05
 """A stretch may end this far past its file, since manifests round their times."""
+ROUNDING_SECONDS = 1
 _UNKNOWN_SIZE = 0x7FFF0000
 """A program that writes WAV to a pipe cannot know the size, and states 0 or a size from here up."""
+
+log = logging.getLogger(__name__)
 
 
 class _Sound(NamedTuple):
@@ -35,7 +39,12 @@ def read_duration(utterance: Utterance) -> float:
         first, count = _stretch(utterance, sound)
         if count and not len(sound.read(first + count - 1, 1)):
             raise Unusable("the file is cut short")
-        return count / sound.rate
+    seconds, stated = count / sound.rate, utterance.stated_seconds
+    # NeMo would read only that much, and DeepSpeech2 all.
+    if stated is not None and 0 < stated < seconds - ROUNDING_SECONDS:
+        finding = f"{utterance.place}: {utterance.source} has {seconds:g} s and its duration says {stated} s"
+        log.warning('%s; all of it is used. For only its start, add "offset": 0', finding)
+    return seconds
 
 
 def read_samples(utterance: Utterance, rate: int) -> Samples:

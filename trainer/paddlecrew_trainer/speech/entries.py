@@ -39,6 +39,8 @@ class Utterance(NamedTuple):
     """Seconds from the offset. None for the rest of the file."""
     extras: dict[str, Any] | None = None
     """The fields that mean nothing here, such as the speaker."""
+    stated_seconds: float | None = None
+    """How long the manifest says that the whole file is."""
 
     @property
     def text(self) -> str:

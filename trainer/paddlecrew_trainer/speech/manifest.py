@@ -73,7 +73,10 @@ def _utterance(place: str, record: dict[str, Any], base: str, need_text: bool) -
     except Unusable as error:
         raise Unusable(f"{source}: {error}") from None
     extras = {key: value for key, value in record.items() if key not in _UNDERSTOOD}
-    return Utterance(place, source, text, offset, duration, extras or None)
+    stated = record.get("duration") if offset is None else None
+    return Utterance(
+        place, source, text, offset, duration, extras or None, stated if isinstance(stated, int | float) else None
+    )
 
 
 def _values(record: dict[str, Any], section: str, keys: tuple[str, ...]) -> list[object]:

@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import tarfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,9 +18,10 @@ from paddlecrew_trainer.speech.drafts import drafting, refuse_overwriting
 from paddlecrew_trainer.speech.entries import Source, Utterance, all_good, attempt
 from paddlecrew_trainer.speech.manifest import manifest_files, read_manifest
 from paddlecrew_trainer.speech.meter import Meter
-from paddlecrew_trainer.speech.storage import open_source
+from paddlecrew_trainer.speech.storage import Stored, open_source
 
 COPY_BYTES = 2**20
+MARKED_BYTES = 2**14
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ def pack(manifest: Path, out_tar: Path, out_manifest: Path, shards: int | None) 
         duration, source = read_duration(utterance), utterance.source
         if source not in members:
             with open_source(source) as stored:
-                members[source] = _Member(_member_name(len(members), source), stored.size)
+                members[source] = _Member(_member_name(len(members), source, stored), stored.size)
         return utterance._replace(duration=duration)
 
     utterances = list(all_good((attempt(measure, entry) for entry in read_manifest(manifest)), manifest))
@@ -66,10 +68,14 @@ def pack(manifest: Path, out_tar: Path, out_manifest: Path, shards: int | None) 
     log.info("%d utterances are in %s, and %s lists them", len(utterances), ", ".join(names), out_manifest)
 
 
-def _member_name(number: int, source: Source) -> str:
-    """The number keeps equal base names apart. The rest is cut to fit a plain header, which has 100 bytes."""
+def _member_name(number: int, source: Source, stored: Stored) -> str:
+    """The number keeps equal base names apart. The rest is cut to fit a plain header, which has 100 bytes.
+
+    The mark follows from the audio, so that a manifest finds nothing in another set's tar that took its own's place.
+    """
+    mark = zlib.crc32(stored.read_at(stored.size // 2, MARKED_BYTES), stored.size % 2**32)
     base = re.sub(r"[^\w.-]", "_", os.path.basename(source.member or source.path))
-    return f"{number:08d}-{base.encode()[-88:].decode(errors='ignore')}"
+    return f"{number:08d}-{mark:08x}-{base.encode()[-79:].decode(errors='ignore')}"
 
 
 def _tar_paths(out_tar: Path, shards: int | None) -> list[Path]:
