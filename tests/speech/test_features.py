@@ -132,3 +132,9 @@ def test_odd_audio_gives_finite_statistics(speech, tmp_path, kind, name):
 def test_silence_gives_kaldis_floor(kind):
     ours = Featurizer(FeatureOptions(kind, 13).features()).compute(np.zeros(800, np.float32))
     np.testing.assert_allclose(ours, kaldi(np.zeros(800), kind, 13, 16000), atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["fbank", "mfcc", "linear"])
+def test_silence_that_is_only_nearly_zero_gives_finite_features(kind):
+    samples = np.eye(1, 800, 300, np.float32)[0] * np.float32(1e-40)
+    assert np.isfinite(Featurizer(FeatureOptions(kind, 13).features()).compute(samples)).all()

@@ -58,3 +58,18 @@ def test_a_file_of_the_users_that_does_not_fit_is_refused_and_kept(tmp_path, cap
     assert main(PREPARE) == 1
     assert "vocab.txt lacks 1 of the transcripts' characters ('a')" in capsys.readouterr().err
     assert (tmp_path / "vocab.txt").read_text() == "b\n"
+
+
+@pytest.mark.parametrize("name", ["s.json", "s.npz"])
+def test_the_users_statistics_are_pointed_out_once_the_data_has_changed(speech, tmp_path, capsys, name):
+    speech("cmvn", "--manifest", "m", "--output", name)
+    assert main([*PREPARE, f"--cmvn={name}"]) == 0 and "other data" not in capsys.readouterr().out
+    write_noise(tmp_path / "a.wav", seconds=1)
+    assert main([*PREPARE, f"--cmvn={name}"]) == 0
+    assert f"{name} counts 18 frames and the data has 98" in capsys.readouterr().out
+
+
+def test_a_bad_entry_of_the_held_out_set_is_refused(tmp_path, capsys):
+    write_manifest(tmp_path / "dev", ["gone.wav"])
+    assert main([*PREPARE, "--held-out=dev"]) == 1
+    assert "dev:1: gone.wav: No such file" in capsys.readouterr().err

@@ -113,3 +113,23 @@ def test_files_that_do_not_fit_are_refused_before_the_first_step(train, speech, 
     assert "v lacks" in train("--vocab=v", fails=True)
     assert "cannot read the vocabulary mistyped" in train("--vocab=mistyped", fails=True)
     assert not (tmp_path / "output").exists()
+
+
+def test_padding_changes_no_gradient():
+    import paddle
+
+    from paddlecrew_trainer.recipes.deepspeech2.model import DeepSpeech2Model
+
+    paddle.seed(1)
+    model, lengths = DeepSpeech2Model(SIZES["small"]._replace(cells=16), 21, 5), [31, 20, 12]
+    features, labels = paddle.randn([3, 31, 21]), paddle.to_tensor([[1, 2], [3, 3], [4, 1]], "int32")
+
+    def gradients(*batches):
+        model.clear_gradients()
+        for rows in batches:
+            scores, steps = model(features[rows, : max(lengths[rows])], paddle.to_tensor(lengths[rows]))
+            arguments = scores.transpose([1, 0, 2]), labels[rows], steps, paddle.full_like(steps, 2)
+            paddle.nn.functional.ctc_loss(*arguments, reduction="sum").backward()
+        return np.concatenate([weight.grad.numpy().ravel() for weight in model.parameters()])
+
+    np.testing.assert_allclose(gradients(slice(3)), gradients(*map(slice, range(3), range(1, 4))), atol=1e-3)

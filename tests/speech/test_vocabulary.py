@@ -75,3 +75,8 @@ def test_only_rare_characters_may_be_unknown():
 def test_error_rates_are_edits_over_the_whole_set():
     counts = [count_errors("the cat sat", "the hat sat"), count_errors("on", "o n"), count_errors("", "a")]
     assert error_rates(counts) == {"cer": 3 / 13, "wer": 4 / 4}
+
+
+def test_later_paddlespeechs_end_token_is_understood(tmp_path):
+    (tmp_path / "v").write_text("<blank>\n<unk>\na\n<eos>\n")
+    assert read_vocabulary(tmp_path / "v").tokens == ["<blank>", "<unk>", "a", "<sos/eos>"]

@@ -23,6 +23,7 @@ spec:
       - deepspeech2
       - --only-create-dataset
       - --data=$(DATA_DIR)/speech/train.jsonl
+      - --held-out=$(DATA_DIR)/speech/dev.jsonl
       - --vocab=$(DATA_DIR)/speech/vocab.txt
       - --cmvn=$(DATA_DIR)/speech/mean_std.json
     cpu: 4

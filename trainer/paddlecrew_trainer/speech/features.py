@@ -19,6 +19,8 @@ LOWEST_HZ = 20
 LIFTER = 22
 KALDI_FLOOR = float(np.finfo(np.float32).eps)
 LINEAR_FLOOR = 1e-14
+MOST_GAIN = 1e15
+"""300 dB. Silence in a file of floats may be only nearly zero, and its gain would overflow."""
 BLOCK_VALUES = 2**18
 """Frames are worked on in blocks of about this many samples, which stay in the processor's cache."""
 BAND_FILTERS = 8
@@ -66,7 +68,7 @@ class Featurizer:
             raise Unusable("some samples are not numbers")
         if self.settings.target_db is None or not energy:
             return 1.0
-        return math.sqrt(10 ** (self.settings.target_db / 10) * len(samples) / energy)
+        return min(math.sqrt(10 ** (self.settings.target_db / 10) * len(samples) / energy), MOST_GAIN)
 
     def _linear(self, stretch: Samples, gain: float, padded: Features, rows: Features) -> None:
         np.multiply(self._frames(stretch * np.float32(gain)), self._taper, out=padded)

@@ -5,6 +5,7 @@ import json
 import logging
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ Vector = NDArray[np.float64]
 
 LEAST_VARIANCE = 1e-20
 MOST_BYTES = 2**24
+_MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, EOFError, zipfile.BadZipFile, zlib.error
 _ADVICE = "make them with paddlecrew-speech cmvn"
 
 log = logging.getLogger(__name__)
@@ -52,14 +54,14 @@ def write_npz(path: Path, statistics: Statistics, settings: FeatureSettings, **m
         np.savez(stream, mean=mean, std=std, settings=json.dumps(settings.to_json()), **more)
 
 
-def read_statistics(path: Path, settings: FeatureSettings) -> Statistics:
-    """Refuses those that do not belong to these settings."""
+def read_statistics(path: Path, settings: FeatureSettings, seconds: Sequence[float] = ()) -> Statistics:
+    """Refuses those that do not belong to these settings, and remarks on those not of utterances of these lengths."""
     try:
         with path.open("rb") as stream, np.errstate(all="ignore"):
-            statistics, made_with = _parse(stream.read(MOST_BYTES))
+            statistics, made_with, frames = _parse(stream.read(MOST_BYTES))
     except OSError as error:
         raise TrainerError("DataNotFound", f"cannot read the statistics {path}: {error.strerror}; {_ADVICE}") from None
-    except (ValueError, LookupError, TypeError, RecursionError, EOFError, zipfile.BadZipFile, zlib.error):
+    except _MALFORMED:
         forms = "an .npz file with mean and std, or JSON with mean_stat, var_stat and frame_num"
         raise TrainerError("BadData", f"{path} does not hold statistics, which are {forms}; {_ADVICE}") from None
     differences = [
@@ -74,15 +76,23 @@ def read_statistics(path: Path, settings: FeatureSettings) -> Statistics:
         raise TrainerError("BadData", f"{path} was made with other settings: {', '.join(differences)}; {advice}")
     if not made_with:
         log.warning("%s does not say what settings made it, so only its size was checked", path)
+    expected = sum(settings.frames(round(each * settings.sample_rate)) for each in seconds)
+    # Resampling may round an utterance's length the other way.
+    if seconds and frames and abs(frames - expected) > len(seconds):
+        finding = (
+            f"{path} counts {frames:,} frames and the data has {expected:,}, so it is of a sample or of other data"
+        )
+        log.warning("%s; if it is stale, %s, or remove it and let prepare make it", finding, _ADVICE)
     return statistics
 
 
-def _parse(content: bytes) -> tuple[Statistics, dict[str, Any]]:
+def _parse(content: bytes) -> tuple[Statistics, dict[str, Any], int]:
+    """Also gives the settings and the number of frames, where the file has them."""
     # By content, as upstream writes JSON into files named .npz.
     if content.startswith(b"PK"):
         arrays = np.load(io.BytesIO(content))
         mean, std = _vectors(arrays["mean"], arrays["std"])
-        made_with = json.loads(str(arrays.get("settings", "{}")))
+        made_with, frames = json.loads(str(arrays.get("settings", "{}"))), arrays.get("frame_num", 0)
     else:
         record = json.loads(content)
         values, squares = _vectors(record["mean_stat"], record["var_stat"])
@@ -90,10 +100,10 @@ def _parse(content: bytes) -> tuple[Statistics, dict[str, Any]]:
         if not record["frame_num"] >= 1 or (squares * record["frame_num"] < 0.999 * values**2).any():
             raise ValueError
         mean, std = Sums(values, squares, record["frame_num"]).statistics()
-        made_with = record.get("settings", {})
+        made_with, frames = record.get("settings", {}), record["frame_num"]
     if not np.isfinite([mean, std]).all() or (std < 0).any() or not std.any():
         raise ValueError
-    return Statistics(mean, std), dict(made_with)
+    return Statistics(mean, std), dict(made_with), int(frames)
 
 
 def _vectors(*pair: Any) -> NDArray[np.float64]:

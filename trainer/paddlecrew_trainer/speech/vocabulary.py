@@ -11,6 +11,7 @@ from paddlecrew_trainer.speech.entries import all_good, plainly
 from paddlecrew_trainer.speech.manifest import read_manifest
 
 BLANK, UNKNOWN, SPACE, END = "<blank>", "<unk>", "<space>", "<sos/eos>"
+_LATER_END = "<eos>"
 FORMS = ("2021", "2017")
 MOST_UNKNOWN = 0.01
 """A count threshold leaves out fewer of the characters than this. More means the vocabulary of other data."""
@@ -60,7 +61,8 @@ def read_vocabulary(path: Path) -> Vocabulary:
     for number, line in enumerate(lines, 1):
         if (written := line.strip()) in places:
             raise TrainerError("BadData", f"{path}:{number}: {written!r} is also on line {places[written]}; remove one")
-        if len(token := plainly(written)) > 1 and token not in (BLANK, UNKNOWN, SPACE, END):
+        token = END if written == _LATER_END else plainly(written)
+        if len(token) > 1 and token not in (BLANK, UNKNOWN, SPACE, END):
             advice = "a vocabulary has one character a line, and nothing else"
             raise TrainerError("BadData", f"{path}:{number}: {token!r:.40} is not one character; {advice}")
         if written:

@@ -6,26 +6,26 @@ from itertools import chain
 from pathlib import Path
 
 from paddlecrew_trainer.derived import Build, derived_file, derived_folder
-from paddlecrew_trainer.recipes.deepspeech2.data import read_headers
+from paddlecrew_trainer.recipes.deepspeech2.data import Sample, read_headers
 from paddlecrew_trainer.recipes.deepspeech2.listing import Options
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.speech.cmvn import compute_sums
-from paddlecrew_trainer.speech.entries import Utterance
 from paddlecrew_trainer.speech.manifest import manifest_files, read_manifest
 from paddlecrew_trainer.speech.statistics import Statistics, read_statistics, write_statistics
 from paddlecrew_trainer.speech.vocabulary import Vocabulary, read_vocabulary, write_vocabulary
 
 
 def prepare(settings: Settings, options: Options) -> None:
-    """Refuses here what the ranks would refuse, before any of them takes a GPU."""
-    utterances = [sample.utterance for sample in read_headers(read_manifest(settings.data), settings.data)]
-    load_derived(settings, options, utterances)
+    """Refuses bad entries and files that do not fit here, before any rank takes a GPU."""
+    samples = read_headers(read_manifest(settings.data), settings.data)
+    if options.held_out:
+        read_headers(read_manifest(options.held_out), options.held_out)
+    load_derived(settings, options, samples)
 
 
-def load_derived(
-    settings: Settings, options: Options, utterances: Sequence[Utterance]
-) -> tuple[Vocabulary, Statistics]:
+def load_derived(settings: Settings, options: Options, samples: Sequence[Sample]) -> tuple[Vocabulary, Statistics]:
     manifest, features = settings.data, options.features()
+    utterances = [sample.utterance for sample in samples]
 
     def find(named: Path | None, name: str, sources: list[Path], recipe: dict[str, object], build: Build) -> Path:
         if named is None:
@@ -43,4 +43,4 @@ def load_derived(
     vocabulary.check_fit(Counter(chain.from_iterable(utterance.text for utterance in utterances)), path)
     audio = map(Path, sorted({utterance.source.path for utterance in utterances}))
     path = find(options.cmvn, "mean_std.json", [*listings, *audio], features.to_json(), build_statistics)
-    return vocabulary, read_statistics(path, features)
+    return vocabulary, read_statistics(path, features, [sample.seconds for sample in samples])

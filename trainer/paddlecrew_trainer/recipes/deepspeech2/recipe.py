@@ -32,7 +32,7 @@ class DeepSpeech2(Recipe):
         self._options, self._batch_size = options, settings.batch_size
         self._features, self._size = options.features(), SIZES[options.size]
         samples = read_headers(read_manifest(settings.data), settings.data)
-        self._vocabulary, self._statistics = load_derived(settings, options, [each.utterance for each in samples])
+        self._vocabulary, self._statistics = load_derived(settings, options, samples)
         self._inputs = Inputs(self._features, self._statistics)
         if options.held_out:
             held_out = read_headers(read_manifest(options.held_out), options.held_out)
