@@ -772,7 +772,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Running, Suspended, Succeeded, Failed, or Prepared for a job with a prepare step.
+                      description: Running, Suspended, Succeeded, Failed; Prepared with a prepare step; Reconciling and Stalled
+                        for GitOps.
                       type: string
                     status:
                       description: Whether it holds.

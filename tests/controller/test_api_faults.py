@@ -1,3 +1,4 @@
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -5,10 +6,13 @@ from aiohttp import web
 
 from paddlecrew.api.job import PLURAL
 from paddlecrew.api.status import JobStatus
+from paddlecrew.controller import audit as audit_module
 from paddlecrew.controller import kube as kube_module
+from paddlecrew.controller import scope
 from paddlecrew.controller.audit import Audit
 from paddlecrew.controller.host import ClusterHost
 from paddlecrew.controller.kube import ApiError
+from paddlecrew.coordinator.world import Blocked, Decision, Group, Worker
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.runtime.host import StaleJobError
@@ -123,6 +127,90 @@ def test_a_watch_is_dead_when_a_change_has_not_come_by_the_next_check(against):
         return verdicts
 
     assert against(lists([pod(9)]), scenario) == [set(), {"pods"}, set()]
+
+
+def test_a_pod_whose_label_went_and_came_back_is_no_sign_of_a_dead_watch(against):
+    async def scenario(kube):
+        host, _ = host_with_a_job(kube)
+        for kind, version in (("DELETED", 8), ("ADDED", 9)):
+            host.mirror.watched("pods", {"type": kind, "object": pod(version)})
+        audit = Audit(kube, host.mirror)
+        for _ in range(3):
+            await audit.check()
+        return audit.dead_watches
+
+    assert against(lists([pod(9)]), scenario) == set()
+
+
+def test_catching_up_outlasts_a_failed_list_and_waits_for_every_pod(against, monkeypatch):
+    monkeypatch.setattr(audit_module, "_RETRY_SECONDS", 0)
+    failures, listed = [503], asyncio.Event()
+
+    async def flaky(request):
+        if failures:
+            return web.json_response({}, status=failures.pop())
+        if "continue" in request.query:
+            listed.set()
+        return await lists([pod(9)])(request)
+
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+
+        async def slow_watch():
+            await listed.wait()
+            await asyncio.sleep(0.1)
+            host.mirror.watched("pods", {"type": None, "object": pod(9)})
+
+        watch = asyncio.create_task(slow_watch())
+        await Audit(kube, host.mirror).catch_up()
+        watch.cancel()
+        return list(reconciler.workers)
+
+    assert against(flaky, scenario) == ["pod"]
+
+
+def test_a_namespace_without_rights_is_left_out_until_they_return(against, monkeypatch):
+    for name in ("_RETRY_SECONDS", "_LOOK_SECONDS"):
+        monkeypatch.setattr(scope, name, 0)
+    codes = {"a": [403, 200], "b": [403, 403, 403, 500, 200]}
+
+    async def answer(request):
+        return web.json_response({}, status=codes[request.path.split("/")[-2]].pop(0))
+
+    async def scenario(kube):
+        found = await scope.open_namespaces(kube, ["a", "b"])
+        await scope.until_one_opens(kube, ["b"])
+        return found, await scope.open_namespaces(kube, [])
+
+    assert (against(answer, scenario), codes) == ((["a"], []), {"a": [], "b": []})
+
+
+def test_a_deleted_job_is_no_rival_while_its_pods_linger(against):
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        blocked = Blocked("a/u", (0, 0, "job"), 0, frozenset(["cpu"]), frozenset(["cpu"]))
+        await host.settle(reconciler.job, Decision(reconciler.job.status, blocked=blocked))
+        before = len(list(host.rivals()))
+        host.mirror.lose(PLURAL, "u")
+        host.mirror.see("pods", pod(9, deletionTimestamp="2027-01-01T00:00:00Z"))
+        return before, len(list(host.rivals()))
+
+    assert against(unused, scenario) == (1, 0)
+
+
+@pytest.mark.parametrize(("attempt", "waits"), [(0, False), (1, True)])
+def test_kueues_label_refuses_a_new_elastic_job_but_does_not_end_one_under_way(against, attempt, waits):
+    async def accepts(_):
+        return web.json_response({})
+
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        host.mirror.see(PLURAL, stored_job(2, trainer={"replicas": 2, "minReplicas": 1}))
+        reconciler.job.status.attempt = attempt
+        return await host.create(reconciler.job, [Worker("w", "trainer", 0, 0, "", group=Group("g", 2, "none", "q"))])
+
+    obstacle = against(accepts, scenario)
+    assert (obstacle.reason, obstacle.retry) == ("InvalidSpec", waits)
 
 
 def test_late_answers_undo_neither_a_change_nor_a_deletion(against):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 from prometheus_client import CollectorRegistry
 
-from paddlecrew.api.status import Failure, JobStatus
+from paddlecrew.api.status import Condition, Failure, JobStatus
 from paddlecrew.controller.metrics import JobMetrics
 
 
@@ -11,9 +11,10 @@ def at(seconds):
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def status(phase, attempt=0, reason=None):
+def status(phase, attempt=0, reason=None, resumed=0):
     failures = [Failure(attempt=0, reason=reason, message="", time=at(100))] if reason else []
-    return JobStatus(phase=phase, attempt=attempt, start_time=at(0), failures=failures)
+    conditions = [Condition(type="Suspended", status="False", reason=phase, last_transition_time=at(resumed))]
+    return JobStatus(phase=phase, attempt=attempt, start_time=at(0), failures=failures, conditions=conditions)
 
 
 def replay(*history):
@@ -39,6 +40,20 @@ def test_a_job_with_one_fault_gives_its_times():
     assert [read("job_seconds_total", phase=phase) for phase in ("Pending", "Running", "Restarting")] == [7, 182, 11]
     assert (read("jobs", phase="Succeeded"), read("jobs", phase="Running")) == (1, 0)
     assert read("restarts_total", reason="NodeLost") == 1
+
+
+@pytest.mark.parametrize(
+    ("job", "seconds"),
+    [
+        pytest.param({"attempt": 2}, 1000, id="gave way"),
+        pytest.param({"attempt": 1, "reason": "NonZeroExit"}, 1000, id="prepared twice"),
+        pytest.param({"resumed": 990}, 10, id="made suspended"),
+        pytest.param({"attempt": 1, "reason": "NodeLost", "resumed": 990}, 10, id="suspended after a fault"),
+    ],
+)
+def test_every_start_counts_and_a_suspension_is_part_of_no_time(job, seconds):
+    read = replay((995, status("Pending", **job)), (1000, status("Running", **job)))
+    assert (read("start_seconds_sum"), read("recovery_seconds_count")) == (seconds, 0)
 
 
 @pytest.mark.parametrize(("reason", "label"), [("SecretOfTeamA", "Other"), (None, "Requested")])

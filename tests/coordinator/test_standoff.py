@@ -1,5 +1,6 @@
 """Several jobs on a few nodes, with a scheduler that knows nothing of gangs."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -101,6 +102,15 @@ def test_two_jobs_that_share_a_quota_do_not_wait_for_ever():
         tenant.obstacle = Diagnosis("QuotaExceeded", "no quota")
         tenant.grant(0)
     assert wait(both, 5) == ["QuotaExceeded", "GaveWay"]
+
+
+@pytest.mark.parametrize(("lacks", "count"), [(frozenset(), 3), (GPU, None)])
+def test_patience_starts_anew_only_once_the_scheduler_has_turned_the_pods_away(lacks, count):
+    (tenant,) = arrive(Tenant("job", 2))
+    del tenant.workers[tenant.worker("trainer-1").name]
+    tenant.obstacle, tenant.status.gang.gave_way = Diagnosis("QuotaExceeded", "no quota"), 3
+    tenant.change_worker(tenant.worker("trainer-0").name, lacks=lacks)
+    assert tenant.decide().status.gang.gave_way == count
 
 
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)

@@ -109,6 +109,7 @@ def test_a_confined_operator_runs_jobs_in_its_namespaces_and_has_no_rights_in_ot
         cluster.kubectl("-n", OPERATOR_NAMESPACE, "delete", "pods", "--all")
         here.apply(job(trainer={"replicas": 2}))
         here.reaches("Succeeded")
+        assert f"no rights in namespace {gone}" in operator_log(cluster)
     finally:
         upgrade(cluster, CHART, "--set-json", "namespaces=[]")
         wait_until(lambda: not refusal(), "the policy to go")

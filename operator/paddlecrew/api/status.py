@@ -13,7 +13,7 @@ Phase = Literal["Pending", "Preparing", "Running", "Restarting", "Suspended", "S
 
 class Condition(Model):
     type: str
-    """Running, Suspended, Succeeded, Failed, or Prepared for a job with a prepare step."""
+    """Running, Suspended, Succeeded, Failed; Prepared with a prepare step; Reconciling and Stalled for GitOps."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str

@@ -18,6 +18,7 @@ from .workers import job_key_of
 _log = logging.getLogger(__name__)
 _SECONDS = 30
 _CATCH_UP_SECONDS = 10
+_RETRY_SECONDS = 1
 SELECTORS = {"pods": labels.JOB_UID, PLURAL: ""}
 
 
@@ -31,10 +32,14 @@ class _Watch(NamedTuple):
 
 
 class Audit:
-    def __init__(self, kube: Kube, mirror: Mirror, namespaces: Sequence[str] = ()) -> None:
+    def __init__(self, kube: Kube, mirror: Mirror) -> None:
         self._kube, self._mirror = kube, mirror
-        self._listed = dict.fromkeys(itertools.starmap(_Watch, itertools.product(SELECTORS, namespaces or [""])), 0)
         self.dead_watches: set[str] = set()
+        self.cover([])
+
+    def cover(self, namespaces: Sequence[str]) -> None:
+        """No namespace means the whole cluster."""
+        self._listed = dict.fromkeys(itertools.starmap(_Watch, itertools.product(SELECTORS, namespaces or [""])), 0)
 
     async def catch_up(self) -> None:
         """Returns once the watches have brought all that exists, which kopf does not tell."""
@@ -46,12 +51,13 @@ class Audit:
         kind = self._mirror.kinds[watch.plural]
         try:
             _, awaited = await self._list(watch)
-        except ApiError as error:
-            if error.code != HTTPStatus.FORBIDDEN or not watch.namespace:
+        except REQUEST_ERRORS as error:
+            # The namespace has just gone, and only a new start leaves it out.
+            if isinstance(error, ApiError) and error.code == HTTPStatus.FORBIDDEN and watch.namespace:
                 raise
-            # A deleted namespace takes our Role along, and must not keep us from the others.
-            _log.warning("may not list %s", watch)
-            return True
+            _log.warning("could not list %s: %s", watch, error or type(error).__name__)
+            await asyncio.sleep(_RETRY_SECONDS)
+            return False
         # What is deleted before kopf's own list never comes, so the caller lists again.
         with suppress(TimeoutError):
             async with asyncio.timeout(_CATCH_UP_SECONDS):
@@ -88,6 +94,11 @@ class Audit:
         else:
             self.dead_watches.discard(str(watch))
         self._listed[watch] = listed
+        if not watch.namespace:
+            # Namespaces come and go. The list may have objects that the mirror has given up.
+            inhabited = {each.namespace for each in kind.entries.values()} | {each for each, _ in found.values()}
+            for namespace in kind.watched.keys() - inhabited:
+                del kind.watched[namespace]
 
     async def _list(self, watch: _Watch) -> tuple[int, dict[str, tuple[str, int]]]:
         """The list's version, and by UID the namespace and version of each object that is ours."""

@@ -77,24 +77,23 @@ class Creation:
                 if error.code != HTTPStatus.NOT_FOUND:
                     raise
                 lacking = f"{scheduler.title} is not installed: the cluster has no PodGroup of {scheduler.api_version}"
-                raise self._missing(f"{lacking}; install it, or remove spec.scheduling.gang") from None
+                raise self._cannot_queue(f"{lacking}; install it, or remove spec.scheduling.gang") from None
 
     async def _check_kueue(self, worker: Worker) -> None:
         """A pod that Kueue does not hold back would jump the queue."""
         if self._job.spec.trainer.min_replicas:
-            raise SpecError(
-                f"spec.trainer.minReplicas: Kueue admits all pods or none; remove it, or the label {KUEUE_LABEL}"
-            )
+            clash = f"spec.trainer.minReplicas: Kueue admits all pods or none; remove it, or the label {KUEUE_LABEL}"
+            raise self._cannot_queue(clash, "InvalidSpec")
         body = pod_of(self._job, worker, self._templates[worker.role])
         pod = await self._post("pods", body, f"the {worker.role} pod", dryRun="All")
         if pod and {"name": KUEUE_GATE} not in pod["spec"].get("schedulingGates", []):
             lacking = f"Kueue is not installed, or its pod integration is off for namespace {self._namespace}"
-            raise self._missing(f"{lacking}; have that changed, or remove the label {KUEUE_LABEL}")
+            raise self._cannot_queue(f"{lacking}; have that changed, or remove the label {KUEUE_LABEL}")
 
-    def _missing(self, message: str) -> BlockedError:
-        # A job that is under way waits, since its scheduler may only be in the middle of an upgrade.
+    def _cannot_queue(self, message: str, reason: str = "SchedulerMissing") -> BlockedError:
+        # A job that is under way waits, since the cause may be an upgrade of its scheduler, or a stray label.
         status = self._job.status
-        return BlockedError("SchedulerMissing", message, retry=status.attempt > 0 or status.holds("Prepared"))
+        return BlockedError(reason, message, retry=status.attempt > 0 or status.holds("Prepared"))
 
     async def _try_later_roles(self) -> None:
         """A mistake in the trainers' template should not wait until an hour of preparing is over."""

@@ -72,7 +72,9 @@ class ClusterHost:
                 self._released.pop(reconciler, None)
 
     def rivals(self) -> Iterator[Blocked]:
-        self._blocked = {key: each for key, each in self._blocked.items() if key in self.runtime.jobs}
+        # A deleted job has a record for as long as one of its pods is terminating.
+        jobs = self.runtime.jobs
+        self._blocked = {key: each for key, each in self._blocked.items() if key in jobs and jobs[key].job}
         yield from self._blocked.values()
 
     async def settle(self, job: TrainingJob, decision: Decision) -> None:

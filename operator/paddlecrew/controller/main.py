@@ -24,6 +24,7 @@ from .helpers import sweep_helpers
 from .host import ClusterHost
 from .kube import Kube
 from .lease import Lease
+from .scope import open_namespaces, until_one_opens
 from .troubles import follow_troubles
 from .watches import watch
 
@@ -60,7 +61,7 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float, namesp
     kube, lease_kube = Kube(configuration, _IN_FLIGHT, requests_per_second), Kube(configuration, 1, 10)
     host = ClusterHost(kube, defaults)
     lease = Lease(lease_kube, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"])
-    audit, stop = Audit(kube, host.mirror, namespaces), asyncio.Event()
+    audit, stop = Audit(kube, host.mirror), asyncio.Event()
 
     async def alive(_: web.Request) -> web.Response:
         dead = ", ".join(sorted(audit.dead_watches))
@@ -73,19 +74,22 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float, namesp
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
-    async def control() -> None:
+    async def control(scope: list[str]) -> None:
+        audit.cover(scope)
         await audit.catch_up()
         host.runtime.start()
         _log.info("in control of %d jobs", len(host.runtime.jobs))
-        sweeps = [sweep_helpers(kube, namespace) for namespace in namespaces or [""]]
+        sweeps = [sweep_helpers(kube, namespace) for namespace in scope or [""]]
         await asyncio.gather(audit.run(), follow_troubles(kube, host.mirror), *sweeps)
 
     async def lead() -> None:
+        scope = await open_namespaces(kube, namespaces)
         await lease.acquire()
         await _until_one_ends(
             lease.hold(host.runtime.restart_clock),
-            watch(configuration, host.mirror, namespaces, take_signals),
-            control(),
+            watch(configuration, host.mirror, scope, take_signals),
+            control(scope),
+            until_one_opens(kube, sorted(set(namespaces) - set(scope))),
         )
 
     # The default thresholds have Python search all that we hold again and again while thousands of pods are read.

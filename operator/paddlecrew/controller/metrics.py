@@ -23,6 +23,8 @@ _BUCKETS = (0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 3600, 14400)
 REASONS = {signature.reason for signature in (*SIGNATURES, KILLED, EXCEPTION, EXITED)} | {
     *("PodDeleted", "Evicted", "Preempted", "PodRejected", "NodeLost", "AgentLost", "StorageLimit", "Stuck"),
     *("InitContainerFailed", "StartError", "AgentExited", "PodDeadlineExceeded", "PserverNeverListened", "Stalled"),
+    *("NotReady", "ImagePullFailed", "MountFailed", "SandboxFailed", "ContainerNotStarting", "SecretMissing"),
+    *("ConfigMapMissing", "ClaimSingleNode", "AgentNotReporting", "RankTablePending", "NoPython", "PodFailed"),
     *("Requested", "Other"),
 }
 
@@ -41,7 +43,7 @@ class JobMetrics(Collector):
         self._start, self._recovery = (
             Histogram(f"paddlecrew_{name}_seconds", meaning, buckets=_BUCKETS, registry=registry)
             for name, meaning in (
-                ("start", "From taking a job up until its ranks first start."),
+                ("start", "From taking a job up, or resuming it, until its ranks start."),
                 ("recovery", "From a fault until the ranks start again."),
             )
         )
@@ -60,10 +62,11 @@ class JobMetrics(Collector):
             reason = fault.reason if fault else "Requested"
             self._restarts.labels(reason if reason in REASONS else "Other").inc()
         if after.phase == "Running" and before.phase != "Running":
-            if fault:
+            # A job is Pending also after it gave way, after a restart of its prepare step, and once it is resumed.
+            if before.phase == "Pending":
+                self._start.observe(self._clock() - _wanted_since(after, self._clock()))
+            elif fault:
                 self._recovery.observe(self._clock() - fault.time.timestamp())
-            elif after.attempt == 0 and after.start_time:
-                self._start.observe(self._clock() - after.start_time.timestamp())
 
     def collect(self) -> Iterator[Metric]:
         self._count_time()
@@ -80,6 +83,11 @@ class JobMetrics(Collector):
         for phase in _ACTIVE:
             self._seconds[phase] += self._jobs[phase] * max(now - self._counted_until, 0)
         self._counted_until = now
+
+
+def _wanted_since(status: JobStatus, now: float) -> float:
+    """When the job was taken up, or last resumed."""
+    return next((each.last_transition_time.timestamp() for each in status.conditions if each.type == "Suspended"), now)
 
 
 REGISTRY = CollectorRegistry()

@@ -113,5 +113,3 @@ class Mirror:
         oldest = time.monotonic() - _TOMBSTONE_SECONDS
         for kind in self.kinds.values():
             kind.tombstones = {uid: at for uid, at in kind.tombstones.items() if at > oldest}
-            for namespace in kind.watched.keys() - {entry.namespace for entry in kind.entries.values()}:
-                del kind.watched[namespace]

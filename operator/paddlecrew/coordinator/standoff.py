@@ -48,8 +48,8 @@ def _blocked(turn: Turn, gang: list[Member]) -> Blocked | None:
         lacks |= quota
     if not lacks or _can_start(turn, gang):
         return None
-    if not placed:
-        # Others have taken what it gave back.
+    if all(worker.lacks for worker in workers):
+        # Others have taken what it gave back. A pod that the scheduler has yet to look at does not show that.
         turn.status.gang.gave_way = None
     started = turn.status.start_time.timestamp() if turn.status.start_time else turn.now
     return Blocked(
