@@ -31,6 +31,7 @@ spec:
   trainer:
     gpu: 4
     cpu: 4
+    # Not yet measured on GPUs. On a CPU the first rank of this size peaks at 7 GB and another at 3, so raise it if you can.
     memory: 10Gi
   pserver:
     replicas: 1
