@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from paddlecrew.client import helper, helper_pod
+from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, NotFoundError, PaddlecrewError
 from paddlecrew.inpod.staging.survey import BLOCK
 from tests.cluster import wait_until
@@ -125,6 +126,25 @@ def test_a_look_at_another_claim_mounts_it_read_only(cluster, here, client):
         assert helpers(here)[0]["spec"]["volumes"][0]["persistentVolumeClaim"]["readOnly"]
         data.cp("a", "b")
     assert contents(folder) == {"a": b"1", "b": b"1"}
+
+
+def test_a_first_look_at_a_claim_that_init_made_lets_the_node_format_it(here, client):
+    with client.data("new") as data:
+        data.init("1Gi")
+        assert data.ls() == []
+    assert not helpers(here)[0]["spec"]["volumes"][0]["persistentVolumeClaim"].get("readOnly")
+
+
+def test_a_helper_whose_claim_gets_no_volume_gives_the_claims_reason(client, monkeypatch):
+    def give_up(text):
+        if "has no volume" in text:
+            raise TimeoutError(text)
+
+    monkeypatch.setattr(helper, "_LOOK_SECONDS", 0.3)
+    monkeypatch.setattr(helper, "_START_SECONDS", 60)
+    with Data(client.connection, notify=give_up) as data, pytest.raises(TimeoutError, match=r"absent.*--access-mode"):
+        data.init("1Gi", "absent")
+        data.ls()
 
 
 def test_on_a_claim_for_one_node_the_helper_yields_to_a_job_and_then_joins_it(cluster, here, client):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from paddlecrew.inpod.staging import stamps
+from paddlecrew.inpod.staging import remote_mounts, stamps, survey
 from paddlecrew.inpod.staging.errors import StagingError
 from paddlecrew.inpod.staging.survey import BLOCK
 from paddlecrew.volume.ledger import cache_folder
@@ -109,6 +109,21 @@ def test_a_file_system_with_round_times_or_no_inodes_gives_no_stamp(weak):
     sound = {"st_ctime_ns": 1_700_000_002_123_456_789, "st_mtime_ns": 1, "st_ino": 7, "st_size": 1}
     assert stamps.stamp_of(SimpleNamespace(**sound))
     assert not stamps.stamp_of(SimpleNamespace(**sound | weak))
+
+
+@pytest.mark.parametrize(("kind", "noticed"), [("nfs4", 1), ("ext4", 0)])
+def test_a_change_that_an_nfs_cache_hides_from_stat_is_seen(volume, source, tmp_path, monkeypatch, kind, noticed):
+    device = source.stat().st_dev
+    (tmp_path / "mounts").write_text(f"9 1 {os.major(device)}:{os.minor(device)} / /data rw shared:1 - {kind} s:/ rw\n")
+    monkeypatch.setattr(remote_mounts, "_MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr(remote_mounts, "caching_devices", remote_mounts.caching_devices.__wrapped__)
+    settle(fill(source, {"model": b"old", "other": b"1"}))
+    volume.put(source)
+    cached = [(path.name, path.stat()) for path in source.iterdir()]
+    monkeypatch.setattr(survey, "statuses", lambda *_: iter(cached))
+    rewrite(source / "model", b"new")
+    settle(volume.root)
+    assert volume.put(source).sent_files == noticed
 
 
 def test_only_the_changed_blocks_of_a_large_file_travel(volume, way):

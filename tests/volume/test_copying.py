@@ -142,3 +142,14 @@ def test_progress_counts_up_to_all_that_is_copied(way):
     run(progress=lambda *step: seen.append(step))
     done = [done for stage, done, total in seen if stage == "Copying" and total == LARGE + 3]
     assert done == sorted(done) and len(done) > 4 and done[-1] == LARGE + 3
+
+
+def test_a_name_that_changed_its_case_is_deleted_before_the_copy_that_it_may_stand_for(volume, source):
+    def note(stage, *_):
+        seen.setdefault(stage, set(contents(volume.root)))
+
+    seen = {}
+    fill(volume.root, {"set/Train/a": b"1", "set/README": b"2", "set/other": b"3"})
+    summary = volume.put(fill(source, {"train/a": b"1", "readme": b"2"}), "set", delete=True, progress=note)
+    assert seen["Copying"] == {"set/other"}
+    assert (contents(volume.root / "set"), summary.deleted) == (contents(source), 3)

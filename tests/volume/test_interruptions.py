@@ -200,3 +200,24 @@ def test_a_full_volume_is_named_at_once_and_keeps_no_partial_file(volume, source
         left = list(os.scandir(f"/proc/{int(children.read())}/root{volume.root}"))
     assert [entry.stat().st_size for entry in left] == [BLOCK] * (0 if "large" in files else 3)
     assert volume.up < 12 * BLOCK
+
+
+@pytest.mark.parametrize("call", ["open", "write", "unlink"])
+def test_ctrl_c_as_a_call_returns_publishes_no_short_file(volume, source, monkeypatch, call):
+    real, draft = getattr(os, call), writing.partial_name("new", writing.DRAFT)
+
+    def interrupted(target, *rest):
+        result = real(target, *rest)
+        if f"{draft}/" in (os.readlink(f"/proc/self/fd/{target}") if call == "write" else str(target)):
+            monkeypatch.setattr(os, call, real)
+            raise KeyboardInterrupt
+        return result
+
+    fill(volume.root, files := {"new/a": b"whole", "new/b": b"whole"})
+    fill(source, {f"{draft}/{name}": b"wh" for name in "ab"})
+    monkeypatch.setattr(os, call, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        volume.get(".", source)
+    assert set(contents(source / "new").values()) <= {b"whole"}
+    volume.get(".", source)
+    assert contents(source) == files

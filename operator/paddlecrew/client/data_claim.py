@@ -11,6 +11,8 @@ DEFAULT_CLAIM = "training-data"
 # The widest first.
 _MODES = ("ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany", "ReadWriteOncePod")
 
+_OURS = {"app.kubernetes.io/managed-by": "paddlecrew"}
+
 
 class Claim:
     def __init__(self, connection: Connection, name: str) -> None:
@@ -27,8 +29,9 @@ class Claim:
             "resources": {"requests": {"storage": size}},
             "storageClassName": storage_class,
         }
+        metadata = {"name": self.name, "labels": _OURS}
         try:
-            self._connection.request("POST", self._path(""), {"metadata": {"name": self.name}, "spec": spec})
+            self._connection.request("POST", self._path(""), {"metadata": metadata, "spec": spec})
         except ConflictError:
             return False
         return True
@@ -44,6 +47,27 @@ class Claim:
                 return str(event.get("message", "no volume has been made for it"))
             time.sleep(0.2)
         return None
+
+    def trouble(self) -> str:
+        """Why it gets no volume. A class that waits for a pod finds that out only then, and tells the pod nothing."""
+        claim = self._if_visible()
+        event = latest_event(self._connection, claim) if claim and claim["status"]["phase"] != "Bound" else {}
+        if event.get("reason") not in ("ProvisioningFailed", "FailedBinding"):
+            return ""
+        return (
+            f"the claim {self.name} has no volume: {event.get('message')}. If that lasts, delete the claim, and run "
+            "`paddlecrew data init` with another --storage-class, or with --access-mode ReadWriteOnce"
+        )
+
+    def is_ours(self) -> bool:
+        """Whether `create` made it."""
+        return bool(_OURS.items() <= self._if_visible().get("metadata", {}).get("labels", {}).items())
+
+    def _if_visible(self) -> Json:
+        try:
+            return self._connection.request("GET", self._path(self.name))
+        except (ForbiddenError, NotFoundError):
+            return {}
 
     def access_mode(self) -> str:
         try:

@@ -115,7 +115,8 @@ class Helper:
         holder = self._holder(pod["metadata"]["annotations"][ACCESS])
         if holder and pod["spec"].get("nodeName") not in (None, holder["spec"]["nodeName"]):
             self._delete(pod)
-        return unschedulable(pod) or latest_event(self._connection, pod).get("message") or "it is starting"
+        cause = self._claim.trouble() or unschedulable(pod)
+        return cause or latest_event(self._connection, pod).get("message") or "it is starting"
 
     def _holder(self, mode: str) -> Json | None:
         users = [] if is_shared(mode) else self._claim.users()
@@ -129,7 +130,8 @@ class Helper:
         mode = self._claim.access_mode()
         if mode == "ReadOnlyMany" and self.writable and self._claim.name != DEFAULT_CLAIM:
             raise ConflictError(f"the claim {self._claim.name} is {mode}, so nothing can be written to it")
-        mount = Mount(self._claim.name, mode, self.writable, self._holder(mode))
+        # A new disk is formatted when it is first mounted, which a node refuses to do for a read-only mount.
+        mount = Mount(self._claim.name, mode, self.writable or self._claim.is_ours(), self._holder(mode))
         defaults, refusals = published_defaults(self._connection), []
         for resources in RESOURCES:
             try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, takewhile
 from typing import NamedTuple
+from unicodedata import normalize
 
 from paddlecrew.inpod.staging.survey import FILE, FOLDER, LINK, OTHER, PROGRAM, UNFINISHED, Row, scan
 from paddlecrew.inpod.staging.tree import check_name, join
@@ -40,6 +41,7 @@ class Plan:
         self.doubtful: list[File] = []  # Of the same size on both ends, so only their content can tell.
         self.new_folders: list[str] = []
         self.extra: list[str] = []
+        self.namesakes: list[str] = []  # Extra too, but on an SMB share they are the very files that the source has.
         self.leftovers: list[tuple[str, bool]] = []
         self.in_the_way: dict[str, str] = {}
         self.skipped: dict[str, str] = {}
@@ -93,7 +95,14 @@ class Plan:
         self.leftovers += [
             (join(route.dest, name), name in ours or not name.endswith(RESUMABLE)) for name in unfinished
         ]
-        self.extra += [join(route.dest, check_name(name)) for name in names if not name.startswith(UNFINISHED)]
+        extra = [name for name in names if not name.startswith(UNFINISHED)]
+        wanted = {_folded(row[0]) for row in rows} if extra else set()
+        for name in extra:
+            (self.namesakes if _folded(name) in wanted else self.extra).append(join(route.dest, check_name(name)))
+
+
+def _folded(name: str) -> str:
+    return normalize("NFD", name).casefold()
 
 
 def _by_folder(chunks: Iterator[list[Row]]) -> Iterator[list[Row]]:

@@ -12,6 +12,7 @@ _MODULES = (
     "pipes",
     "tree",
     "stamps",
+    "remote_mounts",
     "survey",
     "sending",
     "writing",

@@ -62,7 +62,7 @@ class Transfer:
                 raise StagingError(f"{path} in {self.dest.label} {why}; remove it, or choose another place", CONFLICT)
             changed = plan.changed + self._differing(plan.doubtful, ledger)
             sizes.update((file.source, file.size) for file in changed)
-            self._on_dest(chores.remove, list(plan.in_the_way))
+            self._on_dest(chores.remove, [*plan.in_the_way, *plan.namesakes] if delete else [])
             missed = self._copy(sorted(changed, key=lambda file: file.size >= LARGE), ledger)
             self._on_dest(chores.make_folders, [routes[0].dest, *plan.new_folders])
             complete = True
@@ -76,7 +76,7 @@ class Transfer:
         self._on_dest(chores.sweep, plan.leftovers)
         self._on_dest(chores.remove, plan.extra if delete else [])
         sent = [size for path, size in sizes.items() if path not in missed]
-        deleted = len(plan.extra) + len(plan.in_the_way) if delete else 0
+        deleted = len(plan.extra) + len(plan.namesakes) + len(plan.in_the_way) if delete else 0
         return Summary(plan.files, plan.size, len(sent), sum(sent), deleted, plan.skipped | missed)
 
     def _differing(self, files: list[File], ledger: Ledger) -> list[File]:

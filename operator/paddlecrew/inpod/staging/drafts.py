@@ -72,9 +72,14 @@ class Drafts:
             return None  # The folder itself will fail too, under a name that the user knows.
         if (lock := lock_folder(draft)) is None:
             return None
+        try:
+            # What a killed transfer left may be torn, and must be gone before the draft can be published.
+            remove_all(self._tree, [os.path.join(draft, left) for left in os.listdir(draft)])
+        except BaseException:
+            os.close(lock)
+            raise
         self._since = self._since if self._open else time.monotonic()
         self._open[place] = draft, lock
-        remove_all(self._tree, [os.path.join(draft, left) for left in os.listdir(draft)])
         return draft
 
 

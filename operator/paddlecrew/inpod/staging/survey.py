@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Tuple
 
 from .errors import StagingError
+from .remote_mounts import Found, as_the_server_has_them
 from .stamps import NO_STAMP, settled_before, stamp_of
 from .tree import OutsideError, Tree, is_within, join
 
@@ -56,9 +57,8 @@ def scan(tree: Tree, wanted: Sequence[tuple[str, Sequence[str] | None]], follow:
     for folder, names in wanted:
         rows: list[Row] = []
         settled = settled_before()
-        for name, status in statuses(tree, folder, names):
-            if follow and stat.S_ISLNK(status.st_mode):
-                status = _behind(tree, join(folder, name)) or status
+        found = statuses(tree, folder, names)
+        for name, status in as_the_server_has_them(tree, folder, _followed(tree, folder, found) if follow else found):
             stamp = stamp_of(status) if status.st_ctime_ns < settled else NO_STAMP
             rows.append((name, kind_of(status.st_mode), status.st_size, stamp))
             if len(rows) == _CHUNK:
@@ -89,7 +89,7 @@ def digests(tree: Tree, paths: Iterable[str]) -> Iterator[str]:
         yield digest.hexdigest()
 
 
-def statuses(tree: Tree, folder: str, names: Sequence[str] | None = None) -> Iterator[tuple[str, os.stat_result]]:
+def statuses(tree: Tree, folder: str, names: Sequence[str] | None = None) -> Iterator[Found]:
     """Leaves out what goes away meanwhile. A folder that is not there is empty."""
     try:
         place = tree.target(folder)
@@ -111,6 +111,11 @@ def _entries(place: str) -> Iterator[os.DirEntry[str]]:
         return
     with entries:
         yield from entries
+
+
+def _followed(tree: Tree, folder: str, entries: Iterator[Found]) -> Iterator[Found]:
+    for name, status in entries:
+        yield name, (_behind(tree, join(folder, name)) or status) if stat.S_ISLNK(status.st_mode) else status
 
 
 def _behind(tree: Tree, link: str) -> os.stat_result | None:

@@ -59,13 +59,16 @@ def publish(temporary: str, place: str) -> int:
 
 def write_hidden(place: str, content: Bytes, executable: bool) -> int:
     """A new file, which is whole or gone when this returns. Returns its stamp."""
-    fd = os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, 0o777 if executable else 0o666)
     try:
+        # Ctrl-C is raised just as a call returns, and so most often just after this one has made the file.
+        fd = os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, 0o777 if executable else 0o666)
         try:
             write_all(fd, content)
             return stamp_of(os.fstat(fd))
         finally:
             os.close(fd)
+    except FileExistsError:
+        raise
     except BaseException:
         discard(place)
         raise
