@@ -1,7 +1,9 @@
+import json
 import os
 import subprocess
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,12 +13,23 @@ from paddlecrew.client.errors import InvalidError
 from tests.volume.harness import fill
 
 
+@pytest.fixture(autouse=True)
+def git_settings(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("settings")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(folder / "gitconfig"))
+    return folder
+
+
 def test_secrets_history_and_environments_are_never_staged(tmp_path):
     left_out = [
         ".env",
         "a/.env.local",
         "prod.env",
         ".envrc",
+        ".env-prod",
+        ".ssh/id_rsa",
+        ".netrc",
         ".git/config",
         "sub/.git",
         "any/pyvenv.cfg",
@@ -36,9 +49,31 @@ def test_links_are_followed_only_inside_and_never_in_circles(tmp_path, caplog):
     assert "left out data" in caplog.text
 
 
-def test_the_repositorys_rules_hold_in_a_subfolder_unless_they_ignore_all_of_it(tmp_path):
+def test_a_link_does_not_bring_in_what_is_left_out(tmp_path, caplog):
+    fill(tmp_path, {".gitignore": b"/private", "private/key": b"", ".env": b"", ".git/config": b""})
+    for name, target in (("settings", ".env"), ("key", "private/key"), ("keys", "private"), ("history", ".git")):
+        (tmp_path / name).symlink_to(target)
+    assert code_files(tmp_path) == [".gitignore"]
+    assert "left out history/config and 3 more" in caplog.text
+
+
+def test_a_kubeconfig_is_left_out_whatever_its_name(tmp_path, caplog):
+    config = {"clusters": [], "current-context": "x", "users": [{"name": "u", "user": {"token": "secret"}}]}
+    files = {"prod.yaml": yaml.dump(config), "cluster": json.dumps(config), "train.yaml": "token: 1\nclusters: 8"}
+    assert code_files(fill(tmp_path, {name: text.encode() for name, text in files.items()})) == ["train.yaml"]
+    assert "left out prod.yaml, a kubeconfig" in caplog.text
+
+
+@pytest.mark.parametrize("setting", ["", "[core]\nexcludesFile = {}/other"])
+def test_the_users_own_ignore_file_holds(tmp_path, git_settings, setting):
+    files = {"gitconfig": setting.format(git_settings).encode(), "other" if setting else "git/ignore": b"*.pem"}
+    fill(git_settings, files)
+    assert code_files(fill(tmp_path, {".git": None, "key.pem": b"", "x.py": b""})) == ["x.py"]
+
+
+def test_the_repositorys_rules_hold_in_a_subfolder_but_for_those_that_ignore_all_of_it(tmp_path):
     rules = b"\xef\xbb\xbf*.bin\r\n/a/own\r\nscratch/\r\n"
-    files = ["a/x.bin", "a/own", "a/mine", "a/x.py", "scratch/x.py"]
+    files = ["a/x.bin", "a/own", "a/mine", "a/x.py", "scratch/x.py", "scratch/x.bin"]
     fill(tmp_path, {".gitignore": rules, ".git/info/exclude": b"mine"} | dict.fromkeys(files, b""))
     assert code_files(tmp_path / "a") == code_files(tmp_path / "scratch") == ["x.py"]
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,15 @@ from .errors import InvalidError
 
 MOST_FILES = 100_000
 MOST_BYTES = 2 * 2**30
-_NEVER = re.compile(r"\.git|__pycache__|\.envrc|\.env\..*|.*\.env", re.DOTALL)
+_NEVER = re.compile(
+    r"\.git|__pycache__|\.envrc|\.env[-._].*|.*\.env|\.(ssh|gnupg|aws|kube|netrc|pypirc|git-credentials)", re.DOTALL
+)
+# A kubeconfig may have any name, and everyone in the namespace can read the volume.
+_KUBECONFIG_SUFFIXES = ("", ".yaml", ".yml", ".json", ".conf", ".config", ".kubeconfig", ".txt")
+_KUBECONFIG_MARKS = [
+    re.compile(rb'\b%s"?:' % key) for key in (b"clusters", b"users", b"(client-key-data|token|password|client-secret)")
+]
+_KUBECONFIG_BYTES = 2**18
 # Stands after a path, followed by d for a folder or f for a file.
 _END = "\x01"
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -24,25 +33,31 @@ _log = logging.getLogger("paddlecrew")
 
 
 def code_files(folder: Path, gitignore: bool = True) -> list[str]:
-    """Relative paths with forward slashes. Never .git, a virtual environment or a .env file."""
+    """Relative paths with forward slashes. Never .git, a virtual environment, a .env file or a kubeconfig."""
     if not folder.is_dir():
         raise InvalidError(f"{folder}: is not a folder")
     root = folder.resolve()
-    files, size = [], 0
-    for name, length in _walk(root, "", _inherited_rules(root) if gitignore else None, (root,)):
-        files.append(name)
+    places: dict[str, Path] = {}
+    size = 0
+    for name, real, length in _walk(root, "", _inherited_rules(root) if gitignore else None, (root,)):
+        places[name] = real
         size += length
-        if len(files) > MOST_FILES or size > MOST_BYTES:
+        if len(places) > MOST_FILES or size > MOST_BYTES:
             raise InvalidError(
                 f"{folder} holds over {MOST_FILES:,} files or {MOST_BYTES // 2**30} GiB, reached at {name}; "
                 "keep data out of the code folder or in its .gitignore, and stage it with `paddlecrew data put`"
             )
-    if not files:
+    # A link arrives as a copy, and must not bring along what was left out under its own name.
+    staged = {real for name, real in places.items() if real == root / name}
+    if linked := sorted(name for name, real in places.items() if real not in staged):
+        more = f" and {len(linked) - 1} more" if linked[1:] else ""
+        _log.warning("left out %s%s, as links lead there to files that are not staged", linked[0], more)
+    if not staged:
         raise InvalidError(f"{folder}: holds no files to stage")
-    return sorted(files)
+    return sorted(places.keys() - linked)
 
 
-def _walk(folder: Path, prefix: str, rules: _Rules | None, trail: tuple[Path, ...]) -> Iterator[tuple[str, int]]:
+def _walk(folder: Path, prefix: str, rules: _Rules | None, trail: tuple[Path, ...]) -> Iterator[tuple[str, Path, int]]:
     if rules is not None:
         rules = rules + _rules_in(folder / ".gitignore", "")
     with os.scandir(folder) as found:
@@ -59,8 +74,18 @@ def _walk(folder: Path, prefix: str, rules: _Rules | None, trail: tuple[Path, ..
         elif is_folder:
             inner = rules and [(f"{path}{entry.name}/", spec) for path, spec in rules]
             yield from _walk(real, f"{prefix}{entry.name}/", inner, (*trail, real))
+        elif entry.is_file() and _is_kubeconfig(real):
+            _log.warning("left out %s, a kubeconfig with credentials", prefix + entry.name)
         elif entry.is_file():
-            yield prefix + entry.name, entry.stat().st_size
+            yield prefix + entry.name, real, entry.stat().st_size
+
+
+def _is_kubeconfig(file: Path) -> bool:
+    if file.suffix not in _KUBECONFIG_SUFFIXES:
+        return False
+    with file.open("rb") as stream:
+        start = stream.read(_KUBECONFIG_BYTES)
+    return b"current-context" in start and all(mark.search(start) for mark in _KUBECONFIG_MARKS)
 
 
 def _is_ignored(rules: _Rules, name: str) -> bool:
@@ -70,16 +95,38 @@ def _is_ignored(rules: _Rules, name: str) -> bool:
 
 
 def _inherited_rules(folder: Path) -> _Rules:
-    """Those of the repository around it, unless they leave out the whole folder that was asked for."""
+    """Those of the repository around it, but for any that leave out the whole folder that was asked for."""
     line = [folder, *folder.parents]
     top = next((each for each in line if (each / ".git").exists()), None)
     if not top:
         return []
-    files = [(top, ".git/info/exclude")] + [(each, ".gitignore") for each in reversed(line[1 : line.index(top) + 1])]
+    files = [(top, name) for name in _private_ignore_files(top)]
+    files += [(each, ".gitignore") for each in reversed(line[1 : line.index(top) + 1])]
     rules: _Rules = []
     for home, name in files:
         rules += _rules_in(home / name, "".join(f"{part}/" for part in folder.relative_to(home).parts))
-    return [] if folder != top and _is_ignored(rules, "") else rules
+    if folder == top or not _is_ignored(rules, ""):
+        return rules
+    return [
+        (path, GitIgnoreSpec([each for each in spec.patterns if not each.match_file(f"{path}{_END}d")]))
+        for path, spec in rules
+    ]
+
+
+def _private_ignore_files(top: Path) -> list[str]:
+    """The user's and the clone's. Git knows where they are, also for a worktree, but it may not be installed."""
+
+    def ask(*words: str) -> str:
+        try:
+            return os.fsdecode(subprocess.run(["git", *words], cwd=top, capture_output=True).stdout).strip()
+        except OSError:
+            return ""
+
+    settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return [
+        ask("config", "--path", "core.excludesFile") or f"{settings}/git/ignore",
+        ask("rev-parse", "--git-path", "info/exclude") or ".git/info/exclude",
+    ]
 
 
 def _exact(line: str) -> str:
