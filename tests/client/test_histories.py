@@ -1,15 +1,21 @@
 import json
 import sys
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from paddlecrew.client import volume_logs
 from paddlecrew.client.errors import PaddlecrewError
 from paddlecrew.client.history import parse_history
+from paddlecrew.client.loglines import Wish
+from paddlecrew.client.outputs import Folder
 from paddlecrew.client.plotting import draw, new_figure
 from paddlecrew.client.pod_logs import Cursor
 from paddlecrew.client.volume_logs import Splitter
+from tests.volume.harness import LocalVolume, fill
 
 quick = settings(derandomize=True, deadline=None, max_examples=50)
 
@@ -72,3 +78,18 @@ def test_a_pods_log_that_is_read_again_from_a_whole_second_repeats_and_loses_not
     for end in [*cuts, len(log)]:
         read += cursor.fresh(line for line in log[:end] if line[:19] >= cursor.stamp[:19])
     assert read == log
+
+
+@pytest.mark.parametrize("time", ["01T23:00:05.5Z", "02T07:00:05.5+08:00", "01T19:30:05.5-03:30"])
+def test_a_pods_log_goes_on_from_the_same_moment_in_any_zone_of_its_node(time):
+    cursor = Cursor()
+    list(cursor.fresh([f"2027-01-{time} line\n".encode()]))
+    assert cursor.stamp == b"2027-01-01T23:00:05.5"
+
+
+def test_the_end_of_a_log_is_read_even_if_the_volume_still_lists_its_earlier_size(tmp_path, monkeypatch):
+    volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": b"first\nlast\n"}))
+    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    monkeypatch.setattr(volume_logs, "_sizes", lambda *_: {"trainer-0": 0})
+    jobs, wish = SimpleNamespace(connection=None), Wish(None, None, None, False)
+    assert [line.text for line in volume_logs.volume_logs(jobs, Folder("", "run"), wish, None)] == ["first", "last"]

@@ -89,3 +89,11 @@ def test_files_move_by_the_old_rules(client, data, capsys):
     }
     assert {line: run(line.split()) for line in codes} == codes
     assert " f 1 /pfs/z/a\n" in capsys.readouterr().out and Path("c").read_bytes() == b"1"
+
+
+def test_several_folders_keep_their_names_and_what_is_left_out_is_named(client, data, capsys):
+    fill(Path(), {"train/labels": b"1", "test/labels": b"2"})
+    Path("train/images").symlink_to("../test")
+    assert run(["cp", "train", "test/", "/pfs/set"]) == 0
+    assert (data.read("set/train/labels"), data.read("set/test/labels")) == (b"1", b"2")
+    assert "left out images" in capsys.readouterr().err

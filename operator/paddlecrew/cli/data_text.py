@@ -46,16 +46,20 @@ def _line(entry: "Entry", long: bool) -> str:
     return f"{size:>8}  {when}  {shown(entry.path)}{'*' if entry.executable else _MARKS.get(entry.kind, '')}"
 
 
+def warn_of_skipped(summary: "Summary") -> None:
+    for path, why in list(summary.skipped.items())[:_MOST_WARNINGS]:
+        print(shown(f"warning: left out {path}, which {why}"), file=sys.stderr)
+    if len(summary.skipped) > _MOST_WARNINGS:
+        print(f"warning: left out {len(summary.skipped) - _MOST_WARNINGS:,} more", file=sys.stderr)
+
+
 def print_summary(summary: "Summary", verb: str, seconds: float, form: str | None) -> None:
     if form:
         print_document(
             summary._asdict() | {"skipped": {_text(path): why for path, why in summary.skipped.items()}}, form
         )
         return
-    for path, why in list(summary.skipped.items())[:_MOST_WARNINGS]:
-        print(shown(f"warning: left out {path}, which {why}"), file=sys.stderr)
-    if len(summary.skipped) > _MOST_WARNINGS:
-        print(f"warning: left out {len(summary.skipped) - _MOST_WARNINGS:,} more", file=sys.stderr)
+    warn_of_skipped(summary)
     files = f"{summary.sent_files:,} {'file' if summary.sent_files == 1 else 'files'}"
     parts = [f"{verb} {files} ({size_text(summary.sent_bytes)}) in {seconds:.1f} s"]
     parts += [f"{summary.files - summary.sent_files:,} unchanged"] * (summary.files > summary.sent_files)

@@ -1,5 +1,6 @@
 """The table of commands. Only the one that runs is imported and defined."""
 
+import atexit
 import gc
 import io
 import sys
@@ -109,4 +110,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     # Start-up makes much and frees little, so looking for garbage as often as usual only delays it.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # And so does the last look, before the exit.
     app()

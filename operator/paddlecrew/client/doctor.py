@@ -21,7 +21,8 @@ _RIGHTS = {
     (GROUP, PLURAL): ("get", "list", "watch", "create", "patch", "delete"),
     ("", "pods"): ("get", "list", "watch", "create", "delete"),
     ("", "pods/log"): ("get",),
-    ("", "pods/exec"): ("create",),
+    # A WebSocket opens with a GET.
+    ("", "pods/exec"): ("get", "create"),
 }
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -18,6 +19,7 @@ from .loglines import AGENT, LogLine, Wish
 # Pods are read, and their lines put in order, so many at a time.
 _BATCH = 32
 _QUIET_SECONDS = 60
+_TIME = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d+)?(Z|[-+]\d\d:\d\d)")
 _PREFIX = re.compile(rf"\[({AGENT}|[a-z]+-\d+)\] ")
 
 _log = logging.getLogger("paddlecrew")
@@ -106,9 +108,13 @@ def has_log(pod: Json) -> bool:
 
 
 def _stamp(line: bytes) -> bytes:
-    """The kubelet reports its own troubles in the log, with no time."""
-    first = line.partition(b" ")[0]
-    return first if first[:4].isdigit() else b""
+    """In UTC, where a node writes its own zone's time. The kubelet reports its troubles in the log, with no time."""
+    if not (found := _TIME.match(line)):
+        return b""
+    second, fraction, zone = found.groups(b"")
+    if zone != b"Z":
+        second = datetime.fromisoformat((second + zone).decode()).astimezone(UTC).isoformat()[:19].encode()
+    return second + fraction
 
 
 def _parse(line: bytes) -> LogLine:

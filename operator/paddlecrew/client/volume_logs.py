@@ -49,8 +49,11 @@ def volume_logs(jobs: Jobs, folder: Folder, wish: Wish, job: Json | None) -> Ite
                 if tail is not None:
                     text, offsets[rank] = data.tail(path, tail)
                     yield from (LogLine(rank, line) for line in splitter.feed(text))
-                while (at := offsets.get(rank, 0)) < size and (chunk := data.read(path, at, CHUNK_BYTES)):
-                    offsets[rank] = at + len(chunk)
+                # NFS may list a size that is a minute old.
+                more = last or offsets.get(rank, 0) < size
+                while more:
+                    chunk = data.read(path, offsets.get(rank, 0), CHUNK_BYTES)
+                    offsets[rank], more = offsets.get(rank, 0) + len(chunk), len(chunk) == CHUNK_BYTES
                     yield from (LogLine(rank, line) for line in splitter.feed(chunk))
                 if last:
                     yield from (LogLine(rank, line) for line in splitter.flush())

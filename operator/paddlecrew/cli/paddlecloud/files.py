@@ -10,6 +10,7 @@ from paddlecrew.client.data import Data, Summary
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
 
 from ..data_progress import progress_bar
+from ..data_text import warn_of_skipped
 from .pfs import is_pfs, on_volume
 
 
@@ -41,15 +42,16 @@ def mkdir(client: Client, _: dict[str, Any], *paths: str) -> None:
 
 def cp(client: Client, _: dict[str, Any], *paths: str) -> None:
     *sources, dest = paths
-    dest += "/" if sources[1:] else ""
     with client.data() as data:
         for source in sources:
+            # Each keeps its name, or the files of one folder would replace those of another.
+            target = posixpath.join(dest, _own_name(source)) if sources[1:] else dest
             if is_pfs(source) and is_pfs(dest):
-                data.cp(on_volume(source), on_volume(dest))
+                data.cp(on_volume(source), on_volume(target))
             elif is_pfs(source):
-                _get(data, source, dest)
+                _get(data, source, target)
             else:
-                _put(data, source, dest)
+                _put(data, source, target)
 
 
 def file(client: Client, _: dict[str, Any], verb: str, *paths: str) -> None:
@@ -61,7 +63,7 @@ def file(client: Client, _: dict[str, Any], verb: str, *paths: str) -> None:
             case "put", [source, dest]:
                 # The destination is always a folder, and as with rsync a final slash stands for a folder's contents.
                 whole = os.path.isdir(source) and not source.endswith("/")
-                _put(data, source, posixpath.join(dest, os.path.basename(source) if whole else ""))
+                _put(data, source, posixpath.join(dest, _own_name(source) if whole else ""))
             case "get", [source, dest]:
                 target = os.path.join(dest, posixpath.basename(source)) if os.path.isdir(dest) else dest
                 if os.path.isfile(target):
@@ -69,6 +71,11 @@ def file(client: Client, _: dict[str, Any], verb: str, *paths: str) -> None:
                 _get(data, source, dest)
             case _:
                 raise InvalidError("write: file put SOURCE DEST, file get SOURCE DEST, or file ls PATH")
+
+
+def _own_name(path: str) -> str:
+    name = os.path.basename(path.rstrip("/"))
+    return "" if name in (".", "..") else name
 
 
 def _put(data: Data, source: str, dest: str) -> None:
@@ -84,4 +91,5 @@ def _get(data: Data, source: str, dest: str) -> None:
 
 
 def _tell(verb: str, summary: Summary, dest: str) -> None:
+    warn_of_skipped(summary)
     print(f"{verb} {summary.sent_files} of {summary.files} files ({summary.sent_bytes} bytes) to {dest}")
