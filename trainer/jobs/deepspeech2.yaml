@@ -31,7 +31,7 @@ spec:
   trainer:
     gpu: 4
     cpu: 4
-    # Not yet measured on GPUs. On a CPU the first rank of this size peaks at 7 GB and another at 3, so raise it if you can.
+    # Not measured on GPUs, and perhaps too little: see the end of docs/speech.md.
     memory: 10Gi
   pserver:
     replicas: 1
