@@ -123,6 +123,8 @@ def as_user(cluster, token):
 
 
 def test_a_job_that_cannot_be_reconciled_holds_up_no_other(here, cluster):
+    here.apply(job("bad", suspend=True))
+    here.reaches("Suspended", "bad")
     rule = {"apiGroups": ["paddlecrew.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*/status"]}
     policy = {
         "matchConstraints": {"resourceRules": [rule]},
@@ -138,7 +140,6 @@ def test_a_job_that_cannot_be_reconciled_holds_up_no_other(here, cluster):
                 "spec": spec,
             }
         )
-    here.apply(job("bad", suspend=True))
     write = [
         "patch",
         "tj",
