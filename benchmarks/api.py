@@ -43,19 +43,29 @@ def post_all(cluster: Cluster, requests: list[tuple[str, Json]]) -> tuple[float,
 
 def when(cluster: Cluster, path: str, happened: Callable[[bytes], bool], only_metadata: bool = False) -> Future[float]:
     """The time of the first watch event that passes. The watch is open when this returns."""
-    connection, result = cluster.api.connect(timeout=300), Future[float]()
     accept = "application/json" + (";as=PartialObjectMetadata;g=meta.k8s.io;v=v1" if only_metadata else "")
-    connection.request("GET", f"{path}?watch=1&resourceVersion=0", headers={"Accept": accept})
-    response = connection.getresponse()
+
+    def events_since(version: str) -> Iterator[bytes]:
+        while True:
+            with closing(cluster.api.connect(timeout=300)) as connection:
+                connection.request("GET", f"{path}?watch=1&resourceVersion={version}", headers={"Accept": accept})
+                response, event = connection.getresponse(), b""
+                opened.set()
+                for event in response:
+                    yield event
+            # The API server closes a watch that lags in a burst.
+            version = json.loads(event)["object"]["metadata"]["resourceVersion"] if event else version
 
     def follow() -> None:
-        with closing(connection):
-            if any(map(happened, response)):
-                result.set_result(time.time())
-            else:
-                result.set_exception(RuntimeError(f"the watch on {path} ended"))
+        try:
+            any(map(happened, events_since("0")))
+            result.set_result(time.time())
+        except Exception as error:
+            result.set_exception(error)
 
+    opened, result = threading.Event(), Future[float]()
     threading.Thread(target=follow, daemon=True).start()
+    assert opened.wait(60), f"the watch on {path} did not open"
     return result
 
 
