@@ -76,7 +76,10 @@ def compare(files: str, kind: str, loose: Path, packed: Path, runs: int) -> Iter
             row.add(US, _time(*_cmvn(manifest, ours), "--specgram-type", kind))
     yield from rows.values()
     our, their = np.load(ours), np.load(theirs)
-    gap = max(np.abs(our[name].ravel() - their[name]).max() for name in ("mean", "std", "frame_num"))
+    # Lhotse has one floor for all bins, and the definition another for the first and the last.
+    bins = slice(1, -1) if kind == "linear" else slice(None)
+    gaps = [np.abs(our[name].ravel() - their[name])[bins].max() for name in ("mean", "std")]
+    gap = max(*gaps, np.abs(our["frame_num"] - their["frame_num"]).max())
     yield Bound("  Their means, deviations and frame counts differ by", "at most", float(gap), 1e-3)
 
 

@@ -7,7 +7,7 @@ their agents through an upgrade: add fields with defaults, and change PATH for a
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Literal
 
@@ -150,7 +150,7 @@ class Orders:
 
     @cached_property
     def encoded(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
+        return json.dumps(self, default=vars, separators=(",", ":")).encode()
 
     @classmethod
     def decode(cls, body: bytes) -> Orders:

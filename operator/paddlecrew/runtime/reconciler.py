@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 _LONGEST_RETRY = 5.0
 _FIRST_STATUS_SECONDS = 1
 # Deciding takes longer for a larger job, and its agents report more often. This caps its share of the loop.
-_REST_PER_SECOND_OF_WORK = 4
+_REST_PER_SECOND_OF_WORK = 9
 
 
 class Reconciler:
