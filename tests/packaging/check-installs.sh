@@ -11,7 +11,8 @@ cd "$work"
 python=$(PATH=${PATH#"$checkout/.venv/bin:"} && command -v "$PYTHON")
 system_path=/usr/bin:/bin
 
-for source in "file://$(ls "$checkout"/dist/paddlecrew-*.whl)" "git+file://$checkout"; do
+# Older pips refuse a git URL that has no host.
+for source in "file://$(ls "$checkout"/dist/paddlecrew-*.whl)" "git+file://localhost$checkout"; do
     "$python" -m venv --clear env
     env/bin/pip install --quiet "paddlecrew @ $source"
     if env/bin/pip list 2>/dev/null | grep -iE '^(paddlepaddle|kopf)'; then
