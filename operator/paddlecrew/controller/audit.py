@@ -1,7 +1,6 @@
 """Checks the watches against lists: kopf reports no deletion that it missed, and a watch can die unnoticed."""
 
 import asyncio
-import itertools
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,7 +38,7 @@ class Audit:
 
     def cover(self, namespaces: Sequence[str]) -> None:
         """No namespace means the whole cluster."""
-        self._listed = dict.fromkeys(itertools.starmap(_Watch, itertools.product(SELECTORS, namespaces or [""])), 0)
+        self._listed = {_Watch(plural, namespace): 0 for plural in SELECTORS for namespace in namespaces or [""]}
 
     async def catch_up(self) -> None:
         """Returns once the watches have brought all that exists, which kopf does not tell."""

@@ -25,7 +25,7 @@ async def follow_troubles(kube: Kube, mirror: Mirror) -> None:
         for uid, entry in mirror.kinds["pods"].entries.items():
             worker = entry.worker
             if worker and worker.scheduled_at and not (worker.started_at or worker.waiting or worker.released):
-                slow[entry.job_key.partition("/")[0]][uid] = entry
+                slow[entry.namespace][uid] = entry
         for namespace, entries in slow.items():
             try:
                 await _look_up(kube, mirror, namespace, entries)
