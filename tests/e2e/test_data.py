@@ -14,6 +14,7 @@ from paddlecrew.client import helper, helper_pod
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, NotFoundError, PaddlecrewError
 from paddlecrew.inpod.staging.survey import BLOCK
+from paddlecrew.names import HELPER_LABEL
 from tests.cluster import wait_until
 from tests.e2e.user import client, data  # noqa: F401
 from tests.volume.harness import contents, fill
@@ -28,7 +29,7 @@ def run(*args, code=0):
 
 
 def helpers(here):
-    return here.get("pods", "-l", helper_pod.LABEL)["items"]
+    return here.get("pods", "-l", HELPER_LABEL)["items"]
 
 
 def create(here, kind, name, **body):

@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from paddlecrew.names import DEFAULT_CLAIM
+
 from .core import EnvSource, EnvVar, PodTemplate, SecretName
 from .model import Rule, SpecModel
 from .values import Cpu, Memory, MountPath, ObjectName, ResourceName, Text, VolumePath
@@ -86,7 +88,7 @@ class Prepare(RoleSpec):
 
 
 class Volume(SpecModel):
-    claim_name: ObjectName = "training-data"
+    claim_name: ObjectName = DEFAULT_CLAIM
     """The PersistentVolumeClaim. If only one node can mount it, all pods go to one node."""
     mount_path: MountPath = "/data"
     """Where the pods see it, given as DATA_DIR."""

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from paddlecrew.client.client import CLAIM, Client
+from paddlecrew.client.client import Client
+from paddlecrew.names import DEFAULT_CLAIM
 
 from .cluster import on_cluster
 from .data_progress import progress_bar
@@ -56,7 +57,7 @@ def init(
     access_mode: Annotated[
         AccessMode, typer.Option(metavar="MODE", help="With ReadWriteOnce, all pods of a job share one node.")
     ] = AccessMode.MANY,
-    claim: Claim = CLAIM,
+    claim: Claim = DEFAULT_CLAIM,
 ) -> None:
     """Create the volume's claim, unless it exists."""
     with _open(client, claim) as data:
@@ -81,7 +82,7 @@ def put(
         bool, typer.Option("--follow-links", "-L", help="Follow even the links that lead out of SOURCE.")
     ] = False,
     rehash: Rehash = False,
-    claim: Claim = CLAIM,
+    claim: Claim = DEFAULT_CLAIM,
     image: Image = None,
     output: Output = None,
 ) -> None:
@@ -104,7 +105,7 @@ def get(
     source: Annotated[str, typer.Argument(metavar="SOURCE", hidden=True)],
     dest: Annotated[str, typer.Argument(metavar="DEST", hidden=True)] = ".",
     rehash: Rehash = False,
-    claim: Claim = CLAIM,
+    claim: Claim = DEFAULT_CLAIM,
     image: Image = None,
     output: Output = None,
 ) -> None:
@@ -127,7 +128,7 @@ def ls(
     path: Annotated[str, typer.Argument(metavar="PATH", hidden=True)] = ".",
     recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Also the folders in it.")] = False,
     long: Annotated[bool, typer.Option("--long", "-l", help="With sizes and times.")] = False,
-    claim: Claim = CLAIM,
+    claim: Claim = DEFAULT_CLAIM,
     image: Image = None,
     output: Output = None,
 ) -> None:
@@ -142,7 +143,7 @@ def rm(
     client: Client,
     paths: Annotated[list[str], typer.Argument(metavar="PATH", hidden=True)],
     recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Folders too, with all in them.")] = False,
-    claim: Claim = CLAIM,
+    claim: Claim = DEFAULT_CLAIM,
     image: Image = None,
 ) -> None:
     """Remove files or folders from the volume, but never its root."""

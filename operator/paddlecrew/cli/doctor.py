@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from paddlecrew.client.client import CLAIM, Client
+from paddlecrew.client.client import Client
 from paddlecrew.client.findings import Finding
+from paddlecrew.names import DEFAULT_CLAIM
 
 from .cluster import on_cluster
 from .options import Format, seconds
@@ -20,7 +21,7 @@ _INDENT = " " * 20
 @on_cluster
 def doctor(
     client: Client,
-    claim: Annotated[str, typer.Option(metavar="NAME", help="The claim to check.")] = CLAIM,
+    claim: Annotated[str, typer.Option(metavar="NAME", help="The claim to check.")] = DEFAULT_CLAIM,
     timeout: Annotated[str, typer.Option(metavar="TIME", help="How long to wait for the test job.")] = "2m",
     output: Annotated[Format | None, typer.Option("--output", "-o", metavar="json|yaml", help="Print as data.")] = None,
 ) -> None:

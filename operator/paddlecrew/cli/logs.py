@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from paddlecrew.client.client import CLAIM, Client
+from paddlecrew.client.client import Client
+from paddlecrew.names import DEFAULT_CLAIM
 
 from .cluster import on_cluster
 from .options import GoneClaim, JobName
@@ -23,7 +24,7 @@ def logs(
     from_volume: Annotated[
         bool, typer.Option("--from-volume", help="Read the volume, which also has what a node has rotated away.")
     ] = False,
-    claim: GoneClaim = CLAIM,
+    claim: GoneClaim = DEFAULT_CLAIM,
 ) -> None:
     """Print a job's output, over all its restarts.
 

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from paddlecrew.client.client import CLAIM, Client
+from paddlecrew.client.client import Client
 from paddlecrew.client.errors import InvalidError, NotFoundError
+from paddlecrew.names import DEFAULT_CLAIM
 
 from .cluster import on_cluster
 from .options import Everything, GoneClaim, JobNames, Selector, check_choice
@@ -25,7 +26,7 @@ def plot(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf. Default: JOB.png.")
     ] = None,
-    claim: GoneClaim = CLAIM,
+    claim: GoneClaim = DEFAULT_CLAIM,
 ) -> None:
     """Draw the metrics of one or several jobs as a picture, and print its path.
 

@@ -14,6 +14,7 @@ from paddlecrew.client.jobs import main_state, place_of
 from paddlecrew.coordinator.indexes import parse_indexes
 from paddlecrew.coordinator.wording import count, plain
 from paddlecrew.inpod import curves
+from paddlecrew.names import DEFAULT_CLAIM
 
 from .chart import draw_curve
 from .plain import describe_metrics
@@ -140,7 +141,7 @@ def _rank_map(status: JobStatus, room: int) -> Iterator[Text]:
 
 def _places(job: TrainingJob, room: int) -> Iterator[Text]:
     if volume := job.spec.volume:
-        claim = "" if volume.claim_name == "training-data" else f" on {volume.claim_name}"
+        claim = "" if volume.claim_name == DEFAULT_CLAIM else f" on {volume.claim_name}"
         for label, path in (("Output", job.output_dir), ("Code", volume.working_dir)):
             if path:
                 yield _row(label, plain(posixpath.join(volume.sub_path or "", path)) + claim)

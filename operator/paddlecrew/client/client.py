@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from paddlecrew.names import DEFAULT_CLAIM
+
 from .connection import Connection, Json
 from .errors import InvalidError
 from .jobs import Jobs
@@ -29,8 +31,6 @@ if TYPE_CHECKING:
     # A job, or the name of one in the client's namespace.
     Job = TrainingJob | str
     Folder = str | os.PathLike[str]
-
-CLAIM = "training-data"
 
 
 class Client:
@@ -63,7 +63,7 @@ class Client:
         if "connection" in vars(self):
             self.connection.close()
 
-    def data(self, claim: str = CLAIM, image: str | None = None) -> Data:
+    def data(self, claim: str = DEFAULT_CLAIM, image: str | None = None) -> Data:
         """The volume: put, get, ls, rm and more. Use it in a `with`."""
         from .places import open_data
 
@@ -186,7 +186,7 @@ class Client:
         follow: bool = False,
         tail: int | None = None,
         from_volume: bool = False,
-        claim: str = CLAIM,
+        claim: str = DEFAULT_CLAIM,
     ) -> Iterator[LogLine]:
         """The ranks' lines over all attempts. A job that is gone, or an output folder, is looked for on `claim`."""
         from .loglines import Wish
@@ -195,14 +195,16 @@ class Client:
         wish = Wish(role or (None if rank is None else "trainer"), rank, tail, follow)
         return job_logs(*self._find(job), wish, from_volume, claim)
 
-    def history(self, job: Job, *, rank: int | None = None, claim: str = CLAIM) -> History:
+    def history(self, job: Job, *, rank: int | None = None, claim: str = DEFAULT_CLAIM) -> History:
         """The metrics of a rank over all steps: by default, of the lowest that reported any."""
         from .history import job_histories
 
         (history,) = job_histories([self._find(job)], rank, claim).values()
         return history
 
-    def plot(self, *jobs: Job, metrics: Sequence[str] = (), rank: int | None = None, claim: str = CLAIM) -> Figure:
+    def plot(
+        self, *jobs: Job, metrics: Sequence[str] = (), rank: int | None = None, claim: str = DEFAULT_CLAIM
+    ) -> Figure:
         """The jobs' metrics as a matplotlib figure."""
         from .history import job_histories
         from .plotting import draw, new_figure
@@ -232,7 +234,7 @@ class Client:
         jobs, name = self._find(job)
         jobs.delete(name, None if isinstance(job, str) else job.metadata.uid or None)
 
-    def doctor(self, claim: str = CLAIM, timeout: float = 120) -> Iterator[Finding]:
+    def doctor(self, claim: str = DEFAULT_CLAIM, timeout: float = 120) -> Iterator[Finding]:
         """Checks what jobs here depend on. It runs a test job, for which it waits up to `timeout` seconds."""
         from .doctor import examine
 

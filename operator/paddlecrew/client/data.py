@@ -6,13 +6,14 @@ from contextlib import contextmanager, suppress
 from typing import Self, TypeVar
 
 from paddlecrew.inpod.staging.errors import CONFLICT, INVALID, MISSING, BrokenStreamError, StagingError
+from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.volume.ends import Remote
 from paddlecrew.volume.session import Session
 from paddlecrew.volume.transfer import Progress, Summary
 from paddlecrew.volume.volume import Entry, Volume
 
 from .connection import Connection
-from .data_claim import DEFAULT_CLAIM, Claim
+from .data_claim import Claim
 from .errors import ConflictError, InvalidError, NotFoundError, PaddlecrewError, UnreachableError
 from .helper import Helper
 

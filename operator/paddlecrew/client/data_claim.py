@@ -3,11 +3,11 @@
 import re
 import time
 
+from paddlecrew.names import DEFAULT_CLAIM, HELPER_LABEL
+
 from .connection import Connection, Json, path_of
 from .errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
-from .helper_pod import LABEL
 
-DEFAULT_CLAIM = "training-data"
 # The widest first.
 _MODES = ("ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany", "ReadWriteOncePod")
 
@@ -87,7 +87,7 @@ class Claim:
 
     def users(self, phases: str = "status.phase!=Succeeded,status.phase!=Failed") -> list[Json]:
         """The other pods that have or want the claim, with those that run first."""
-        query = {"fieldSelector": phases, "labelSelector": f"!{LABEL}"}
+        query = {"fieldSelector": phases, "labelSelector": f"!{HELPER_LABEL}"}
         try:
             pods = self._connection.items(path_of("pods", self._connection.namespace), query)
         except ForbiddenError:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from paddlecrew.api.job import GROUP, PLURAL, VERSION
 from paddlecrew.manifests.containers import is_gpu
+from paddlecrew.names import DEFAULT_CLAIM
 
 from .connection import Connection, path_of
 from .drafts import random_name
@@ -117,7 +118,7 @@ def _volume(connection: Connection, name: str) -> Iterator[Finding]:
     try:
         claim = connection.request("GET", path_of("persistentvolumeclaims", connection.namespace, name))
     except NotFoundError:
-        fix = "paddlecrew data init" + ("" if name == "training-data" else f" --claim {name}")
+        fix = "paddlecrew data init" + ("" if name == DEFAULT_CLAIM else f" --claim {name}")
         yield Finding("volume", "failed", f"there is no claim {name}, which code, data and checkpoints need", fix)
         return
     with open_data(connection, name) as data:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 
 from paddlecrew.inpod.staging.errors import BrokenStreamError
+from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.volume.program import session_command
 
 from .connection import Connection, Json, path_of
-from .data_claim import DEFAULT_CLAIM, Claim, latest_event
+from .data_claim import Claim, latest_event
 from .errors import (
     ConflictError,
     ForbiddenError,

@@ -6,6 +6,8 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
+from paddlecrew.names import DEFAULT_CLAIM
+
 from .connection import Json, path_of
 from .errors import ConflictError, NotFoundError, PaddlecrewError
 from .jobs import Jobs, is_finished
@@ -25,7 +27,7 @@ class Folder(NamedTuple):
 def on_claim(document: Json, path: str) -> Folder:
     volume = document["spec"]["volume"]
     return Folder(
-        volume.get("claimName") or "training-data", posixpath.normpath(f"{volume.get('subPath') or '.'}/{path}")
+        volume.get("claimName") or DEFAULT_CLAIM, posixpath.normpath(f"{volume.get('subPath') or '.'}/{path}")
     )
 
 

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 
+from paddlecrew.names import HELPER_LABEL
+
 from .kube import REQUEST_ERRORS, Kube, path_of
 
 _log = logging.getLogger(__name__)
 _SECONDS = 15
-_FINISHED = {"labelSelector": "paddlecrew.io/helper", "fieldSelector": "status.phase!=Pending,status.phase!=Running"}
+_FINISHED = {"labelSelector": HELPER_LABEL, "fieldSelector": "status.phase!=Pending,status.phase!=Running"}
 
 
 async def sweep_helpers(kube: Kube, namespace: str) -> None:
