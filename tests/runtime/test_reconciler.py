@@ -1,5 +1,7 @@
 import asyncio
 
+import looptime
+
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.inpod.protocol import Envelope, Orders, RankProgress, RankReport, Report
 from paddlecrew.runtime.jobs import Runtime
@@ -43,8 +45,13 @@ class RecordingHost:
 
 
 async def settle():
-    for _ in range(10):
-        await asyncio.sleep(0.002)
+    await asyncio.sleep(2)
+
+
+def run(scenario):
+    """On virtual time, where a sleep ends only once every other task waits, however slow the machine."""
+    with asyncio.Runner(loop_factory=looptime.new_event_loop) as runner:
+        return runner.run(scenario())
 
 
 HOLD = Orders("hold", 0)
@@ -59,7 +66,7 @@ def test_progress_alone_is_stored_at_a_bounded_rate_and_the_last_comes_with_the_
         assert (await (await host.report(HOLD, RankReport("succeeded", progress=RankProgress(20))))).action == "exit"
         return [(status.phase, status.progress.step) for status in host.stored if status.progress]
 
-    assert asyncio.run(scenario()) == [("Running", 0), ("Succeeded", 20)]
+    assert run(scenario) == [("Running", 0), ("Succeeded", 20)]
 
 
 def test_no_agent_hears_of_a_start_before_it_is_stored():
@@ -72,7 +79,7 @@ def test_no_agent_hears_of_a_start_before_it_is_stored():
         host.may_store.set()
         return (await poll).action, host.stored[-1].phase
 
-    assert asyncio.run(scenario()) == ("run", "Running")
+    assert run(scenario) == ("run", "Running")
 
 
 def test_a_report_that_was_overtaken_is_dropped():
@@ -83,4 +90,4 @@ def test_a_report_that_was_overtaken_is_dropped():
             await mailbox.exchange("pod", Envelope(Report(attempt=sequence), sequence, 0))
         return mailbox.heard["pod"].report.attempt
 
-    assert asyncio.run(scenario()) == 2
+    assert run(scenario) == 2
