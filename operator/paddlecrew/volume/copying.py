@@ -33,12 +33,6 @@ class Upload:
     def run(self, remote: Remote, volume: str, rehash: bool, progress: Progress | None) -> Summary:
         real, dest = os.path.realpath(self._source), self._dest
         if self._is_folder:
-            found = remote.call(describe, dest, True)
-            if found and found[1] != FOLDER:
-                raise StagingError(f"{dest} on the volume is not a folder, but {self._source} is", CONFLICT)
-            # It would be one slip from deleting the whole volume, if the link led to its root.
-            if found and self._delete and remote.existing(dest, follow=False)[1] != FOLDER:
-                raise StagingError(f"{dest} is a link; to delete from a folder, name the folder itself", INVALID)
             transfer = Transfer(remote, self._source, True, progress, self._follow_links)
             routes = transfer.routes_for_folder("", dest)
         else:
@@ -46,7 +40,19 @@ class Upload:
                 dest = join(dest, os.path.basename(self._source))
             transfer = Transfer(remote, os.path.dirname(real), True, progress)
             routes = [route_for_file(os.path.basename(real), dest)]
-        return transfer.run(routes, Ledger(volume, dest, real, forget=rehash), self._sizes, self._delete)
+        # First, so that the source is listed while the helper starts.
+        plan = transfer.plan(routes, Ledger(volume, dest, real, forget=rehash))
+        if self._is_folder:
+            self._check_folder(remote)
+        return transfer.run(plan, self._sizes, self._delete)
+
+    def _check_folder(self, remote: Remote) -> None:
+        found = remote.call(describe, self._dest, True)
+        if found and found[1] != FOLDER:
+            raise StagingError(f"{self._dest} on the volume is not a folder, but {self._source} is", CONFLICT)
+        # It would be one slip from deleting the whole volume, if the link led to its root.
+        if found and self._delete and remote.existing(self._dest, follow=False)[1] != FOLDER:
+            raise StagingError(f"{self._dest} is a link; to delete from a folder, name the folder itself", INVALID)
 
 
 def download(
@@ -68,4 +74,4 @@ def download(
         routes = [route_for_file(path, os.path.basename(dest))]
     else:
         raise StagingError(f"{source} on the volume is neither a file nor a folder", INVALID)
-    return transfer.run(routes, Ledger(volume, path, os.path.realpath(dest), forget=rehash), sizes)
+    return transfer.run(transfer.plan(routes, Ledger(volume, path, os.path.realpath(dest), forget=rehash)), sizes)

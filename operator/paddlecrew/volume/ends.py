@@ -1,6 +1,7 @@
 """The two ends of a transfer. Each runs the functions of inpod.staging on its own tree."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, Concatenate
 
 from paddlecrew.inpod.staging.chores import Description, describe
@@ -29,7 +30,6 @@ class Remote:
     def __init__(self, stream: Stream) -> None:
         self.wire = Wire(stream)
         stream.write([sources()])
-        self.wire.receive()
 
     def ask(self, function: Callable[..., Any], *arguments: Any) -> None:
         self.wire.send([function.__name__, *arguments])
@@ -43,6 +43,15 @@ class Remote:
         """The helper starts at once. Read the series to its end before asking for anything else."""
         self.ask(function, *arguments)
         return self.wire.receive_all()
+
+    def meanwhile(self, items: Iterator[Any]) -> Iterator[Any]:
+        """The same items, worked out ahead for as long as the helper has no answer, as while it starts."""
+        ahead = []
+        for item in items:
+            ahead.append(item)
+            if self.wire.has_news():
+                break
+        return chain(ahead, items)
 
     def existing(self, path: str, follow: bool = True) -> Description:
         found: Description | None = self.call(describe, path, follow)
@@ -58,8 +67,8 @@ class Remote:
 End = Local | Remote
 
 
-def in_step(source: End, of_source: Iterator[Any], of_dest: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+def in_step(dest: End, of_source: Iterator[Any], of_dest: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
     """Pairs two series. It works on the local item before it waits for the remote one, so both ends are busy."""
-    if isinstance(source, Local):
-        return zip(of_source, of_dest, strict=True)
+    if isinstance(dest, Remote):
+        return zip(dest.meanwhile(of_source), of_dest, strict=True)
     return ((theirs, ours) for ours, theirs in zip(of_dest, of_source, strict=True))

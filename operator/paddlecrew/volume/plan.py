@@ -36,6 +36,8 @@ class File(NamedTuple):
 
 class Plan:
     def __init__(self, source: End, dest: End, routes: Sequence[Route], ledger: Ledger) -> None:
+        """The first route is the outermost."""
+        self.top = routes[0].dest
         self.files = self.size = 0
         self.changed: list[File] = []
         self.doubtful: list[File] = []  # Of the same size on both ends, so only their content can tell.
@@ -45,14 +47,14 @@ class Plan:
         self.leftovers: list[tuple[str, bool]] = []
         self.in_the_way: dict[str, str] = {}
         self.skipped: dict[str, str] = {}
-        self._ledger, self._label = ledger, source.label
+        self.ledger, self._label = ledger, source.label
         self._routed = {route.source for route in routes}
         self._absent: set[str] = set()
         for start in range(0, len(routes), _FOLDERS_AT_ONCE):
             batch = routes[start : start + _FOLDERS_AT_ONCE]
             ours = source.series(scan, [(each.source, each.names and list(each.names)) for each in batch], True)
             theirs = dest.series(scan, [(each.dest, each.names and list(each.names.values())) for each in batch], False)
-            for route, listings in zip(batch, in_step(source, _by_folder(ours), _by_folder(theirs)), strict=True):
+            for route, listings in zip(batch, in_step(dest, _by_folder(ours), _by_folder(theirs)), strict=True):
                 self._compare(route, *listings)
 
     def _compare(self, route: Route, rows: list[Row], dest_rows: list[Row]) -> None:
@@ -64,7 +66,7 @@ class Plan:
             if kind in (FILE, PROGRAM) and not name.startswith(UNFINISHED):
                 self.files += 1
                 self.size += size
-                if kind == dest_kind and self._ledger.vouches_for(stamp, dest_stamp):
+                if kind == dest_kind and self.ledger.vouches_for(stamp, dest_stamp):
                     continue
                 source, dest = join(route.source, check_name(name)), join(route.dest, dest_name)
                 file = File(source, dest, size, kind == PROGRAM, stamp, dest_stamp, kind == dest_kind)

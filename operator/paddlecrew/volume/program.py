@@ -1,5 +1,6 @@
 """The helper's program travels with each session, so an image needs nothing of ours and no version differs."""
 
+import functools
 import json
 from pathlib import Path
 
@@ -25,16 +26,19 @@ _MODULES = (
 # The image's settings must not reach the helper, nor its locale the names of files.
 _PYTHON = ("python3", "-I", "-S", "-X", "utf8", "-c")
 _LOADER = """\
-import json, sys
+import json, os, sys
 if sys.version_info < (3, 8):
     sys.exit("the image's python3 is " + sys.version.split()[0] + ", but 3.8 or later is needed")
 sys.modules["staging"] = package = type(sys)("staging")
 package.__path__ = []
-for name, source in json.loads(sys.stdin.buffer.readline()):
+sources, size = b"", int(sys.argv[1])
+while len(sources) < size:  # A buffered read would swallow the first request.
+    sources += os.read(0, size - len(sources)) or sys.exit()
+for name, source in json.loads(sources):
     sys.modules["staging." + name] = module = type(sys)("staging." + name)
     module.__package__ = "staging"
     exec(compile(source, name + ".py", "exec"), vars(module))
-module.main(*sys.argv[1:])
+module.main(*sys.argv[2:])
 """
 
 
@@ -47,9 +51,10 @@ def keeper_command(in_use: str, idle_seconds: float) -> list[str]:
 
 
 def session_command(root: str, in_use: str, idle_seconds: float) -> list[str]:
-    """It expects `sources()` on stdin, and then says that it is ready."""
-    return [*_PYTHON, _LOADER, root, in_use, str(idle_seconds)]
+    """It expects `sources()` on stdin, and requests may follow at once."""
+    return [*_PYTHON, _LOADER, str(len(sources())), root, in_use, str(idle_seconds)]
 
 
+@functools.cache
 def sources() -> bytes:
-    return json.dumps([(name, _source(name)) for name in _MODULES]).encode() + b"\n"
+    return json.dumps([(name, _source(name)) for name in _MODULES]).encode()

@@ -48,7 +48,7 @@ def _upload(transfer: Transfer, files: Sequence[str], wanted: list[str], path: s
     names = [row[0] for chunk in volume.series(scan, [(parent, None)], False) for row in chunk]
     volume.call(chores.sweep, [(join(parent, name), False) for name in names if name.startswith(UNFINISHED)])
     draft = join(parent, private_name())
-    transfer.run(routes_for_files(files, draft), Ledger(), {})
+    transfer.run(transfer.plan(routes_for_files(files, draft), Ledger()), {})
     try:
         if _digests(volume, draft, files) != wanted:
             raise StagingError(f"{transfer.local.label} changed while it was being read; run this again")

@@ -52,11 +52,16 @@ class Transfer:
                 check_name(name)
         return [Route(join(source, folder), join(dest, folder)) for folder in found]
 
-    def run(self, routes: Sequence[Route], ledger: Ledger, sizes: dict[str, int], delete: bool = False) -> Summary:
-        """The first route is the outermost. `sizes` gathers what had to be sent, over all the tries of one command."""
-        complete = False
+    def plan(self, routes: Sequence[Route], ledger: Ledger) -> Plan:
         try:
-            plan = Plan(self.source, self.dest, routes, ledger)
+            return Plan(self.source, self.dest, routes, ledger)
+        except OSError as error:
+            raise self.local.tree.explain(error) from None
+
+    def run(self, plan: Plan, sizes: dict[str, int], delete: bool = False) -> Summary:
+        """`sizes` gathers what had to be sent, over all the tries of one command."""
+        ledger, complete = plan.ledger, False
+        try:
             if plan.in_the_way and not delete:
                 path, why = next(iter(plan.in_the_way.items()))
                 raise StagingError(f"{path} in {self.dest.label} {why}; remove it, or choose another place", CONFLICT)
@@ -64,7 +69,7 @@ class Transfer:
             sizes.update((file.source, file.size) for file in changed)
             self._on_dest(chores.remove, [*plan.in_the_way, *plan.namesakes] if delete else [])
             missed = self._copy(sorted(changed, key=lambda file: file.size >= LARGE), ledger)
-            self._on_dest(chores.make_folders, [routes[0].dest, *plan.new_folders])
+            self._on_dest(chores.make_folders, [plan.top, *plan.new_folders])
             complete = True
         except OSError as error:
             raise self.local.tree.explain(error) from None
@@ -88,7 +93,7 @@ class Transfer:
         for batch in _batches(files):
             ours = self.source.series(digests, [file.source for file in batch])
             theirs = self.dest.series(digests, [file.dest for file in batch])
-            for file, (digest, other) in zip(batch, in_step(self.source, ours, theirs), strict=True):
+            for file, (digest, other) in zip(batch, in_step(self.dest, ours, theirs), strict=True):
                 if digest != other or not digest:
                     differing.append(file)
                 elif file.same_mode:

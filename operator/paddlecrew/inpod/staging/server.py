@@ -43,7 +43,6 @@ def main(root: str, in_use: str, idle_seconds: str) -> None:
     with open(in_use, "a+") as marker, contextlib.suppress(BrokenStreamError):
         fcntl.flock(marker, fcntl.LOCK_SH)
         os.utime(in_use)
-        wire.send("ready")
         while True:
             pipes.patience = float(idle_seconds)
             request = wire.receive()

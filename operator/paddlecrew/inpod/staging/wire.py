@@ -67,6 +67,9 @@ class Wire:
         while (item := self.receive()) is not None:
             yield item
 
+    def has_news(self) -> bool:
+        return self._ahead is not None or self.stream.readable()
+
     def beat(self) -> None:
         """Long work calls this often, so that neither the other end nor a load balancer gives up on it."""
         if time.monotonic() - self._wrote_at > _BEAT_SECONDS:
