@@ -43,7 +43,7 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
         (source / "empty").mkdir()
         yield Bound("A put that has to start its helper pod", "s", put(US, "empty", "empty"))
         for run in range(options.runs):
-            for contender in (US, PEER):
+            for contender in (PEER, US) if run % 2 else (US, PEER):
                 dest = f"{contender.split()[0]}-{run}"
                 (volume / dest).mkdir()
                 put(contender, "empty", f"{dest}/empty")

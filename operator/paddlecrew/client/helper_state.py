@@ -1,6 +1,7 @@
 """Reads a helper pod."""
 
 from .connection import Json
+from .helper_pod import CONTAINER
 
 _HOPELESS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError")
 
@@ -10,7 +11,9 @@ def _condition(pod: Json, kind: str) -> Json:
 
 
 def _state(pod: Json, kind: str) -> Json:
-    return dict((pod["status"].get("containerStatuses") or [{}])[0].get("state", {}).get(kind, {}))
+    """Of our own container: a webhook may add others, which start late or never end."""
+    ours: Json = next((each for each in pod["status"].get("containerStatuses", []) if each["name"] == CONTAINER), {})
+    return dict(ours.get("state", {}).get(kind, {}))
 
 
 def is_leaving(pod: Json) -> bool:
@@ -18,7 +21,9 @@ def is_leaving(pod: Json) -> bool:
 
 
 def is_ready(pod: Json) -> bool:
-    return not is_leaving(pod) and _condition(pod, "Ready").get("status") == "True"
+    # On a lost node, containers still seem to run, and only the pod's Ready condition is taken back.
+    lost = _condition(pod, "ContainersReady").get("status") == "True" and _condition(pod, "Ready")["status"] != "True"
+    return bool(_state(pod, "running")) and not is_leaving(pod) and not lost
 
 
 def is_writable(pod: Json) -> bool:
@@ -30,7 +35,7 @@ def failure(pod: Json) -> str | None:
     waiting, ended = _state(pod, "waiting"), _state(pod, "terminated")
     if waiting.get("reason") in _HOPELESS:
         return _words(waiting)
-    return _words(ended or pod["status"]) if pod["status"]["phase"] in ("Succeeded", "Failed") else None
+    return _words(ended or pod["status"]) if ended or pod["status"]["phase"] in ("Succeeded", "Failed") else None
 
 
 def unschedulable(pod: Json) -> str:

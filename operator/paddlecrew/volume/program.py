@@ -1,6 +1,5 @@
 """The helper's program travels with each session, so an image needs nothing of ours and no version differs."""
 
-import functools
 import json
 from pathlib import Path
 
@@ -55,6 +54,5 @@ def session_command(root: str, in_use: str, idle_seconds: float) -> list[str]:
     return [*_PYTHON, _LOADER, str(len(sources())), root, in_use, str(idle_seconds)]
 
 
-@functools.cache
 def sources() -> bytes:
     return json.dumps([(name, _source(name)) for name in _MODULES]).encode()
