@@ -62,8 +62,6 @@ class ControlPlane:
             key_file=self.credentials.server,
             trusted_ca_file=self.credentials.ca,
             client_cert_auth="true",
-            # etcd 3.4 cannot be asked for progress, and without it a watch on a quiet resource fails.
-            experimental_watch_progress_notify_interval="250ms",
         )
 
     def _start_api_server(self) -> None:
@@ -94,7 +92,8 @@ class ControlPlane:
             default_unreachable_toleration_seconds=TOLERATION_SECONDS,
             default_not_ready_toleration_seconds=TOLERATION_SECONDS,
             # Exec then reaches the node as a WebSocket, not as SPDY.
-            feature_gates="TranslateStreamCloseWebsocketRequests=false",
+            # WatchList needs an etcd that can be asked for progress. With 3.4 a watch on a quiet resource would fail.
+            feature_gates="TranslateStreamCloseWebsocketRequests=false,WatchList=false",
         )
         self._wait_for("/readyz")
 
