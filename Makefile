@@ -3,7 +3,12 @@ BIN := $(CURDIR)/.venv/bin
 UV := .tools/uv/bin/uv
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install lock lint unit test chaos bench demo crds dist
+# Its downloads, the linters and the Python 3.8 run can overlap.
+ifeq ($(MAKECMDGOALS),test)
+MAKEFLAGS += --jobs=3
+endif
+
+.PHONY: install lock lint unit python38 test chaos bench demo crds dist
 
 install: .venv/installed
 
@@ -32,9 +37,11 @@ lint: install
 unit: install
 	pytest -m 'not slow'
 
-test: lint cluster-tools
+python38: cluster-tools
 	PYTHONPATH=operator .tools/python38/bin/python -m pytest -q -p no:cacheprovider -W "ignore:Unknown config option" tests/inpod
-	pytest --numprocesses 3 --dist loadfile
+
+test: lint python38
+	MAKEFLAGS= pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder --durations 20
 
 chaos: install cluster-tools
 	CHAOS_JOBS=20 CHAOS_FAULTS=200 ABSENCE_SECONDS=120 pytest -rP --show-capture=stdout tests/e2e/test_chaos.py \

@@ -1,9 +1,26 @@
+"""This file is also read under the agent's Python 3.8, which has neither numpy nor hypothesis."""
+
 import pytest
+
+
+def pytest_configure(config):
+    if config.pluginmanager.has_plugin("hypothesispytest"):
+        from hypothesis import HealthCheck, settings
+
+        steady = {"derandomize": True, "database": None, "deadline": None, "suppress_health_check": list(HealthCheck)}
+        settings.register_profile("steady", **steady)
+        settings.load_profile("steady")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that the quick ones fill the time in which a worker finishes its last."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 @pytest.fixture(scope="session")
 def digits(tmp_path_factory):
-    # Not at the top: this file is also read under the agent's Python 3.8, which has no numpy.
     from paddlecrew_trainer.digits import write_digits
 
     folder = tmp_path_factory.mktemp("digits") / "mnist"

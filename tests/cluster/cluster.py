@@ -168,7 +168,7 @@ class Cluster(NodeFaults):
             self.check()
             return self._usable_nodes() >= set(self.nodes)
 
-        wait_until(registered, "the nodes to be Ready", timeout=120)
+        wait_until(registered, "the nodes to be Ready")
 
     def _run(
         self, program: str, args: tuple[str, ...], input: str | None, check: bool

@@ -21,7 +21,7 @@ def test_deletion_signals_only_pid_1_and_kills_after_the_grace_period(space):
     space.printed("up")
     space.request("DELETE", "pods/pod")
     space.printed("term")
-    assert len(space.cluster.pids(space.name, "pod")) == 3
+    wait_until(lambda: len(space.cluster.pids(space.name, "pod")) == 3, "the shell, the subshell and its child")
 
     space.request("DELETE", "pods/pod?gracePeriodSeconds=1")
     assert state(space.finished(), "terminated")["exitCode"] == 137

@@ -45,7 +45,7 @@ def test_a_service_leads_to_whichever_pod_is_ready(space):
 def test_lost_nodes_keep_their_pods_terminating_until_they_return(space):
     cluster, host = space.cluster, expose(space)
     volume = cluster.create_claim(space.name)
-    script = 'while :; do python3 -c "$0" "$1" 1 > /data/next; mv /data/next /data/last; sleep 0.1; done'
+    script = 'while :; do python3 -c "$0" "$1" 1 > /data/next; mv /data/next /data/last; sleep 0.5; done'
     caller = shell(script, args=[FETCH, host], volumeMounts=[{"name": "data", "mountPath": "/data"}])
     claim = {"name": "data", "persistentVolumeClaim": {"claimName": "training-data"}}
     space.start(server(), name="server", labels=APP, nodeName="node-0")

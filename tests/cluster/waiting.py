@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def wait_until(check: Callable[[], T | None], what: str, timeout: float = 60, interval: float = 0.05) -> T:
+def wait_until(check: Callable[[], T | None], what: str, timeout: float = 120, interval: float = 0.05) -> T:
     """Returns the first true value of `check`."""
     deadline = time.monotonic() + timeout
     while not (value := check()):

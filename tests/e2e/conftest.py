@@ -47,17 +47,10 @@ def cluster(_test_cluster, here):
 
 
 @pytest.fixture
-def here(_test_cluster):
+def here(_test_cluster, tmp_path):
     environment = _test_cluster.env if _test_cluster else os.environ | {"KUBECONFIG": REAL_KUBECONFIG}
-    namespace = Namespace(f"test-{uuid.uuid4().hex[:8]}", environment)
-    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    namespace.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace.name, "labels": labels}})
-    namespace.kubectl("wait", "--for=create", "serviceaccount/default")
-    yield namespace
-    # The next test may need every GPU.
-    namespace.kubectl("delete", "tj", "--all", "--wait=false")
-    namespace.kubectl("delete", "pods", "--all", "--force")
-    namespace.kubectl("delete", "namespace", namespace.name, "--wait=false")
+    with Namespace(f"test-{uuid.uuid4().hex[:8]}", environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")}) as here:
+        yield here
     if _test_cluster:
         print(operator_log(_test_cluster)[-2000:])
 

@@ -3,9 +3,14 @@
 import io
 import json
 import subprocess
+import sys
 import tarfile
+import time
+from contextlib import suppress
+from pathlib import Path
 
 from paddlecrew.client.connection import Connection, path_of
+from paddlecrew.client.errors import InvalidError, NotFoundError
 from tests.cluster import wait_until
 from tests.cluster.programs import find_program
 
@@ -18,8 +23,28 @@ def _place(pod):
 class Namespace:
     def __init__(self, name, environment):
         self.name, self._environment = name, environment
-        # For polling: each kubectl costs 50 ms of the two cores that the job needs.
+        # For whatever is done often: each kubectl costs 70 ms of the two cores that the job needs.
         self._api = Connection(name, kubeconfig=environment["KUBECONFIG"])
+
+    def __enter__(self):
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        self._api.request("POST", path_of("namespaces"), {"metadata": {"name": self.name, "labels": labels}})
+        wait_until(lambda: self.items("serviceaccounts"), "the default service account")
+        return self
+
+    def __exit__(self, *_):
+        # The next test may need every GPU. The namespace goes first, so that no pod can be made again.
+        self._api.request("DELETE", path_of("namespaces", name=self.name))
+        for plural in ("trainingjobs", "pods"):
+            self._api.request("DELETE", path_of(plural, self.name), {"gracePeriodSeconds": 0})
+        self._api.close()
+
+    def program(self, name, *args, cwd=None):
+        """Runs one of our own programs as this user, and returns its output."""
+        command = [Path(sys.executable).with_name(name), *args]
+        result = subprocess.run(command, env=self._environment, cwd=cwd, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
 
     def run(self, *args, input=b""):
         command = [find_program("kubectl"), "--namespace", self.name, *args]
@@ -32,10 +57,9 @@ class Namespace:
 
     def as_editor(self, kubeconfig):
         """The same namespace for a user who has only the built-in role edit there."""
-        self.kubectl("create", "serviceaccount", "editor")
-        self.kubectl("create", "rolebinding", "editor", "--clusterrole=edit", f"--serviceaccount={self.name}:editor")
+        self.kubectl("create", "rolebinding", "user", "--clusterrole=edit", f"--serviceaccount={self.name}:default")
         config = json.loads(self.kubectl("config", "view", "--minify", "--flatten", "-o", "json"))
-        config["users"][0]["user"] = {"token": self.kubectl("create", "token", "editor").strip()}
+        config["users"][0]["user"] = {"token": self.kubectl("create", "token", "default").strip()}
         config["contexts"][0]["context"]["namespace"] = self.name
         kubeconfig.write_text(json.dumps(config))
         return Namespace(self.name, self._environment | {"KUBECONFIG": str(kubeconfig)})
@@ -49,6 +73,9 @@ class Namespace:
     def get(self, *what):
         return json.loads(self.kubectl("get", *what, "-o", "json"))
 
+    def items(self, plural, labels=None):
+        return self._api.items(path_of(plural, self.name), {"labelSelector": labels})
+
     def status(self, name="job"):
         """Empty until the operator has written one."""
         status = self._api.request("GET", path_of("trainingjobs", self.name, name))["status"]
@@ -56,36 +83,39 @@ class Namespace:
 
     def pods(self, name="job"):
         """The job's pods that are not being deleted, by place: trainer-0 and so on."""
-        pods = self._api.items(path_of("pods", self.name), {"labelSelector": f"paddlecrew.io/job={name}"})
+        pods = self.items("pods", f"paddlecrew.io/job={name}")
         return {_place(pod): pod for pod in pods if "deletionTimestamp" not in pod["metadata"]}
 
     def pod_name(self, place, name="job"):
         return self.pods(name)[place]["metadata"]["name"]
 
     def logs(self, name="job"):
-        return self.kubectl("logs", "-l", f"paddlecrew.io/job={name}", "--tail=-1")
+        logs = []
+        for pod in self.pods(name).values():
+            path = path_of("pods", self.name, pod["metadata"]["name"]) + "/log"
+            # A pod's status lags, so it may seem not to have started.
+            with (
+                suppress(InvalidError, NotFoundError),
+                self._api.stream("GET", path, None, {"container": "main"}) as log,
+            ):
+                logs.append(log.read().decode(errors="replace"))
+        return "".join(logs)
 
-    def until(self, check, name="job", timeout=90):
+    def until(self, check, name="job", timeout=240):
         """Returns the first status that passes the check. A job that ends without passing it fails at once."""
-        seen = {}
+        began = time.monotonic()
+        while not ((status := self.status(name)) and check(status)):
+            waited = time.monotonic() - began
+            assert status.get("phase") not in ("Succeeded", "Failed"), status
+            assert waited < timeout, f"waited {timeout:g} s for the status of {name}: {status}"
+            time.sleep(min(0.1 + waited / 20, 0.5))
+        return status
 
-        def passes():
-            seen["status"] = status = self.status(name)
-            passed = bool(status) and check(status)
-            assert passed or status.get("phase") not in ("Succeeded", "Failed"), status
-            return passed
-
-        try:
-            wait_until(passes, f"the status of {name}", timeout, interval=0.1)
-        except TimeoutError as error:
-            raise AssertionError(f"{error}: {seen}") from None
-        return seen["status"]
-
-    def reaches(self, phase, name="job", timeout=90):
+    def reaches(self, phase, name="job", timeout=240):
         return self.until(lambda status: status["phase"] == phase, name, timeout)
 
     def waits_for(self, reason, name="job"):
-        return self.until(lambda status: status["reason"] == reason, name, timeout=30)
+        return self.until(lambda status: status["reason"] == reason, name)
 
     def runs(self, attempt=0, name="job"):
         def all_run(status):

@@ -2,11 +2,14 @@
 
 import os
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.cluster import wait_until
 from tests.cluster.cluster import OPERATOR_NAMESPACE
+from tests.cluster.https import StatusError
+
+OPERATOR_PODS = f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/pods"
 
 
 def kill_rank(cluster, namespace, pod):
@@ -32,8 +35,11 @@ def operator_down(cluster):
 
 
 def operator_pod(cluster):
-    return cluster.api.request("GET", f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/pods")["items"][0]
+    return cluster.api.request("GET", OPERATOR_PODS)["items"][0]
 
 
 def operator_log(cluster):
-    return cluster.kubectl("-n", OPERATOR_NAMESPACE, "logs", "deployment/paddlecrew", check=False).stdout
+    """Empty while it is being replaced."""
+    with suppress(StatusError, IndexError):
+        return cluster.api.request("GET", f"{OPERATOR_PODS}/{operator_pod(cluster)['metadata']['name']}/log")
+    return ""

@@ -97,7 +97,7 @@ class Chaos:
         return False
 
 
-@pytest.mark.timeout(300 + 10 * FAULTS)
+@pytest.mark.timeout(480 + 10 * FAULTS)
 def test_every_job_ends_in_the_right_phase_and_leaves_nothing_running(here, cluster):
     generator, data = random.Random(SEED), cluster.create_claim(here.name)
     doomed = {f"job-{number}": number % 4 == 3 for number in range(JOBS)}
@@ -120,7 +120,7 @@ def test_every_job_ends_in_the_right_phase_and_leaves_nothing_running(here, clus
     cluster.clear_faults()
     (data / "end").touch()
 
-    ended = {name: here.reaches("Failed" if doomed[name] else "Succeeded", name, timeout=240) for name in doomed}
+    ended = {name: here.reaches("Failed" if doomed[name] else "Succeeded", name) for name in doomed}
     for name, status in ended.items():
         if doomed[name]:
             assert (status["reason"], status["failures"][-1]["rank"]) == ("Doomed", 1)

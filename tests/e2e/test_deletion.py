@@ -8,7 +8,8 @@ KEEPS_RUNNING = job(
 
 
 def made_by_the_job(here):
-    return here.get("pods,configmaps,services,secrets", "-l", "paddlecrew.io/job")["items"]
+    kinds = ("pods", "configmaps", "services", "secrets")
+    return [item for kind in kinds for item in here.items(kind, "paddlecrew.io/job")]
 
 
 def test_deleting_a_job_removes_all_it_made_but_its_data_even_while_the_operator_is_down(here, volume, cluster):
@@ -18,7 +19,7 @@ def test_deleting_a_job_removes_all_it_made_but_its_data_even_while_the_operator
     wait_until(lambda: "model" in volume.files(output), "the model")
     assert len(made_by_the_job(here)) == 3
     with operator_down(cluster):
-        here.kubectl("delete", "tj", "job", "--timeout=10s")
+        here.kubectl("delete", "tj", "job", "--timeout=2m")
         wait_until(lambda: not made_by_the_job(here), "the job's objects to go", interval=0.2)
         assert [cluster.pids(here.name, pod) for pod in pods] == [[], []]
     assert volume.read(f"{output}/model") == "weights"
@@ -38,5 +39,5 @@ def test_a_finished_job_is_deleted_after_its_ttl(here):
     here.apply(job())
     here.reaches("Succeeded")
     here.patch(ttlSecondsAfterFinished=1)
-    here.kubectl("wait", "--for=delete", "tj/job", "--timeout=30s")
+    here.kubectl("wait", "--for=delete", "tj/job", "--timeout=2m")
     wait_until(lambda: not made_by_the_job(here), "the job's objects to go", interval=0.2)

@@ -26,6 +26,10 @@ COUNTS = """
 """
 
 
+def operator_container(cluster):
+    return operator_pod(cluster)["status"]["containerStatuses"][0]
+
+
 def counting_job(name, **spec):
     return job(name, command=python(COUNTS), trainer={"replicas": 2}, volume={"output": name}, **spec)
 
@@ -41,7 +45,7 @@ def test_ranks_train_on_without_an_operator_and_what_ends_meanwhile_gets_its_tru
         (data / "fails/next").rename(data / "fails/end")
         here.kubectl("delete", "pod", here.pod_name("trainer-1", "loses-a-pod"))
         until = len(list((data / "goes-on").glob("seconds-*"))) + ABSENCE_SECONDS
-        wait_until((data / f"goes-on/seconds-{until}").exists, "the ranks to train on", ABSENCE_SECONDS * 2)
+        wait_until((data / f"goes-on/seconds-{until}").exists, "the ranks to train on", ABSENCE_SECONDS + 120)
 
     assert here.reaches("Succeeded", "succeeds")["attempt"] == 0
     assert [(each["rank"], each["exitCode"]) for each in here.reaches("Failed", "fails")["failures"]] == [(1, 5)]
@@ -54,39 +58,33 @@ def test_a_restart_of_the_api_server_restarts_neither_a_job_nor_the_operator(her
     data = cluster.create_claim(here.name)
     here.apply(counting_job("job"))
     here.runs()
-    before = operator_pod(cluster)["status"]["containerStatuses"][0]["restartCount"]
+    before = operator_container(cluster)["restartCount"]
     with cluster.api_server_down():
         (data / "job/end").touch()
     assert here.reaches("Succeeded")["attempt"] == 0
     here.apply(job("next"))
     here.reaches("Succeeded", "next")
-    assert operator_pod(cluster)["status"]["containerStatuses"][0]["restartCount"] == before
+    assert operator_container(cluster)["restartCount"] == before
 
 
 def test_a_killed_operator_comes_back_and_one_that_lost_its_lease_steps_down(here, cluster):
-    def restarts():
-        return operator_pod(cluster)["status"]["containerStatuses"][0]["restartCount"]
-
-    before = restarts()
+    before = operator_container(cluster)["restartCount"]
     os.kill(cluster.pids(OPERATOR_NAMESPACE)[0], signal.SIGKILL)
     here.apply(job())
     here.reaches("Succeeded")
     patch = json.dumps({"spec": {"holderIdentity": "another"}})
     cluster.kubectl("-n", OPERATOR_NAMESPACE, "patch", "lease", "paddlecrew", "--type=merge", "-p", patch)
-    wait_until(lambda: not cluster.pids(OPERATOR_NAMESPACE), "the operator to step down")
-    assert restarts() > before
-    with operator_down(cluster):
-        cluster.kubectl("-n", OPERATOR_NAMESPACE, "delete", "lease", "paddlecrew")
+    wait_until(lambda: operator_container(cluster)["restartCount"] > before + 1, "the operator to step down")
+    cluster.kubectl("-n", OPERATOR_NAMESPACE, "delete", "lease", "paddlecrew")
+    here.apply(job("next"))
+    here.reaches("Succeeded", "next")
 
 
 def test_an_operator_that_is_told_to_stop_exits_cleanly(cluster):
+    before = operator_container(cluster)["restartCount"]
     os.kill(cluster.pids(OPERATOR_NAMESPACE)[0], signal.SIGTERM)
-
-    def last_exit_code():
-        container = operator_pod(cluster)["status"]["containerStatuses"][0]
-        return container["lastState"].get("terminated", {}).get("exitCode") if container["ready"] else None
-
-    wait_until(lambda: last_exit_code() == 0, "a clean exit, and a new start")
+    wait_until(lambda: (now := operator_container(cluster))["restartCount"] > before and now["ready"], "a new start")
+    assert operator_container(cluster)["lastState"]["terminated"]["exitCode"] == 0
 
 
 def test_an_agent_speaks_only_for_its_own_pod(here, cluster):
@@ -150,7 +148,7 @@ def test_a_job_that_cannot_be_reconciled_holds_up_no_other(here, cluster):
         '{"status": {"attempt": 9}}',
         "--dry-run=server",
     ]
-    wait_until(lambda: here.run(*write).returncode, "the policy to hold")
+    wait_until(lambda: here.run(*write).returncode, "the policy to hold", interval=0.3)
     here.patch("bad", suspend=False)
     here.apply(job())
     here.reaches("Succeeded")

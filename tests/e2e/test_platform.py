@@ -57,6 +57,8 @@ def test_a_restart_shows_in_the_metrics_and_in_a_json_log(here, cluster):
     here.runs()
     kill_rank(cluster, here.name, here.pod_name("trainer-0"))
     reason = here.runs(1)["failures"][0]["reason"]
+    recoveries = ("paddlecrew_recovery_seconds_count",)
+    wait_until(lambda: scrape()[1][recoveries] > before[recoveries], "the recovery to be counted")
     text, after = scrape()
     promtool("check", "metrics", input=text)
     counters = [("restarts_total", reason), ("start_seconds_count",), ("recovery_seconds_count",)]
@@ -80,7 +82,7 @@ def test_an_upgrade_in_the_middle_of_a_job_does_not_restart_it(here, cluster, tm
     crd = yaml.load((newer / "files/trainingjobs.yaml").read_text(), yaml.CSafeLoader)
     fields = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
     fields["newer"] = {"type": "string", "default": "a field that this version does not know"}
-    (newer / "files/trainingjobs.yaml").write_text(yaml.dump(crd))
+    (newer / "files/trainingjobs.yaml").write_text(json.dumps(crd))
     (newer / "Chart.yaml").write_text((CHART / "Chart.yaml").read_text().replace('appVersion: "', 'appVersion: "9'))
     old_operator, pods = operator_pod(cluster)["metadata"]["uid"], here.pod_name("trainer-0")
     try:
@@ -101,7 +103,7 @@ def test_a_confined_operator_runs_jobs_in_its_namespaces_and_has_no_rights_in_ot
     cluster.create_namespace(gone)
     try:
         upgrade(cluster, CHART, "--set", f"namespaces={{{gone},{here.name}}}")
-        wait_until(lambda: "runs no jobs in this namespace" in refusal(), "the policy to hold")
+        wait_until(lambda: "runs no jobs in this namespace" in refusal(), "the policy to hold", interval=0.3)
         user = f"--as=system:serviceaccount:{OPERATOR_NAMESPACE}:paddlecrew"
         assert cluster.kubectl("auth", "can-i", user, "list", "pods", check=False).stdout.strip() == "no"
         # Losing its rights in one namespace must not keep it from the others, even across a restart.
@@ -112,4 +114,4 @@ def test_a_confined_operator_runs_jobs_in_its_namespaces_and_has_no_rights_in_ot
         assert f"no rights in namespace {gone}" in operator_log(cluster)
     finally:
         upgrade(cluster, CHART, "--set-json", "namespaces=[]")
-        wait_until(lambda: not refusal(), "the policy to go")
+        wait_until(lambda: not refusal(), "the policy to go", interval=0.3)

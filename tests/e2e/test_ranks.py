@@ -3,6 +3,7 @@
 import json
 import re
 
+from tests.cluster import wait_until
 from tests.jobs import AWKWARD_TEXT, job, python
 
 PRINT_VARIABLES = python("print(json.dumps({**os.environ, 'argv': sys.argv[1:]}))")
@@ -77,7 +78,7 @@ def test_prepare_runs_once_before_any_rank_and_before_require_is_checked(here, v
     spec = {"volume": {"output": "out", "require": ["made"]}, "trainer": {"replicas": 2}}
     here.apply(job(command=trainer, prepare={"command": prepare}, **spec))
     here.reaches("Preparing")
-    assert list(here.pods()) == ["prepare-0"]
+    assert list(wait_until(here.pods, "a pod")) == ["prepare-0"]
     volume.write("out/go")
     assert here.reaches("Succeeded")["restarts"] == 1
     assert here.released()["prepare-0"]["status"]["phase"] == "Succeeded"
@@ -126,8 +127,8 @@ def test_sidecars_and_helpers_stop_with_the_job(here, image):
     sidecar = {"name": "board", "image": image, "command": ["sh", "-c", "trap exit TERM; sleep 600 & wait"]}
     here.apply(
         job(
-            command=["sh", "-c", "sleep 600 & (sleep 0.5; echo worker done) &"],
-            env=[{"name": "PADDLECREW_IDLE_SECONDS", "value": "1"}],
+            command=["sh", "-c", "sleep 600 & (sleep 0.3; echo worker done) &"],
+            env=[{"name": "PADDLECREW_IDLE_SECONDS", "value": "3"}],
             template={"spec": {"containers": [sidecar]}},
         )
     )

@@ -39,11 +39,13 @@ def test_a_killed_rank_restarts_the_gang_in_the_same_pods_and_all_logs_are_kept(
     assert uids(here) == before
     both = "attempt 0\n\n--- attempt 1 ---\nattempt 1\n"
     wait_until(lambda: volume.read("out/logs/trainer-0/log.txt") == both, "the log of both attempts")
-    events = {
-        event["reason"]: event for event in here.get("events", "--field-selector=involvedObject.name=job")["items"]
-    }
-    assert set(events) == {"Running", "Restarting"}
-    assert events["Restarting"]["type"] == "Warning" and "SIGKILL" in events["Restarting"]["message"]
+
+    def events():
+        return {event["reason"]: event for event in here.items("events") if event["involvedObject"]["name"] == "job"}
+
+    wait_until(lambda: events().keys() >= {"Running", "Restarting"}, "the Events")
+    restarting = events()["Restarting"]
+    assert restarting["type"] == "Warning" and "SIGKILL" in restarting["message"]
 
 
 def drain(cluster, namespace, pod):
@@ -163,6 +165,7 @@ ALL_REDUCES = """
     import paddle, paddle.distributed as dist
     dist.init_parallel_env()
     def load_batch():
+        print("loading")
         time.sleep(600)
     for step in range(10):
         if rank == 1 and step == 5:
@@ -182,7 +185,10 @@ def test_the_rank_that_raised_is_named_and_not_the_peers_that_aborted(here):
 
 def test_a_stall_names_the_stuck_rank_with_its_stack(here):
     command = python(ALL_REDUCES.format(fault="load_batch()"))
-    here.apply(job(command=command, trainer={"replicas": 2}, recovery={"maxRestarts": 0, "stallSeconds": 12}))
+    here.apply(job(command=command, trainer={"replicas": 2}, recovery={"maxRestarts": 0}))
+    # Not from the start: a busy machine may take any time to import Paddle.
+    wait_until(lambda: "loading" in here.logs(), "the rank to get stuck", interval=0.3)
+    here.patch(recovery={"stallSeconds": 3})
     (failure,) = here.reaches("Failed")["failures"]
     assert (failure["rank"], failure["reason"]) == (1, "Stalled")
     assert "in load_batch" in failure["message"] and "in load_batch" in failure["logTail"]
@@ -201,7 +207,7 @@ def test_suspending_frees_the_pods_after_the_ranks_have_saved(here, volume):
     wait_until(lambda: here.logs().count("ready") == 2, "the handlers")
     here.patch(suspend=True)
     here.kubectl("wait", "--for=condition=Suspended", "tj/job")
-    wait_until(lambda: not here.get("pods", "-l", "paddlecrew.io/job")["items"], "the pods to go")
+    wait_until(lambda: not here.items("pods", "paddlecrew.io/job"), "the pods to go")
     here.patch(args=["edited"], suspend=False)
     status = here.reaches("Succeeded")
     assert (status["attempt"], status["restarts"], status["failures"]) == (1, 0, [])
@@ -219,7 +225,8 @@ def test_kubectl_scale_resizes_a_running_job(here):
     for attempt, replicas in enumerate((3, 2), start=1):
         here.kubectl("scale", "tj/job", f"--replicas={replicas}")
         status = here.runs(attempt)
-        assert (status["ranks"]["total"], status["restarts"], len(here.pods())) == (replicas, 0, replicas)
+        assert (status["ranks"]["total"], status["restarts"]) == (replicas, 0)
+        wait_until(lambda size=replicas: len(here.pods()) == size, "the pods to match")
         wait_until(lambda size=replicas: here.logs().count(f"size {size}") == size, "the ranks to see their number")
     scale = here.kubectl("get", "--raw", f"/apis/paddlecrew.io/v1/namespaces/{here.name}/trainingjobs/job/scale")
     assert json.loads(scale)["status"]["replicas"] == 2

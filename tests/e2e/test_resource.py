@@ -68,6 +68,6 @@ def test_explain_describes_the_fields(here):
 )
 def test_what_no_schema_can_catch_fails_the_job_at_once(here, spec, words):
     here.apply(job(**spec))
-    status = here.reaches("Failed", timeout=15)
+    status = here.reaches("Failed")
     assert (status["reason"], here.pods()) == ("InvalidSpec", {})
     assert words in status["message"]

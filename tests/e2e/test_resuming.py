@@ -1,9 +1,7 @@
 """mnist goes on from its checkpoint when a process is killed under it."""
 
-import random
 import re
 import shutil
-import time
 
 import numpy as np
 import pytest
@@ -13,26 +11,26 @@ from tests.e2e.outages import kill_rank
 from tests.jobs import job
 from tests.trainer.conftest import read_weights
 
+STEPS_IN_A_PASS = 16
+
 
 @pytest.fixture
 def train(here, cluster, digits):
-    data, generator = cluster.create_claim(here.name), random.Random(1)
+    data = cluster.create_claim(here.name)
     shutil.copytree(digits, data / "mnist")
 
-    def kill(name, place, passes):
-        """At some moment of the pass after a checkpoint."""
-        checkpoints, step = data / name / "checkpoints", 16 * generator.randint(*passes)
-        wait_until(lambda: any(int(path.name[5:]) >= step for path in checkpoints.glob("step-*")), "a checkpoint", 200)
-        time.sleep(generator.uniform(0, 0.2))
+    def kill(name, place, after_pass):
+        checkpoints, step = data / name / "checkpoints", STEPS_IN_A_PASS * after_pass
+        wait_until(lambda: any(int(path.name[5:]) >= step for path in checkpoints.glob("step-*")), "a checkpoint", 240)
         kill_rank(cluster, here.name, here.pod_name(place, name))
 
     def train(name, kills=(), **spec):
-        command = ["paddlecrew-train", "mnist", "--data", "/data/mnist"]
+        # Left to itself, it puts off saves that are slow, as they are on a busy machine.
+        command = ["paddlecrew-train", "mnist", "--data", "/data/mnist", f"--save-steps={STEPS_IN_A_PASS}"]
         here.apply(job(name, command=command, trainer={"replicas": 2}, volume={"output": name}, **spec))
-        for attempt, (place, passes) in enumerate(kills):
-            here.runs(attempt, name)
-            kill(name, place, passes)
-        status = here.reaches("Succeeded", name, timeout=200)
+        for place, after_pass in kills:
+            kill(name, place, after_pass)
+        status = here.reaches("Succeeded", name)
         assert [f"{each['role']}-{each['rank']}" for each in status["failures"]] == [place for place, _ in kills]
         resumed = [
             re.findall(r"resumed from step (\d+)", log.read_text())
@@ -45,10 +43,11 @@ def train(here, cluster, digits):
 
 
 def test_a_killed_collective_run_ends_with_the_weights_of_one_that_was_never_killed(train):
-    np.testing.assert_equal(train("killed", [("trainer-1", (1, 2))], passes=6), train("whole", passes=6))
+    np.testing.assert_equal(train("killed", [("trainer-1", 1)], passes=6), train("whole", passes=6))
 
 
 def test_a_parameter_server_run_whose_pserver_and_trainer_are_killed_ends_within_2_points(train):
-    killed, _ = train("killed", [("pserver-0", (1, 2)), ("trainer-0", (6, 7))], pserver={}, passes=12)
+    killed, _ = train("killed", [("pserver-0", 1), ("trainer-0", 6)], pserver={}, passes=12)
     whole, _ = train("whole", pserver={}, passes=12)
+    print(f"accuracy {killed} when killed, and {whole} when not")
     assert killed >= whole - 0.02

@@ -2,9 +2,7 @@
 
 import json
 import re
-import subprocess
-import sys
-from pathlib import Path
+from functools import partial
 
 import pytest
 import yaml
@@ -25,21 +23,14 @@ def on_two_cpu_trainers(mode):
 
 @pytest.mark.parametrize("mode", ["pserver", "collective"])
 def test_packed_recordings_train_and_the_model_scores_as_reported(here, volume, tmp_path, mode):
-    def run(program, *arguments):
-        environment = here._environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
-        command = [Path(sys.executable).with_name(program), *arguments]
-        result = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    prompts = short_prompts(10)
+    run, prompts = partial(here.program, cwd=tmp_path), short_prompts(10)
     # Some of the test set is trained on and some is not.
     for name, records in (("train", prompts[:8]), ("dev", prompts[2:])):
         outputs = [f"--out-tar=speech/{name}.tar", f"--out-manifest=speech/{name}.jsonl", "--shards=2"]
         run("paddlecrew-speech", "pack", "--manifest", write_manifest(tmp_path / name, records), *outputs)
     run("paddlecrew", "-n", here.name, "data", "put", "speech", "speech")
     here.apply(on_two_cpu_trainers(mode))
-    status = here.reaches("Succeeded", "deepspeech2", timeout=240)
+    status = here.reaches("Succeeded", "deepspeech2")
 
     log, reported = volume.read(f"{status['outputDir']}/logs/trainer-0/log.txt"), status["progress"]["metrics"]
     assert f"rank 0 of 2, {mode} mode" in log and status["restarts"] == 0

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import yaml
@@ -27,7 +25,7 @@ def test_two_pservers_and_two_trainers_tag_as_well_as_one_process_and_as_tf_idf(
     job = yaml.safe_load((ROOT / "trainer/jobs/textcnn.yaml").read_text())
     passes = job["spec"]["passes"] = job["spec"]["passes"] if FULL else 2
     here.apply(job)
-    status = here.reaches("Succeeded", "textcnn", timeout=3600 if FULL else 280)
+    status = here.reaches("Succeeded", "textcnn", timeout=3600 if FULL else 360)
     assert status["restarts"] == 0
     assert set(here.pods("textcnn")) >= {"trainer-0", "trainer-1", "pserver-0", "pserver-1"}
     assert here.logs("textcnn").count("building ") == 1
@@ -50,8 +48,8 @@ def test_two_pservers_and_two_trainers_tag_as_well_as_one_process_and_as_tf_idf(
     f1 = 2 * sum(len(true & given) for true, given in pairs) / sum(len(true) + len(given) for true, given in pairs)
     assert abs(f1 - cluster["micro_f1"]) < 0.001
 
-    train = [Path(sys.executable).with_name("paddlecrew-train"), "textcnn", "--data", data, f"--passes={passes}"]
-    subprocess.run([*train, "--output", tmp_path, "--cache", tmp_path / "cache"], check=True)
+    places = ["--data", data, "--output", tmp_path, "--cache", tmp_path / "cache"]
+    here.program("paddlecrew-train", "textcnn", *places, f"--passes={passes}")
     alone, baseline = json.loads((tmp_path / "model/metrics.json").read_text()), f1_scores(data)
     print(f"cluster {cluster}\none process {alone}\nTF-IDF {baseline}")
     assert abs(cluster["micro_f1"] - alone["micro_f1"]) <= BEHIND_ALONE

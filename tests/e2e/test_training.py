@@ -1,9 +1,6 @@
 """Real Paddle on the cluster."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -24,8 +21,7 @@ def tenant(here, volume, tmp_path):
 
 @pytest.mark.parametrize(("name", "ranks"), [("mnist", 4), ("mnist-pserver", 2)])
 def test_a_tenants_template_trains_and_leaves_its_model_and_logs(here, tenant, volume, digits, tmp_path, name, ranks):
-    put = [Path(sys.executable).with_name("paddlecrew"), "data", "put", digits, "mnist"]
-    subprocess.run(put, env=tenant._environment | {"XDG_CACHE_HOME": str(tmp_path)}, check=True)
+    tenant.program("paddlecrew", "data", "put", digits, "mnist")
     tenant.kubectl("apply", "-f", str(ROOT / f"trainer/jobs/{name}.yaml"))
     tenant.kubectl("wait", "--for=condition=Succeeded", f"tj/{name}", "--timeout=4m")
 

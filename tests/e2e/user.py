@@ -1,7 +1,5 @@
 """Someone who has only the role edit, in one namespace."""
 
-import json
-
 import pytest
 
 from paddlecrew import Client
@@ -10,11 +8,7 @@ from paddlecrew import Client
 @pytest.fixture
 def client(here, tmp_path, monkeypatch):
     """Also makes their kubeconfig the one that commands find."""
-    here.kubectl("create", "rolebinding", "user", "--clusterrole=edit", f"--serviceaccount={here.name}:default")
-    config = json.loads(here.kubectl("config", "view", "--raw", "--minify", "--flatten", "-o", "json"))
-    config["users"][0]["user"] = {"token": here.kubectl("create", "token", "default").strip()}
-    config["contexts"][0]["context"]["namespace"] = here.name
-    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    here.as_editor(tmp_path / "kubeconfig")
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("HOME", str(tmp_path))
