@@ -31,7 +31,7 @@ spec:
   trainer:
     gpu: 4
     cpu: 4
-    # Not measured on GPUs, and perhaps too little: see the end of docs/speech.md.
+    # Not measured on GPUs, and perhaps too little: see "On a cluster" in docs/speech.md.
     memory: 10Gi
   pserver:
     replicas: 1
