@@ -181,6 +181,16 @@ def test_a_stall_names_the_rank_that_is_not_waiting_in_a_collective():
     assert "in work (/code/load.py:9)" in failure.message
 
 
+@pytest.mark.parametrize(("outer", "named"), [("/code/a.py", "/code/a.py"), ("/venv/bin/train", "python3.11/queue.py")])
+def test_a_stall_names_the_users_own_line_if_the_stack_has_one(outer, named):
+    sim = running()
+    files = ["/usr/lib/python3.11/queue.py", "/venv/site-packages/paddle/io/reader.py", outer]
+    for index in range(3):
+        sim.agent(f"trainer-{index}").stacks = {0: "".join(f'  File "{file}", line 9 in work\n' for file in files)}
+    sim.agent("trainer-0").change(0, progress=RankProgress(step=1))
+    assert f"{named}:9)" in sim.wait(1802).status.failures[0].message
+
+
 @pytest.mark.parametrize(("recovery", "attempt"), [({}, 0), ({"stallSeconds": 80_000}, 1)])
 def test_a_quiet_program_is_left_alone_unless_the_user_says_otherwise(recovery, attempt):
     assert running(recovery=recovery).wait(86_400).status.attempt == attempt

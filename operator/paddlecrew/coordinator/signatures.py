@@ -15,6 +15,7 @@ class Signature:
     hint: str = ""
     # No retry can cure it. Such a verdict rests on the last lines alone, not on an error that was caught earlier.
     final: bool = False
+    last_lines: int = 3
     # The usual echo of another rank's failure.
     echo: bool = False
     # Its words come before the exception that it causes.
@@ -38,22 +39,27 @@ SIGNATURES = (
     Signature(
         "CudaNotAvailable",
         r"not compiled with (CUDA|GPU)|installed CPU version PaddlePaddle|Cannot run operator on place"
-        r"|CUDA driver version is insufficient|no kernel image is available|NVIDIA driver on your system is too old",
+        r"|CUDA driver version is insufficient|no kernel image is available|NVIDIA driver on your system is too old"
+        r"|Unsupported GPU architecture|invalid device function|Cannot load cudnn shared library"
+        r"|third-party dynamic library \(lib(cu|nccl)",
         "cannot use CUDA",
         "use an image with a CUDA build, such as paddlepaddle-gpu, that fits the node's driver, and set trainer.gpu",
         final=True,
+        # Frameworks follow these errors with advice.
+        last_lines=10,
     ),
     Signature(
         "GpuNotVisible",
         r"no GPU detected|no CUDA-capable device|CUDA error\(100\)|No CUDA GPUs are available|Found no NVIDIA driver"
-        r"|only supported with GPUs, no GPUs found",
+        r"|only supported with GPUs, no GPUs found|libcuda\.so\.1: cannot open"
+        r"|GPU count is: 0\b|GPU number on your machine is 0\b",
         "sees no GPU",
         "check the job's gpu, the node's driver and the runtime class",
     ),
     Signature(
         "GpuOutOfMemory",
         r"Out of memory error on GPU|CUDA out of memory|cudaErrorMemoryAllocation|CUDA error\(2\)"
-        r"|CUDA error: out of memory|NPU out of memory|Device\(id:\d+\) memory isn't enough",
+        r"|(?i:cuda (error|failure)).*out of memory|NPU out of memory|Device\(id:\d+\) memory isn't enough",
         "ran out of GPU memory",
         "lower the batch size",
     ),
@@ -66,9 +72,10 @@ SIGNATURES = (
     ),
     Signature(
         "TooFewDevices",
-        r"invalid device ordinal|Duplicate GPU detected",
+        r"invalid device ordinal|Duplicate GPU detected|Device id must be less than GPU count|Invalid CUDAPlace",
         "has no GPU of its own",
         "give each rank one, or choose the device by DEVICE_ID",
+        foretold=True,
     ),
     Signature(
         "WrongFramework",
@@ -80,7 +87,8 @@ SIGNATURES = (
     ),
     Signature(
         "SharedMemoryFull",
-        r"(?i)insufficient shared memory|out of shared memory|(/dev/shm|shared memory).*No space left",
+        r"(?i)insufficient shared (memory|storage)|out of shared memory|(/dev/shm|shared memory).*No space left"
+        r"|Error while creating shared memory segment",
         "ran out of shared memory",
         _SHM_HINT,
         foretold=True,
@@ -157,7 +165,8 @@ SIGNATURES = (
     Signature(
         "RendezvousError",
         r"Dist(Network|Store)Error|Topology build timed out|number of timed out node|is timed out\. It may exit"
-        r"|Failed to (connect to the meta server|register the compute graph node)",
+        r"|Failed to (connect to the meta server|register the compute graph node)"
+        r"|Network \S+ cannot be connected|TCPStore timeouted",
         "lost the process where the ranks meet",
         _PEER_HINT,
         echo=True,
@@ -195,7 +204,7 @@ def diagnose(exit_code: int | None, log_tail: str, loss_not_finite: bool = False
     # These give no last words, so the log is about something else.
     for signature in SIGNATURES if number not in (signal.SIGKILL, signal.SIGTERM) else ():
         scope = lines if signature.foretold or (signature.echo and not deaths) else last_words
-        evidence = _last_match(signature.pattern, scope[-3:] if signature.final else scope)
+        evidence = _last_match(signature.pattern, scope[-signature.last_lines :] if signature.final else scope)
         fits = not signature.exit_codes or exit_code in signature.exit_codes
         if evidence and fits and not (signature.final and number):
             return signature, _describe(signature.what, exit_code, evidence, signature.hint)

@@ -9,6 +9,7 @@ from .turn import Member, Turn
 
 _DEFAULT_SECONDS = 1800
 _FRAME = re.compile(r'File "([^"]+)", line (\d+) in (\S+)')
+_LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[.\d]*/|^<frozen |/bin/[^/.]+$")
 _WAITS_FOR_PEERS = re.compile(r"paddle/distributed/|torch/distributed/")
 
 
@@ -51,7 +52,7 @@ def stall_fault(gang: list[Member]) -> Fault | None:
             each[3],
         ),
     )
-    what = f"seems stuck{_place(rank.stack)}: the job showed neither progress nor output for too long"
+    what = f"seems stuck{_own_place(rank.stack)}: the job showed neither progress nor output for too long"
     hint = "raise recovery.stallSeconds if such pauses are normal"
     quiet_since = max(each[3] for each in suspects)
     return Fault(member, "Stalled", f"{what}; {hint}", quiet_since, number, log_tail=rank.stack or rank.log_tail)
@@ -63,5 +64,14 @@ def _main_thread(stack: str | None) -> str:
 
 
 def _place(stack: str | None) -> str:
-    frame = _FRAME.search(_main_thread(stack))
+    return _describe(_FRAME.search(_main_thread(stack)))
+
+
+def _own_place(stack: str | None) -> str:
+    """The innermost frame of the user's own code, if there is one."""
+    own = (frame for frame in _FRAME.finditer(_main_thread(stack)) if not _LIBRARY.search(frame[1]))
+    return _describe(next(own, None)) or _place(stack)
+
+
+def _describe(frame: re.Match[str] | None) -> str:
     return f" in {frame[3]} ({frame[1][-80:]}:{frame[2]})" if frame else ""
