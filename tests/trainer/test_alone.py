@@ -155,3 +155,28 @@ def test_a_standby_trains_with_the_environment_that_it_is_sent(digits, tmp_path)
     command = [Path(sys.executable).with_name("paddlecrew-train"), "mnist", "--data", digits]
     subprocess.run(command, env=early, input=json.dumps(real), text=True, check=True)
     assert json.loads((tmp_path / "progress").read_text().splitlines()[-1])["passes"] == 1
+
+
+def test_a_card_whose_kernels_do_nothing_is_refused_before_training(train, monkeypatch):
+    monkeypatch.setattr("paddle.get_device", lambda: "gpu:0")
+    monkeypatch.setattr("paddle.device.cuda.get_device_name", lambda: "NVIDIA H100")
+    assert train("tally", output="working").code == 0
+    monkeypatch.setattr("paddle.Tensor.__add__", lambda self, _: self * 0)
+    error = train("tally").error
+    assert (error["reason"], error["retry"]) == ("CudaNotAvailable", False)
+    assert "NVIDIA H100" in error["message"]
+
+
+def test_ranks_told_to_use_gpus_that_the_job_does_not_count_each_take_their_own_and_nccl(train, monkeypatch):
+    chosen, seen = [], []
+    variables = {"DEVICE_ID": "1", "PADDLE_TRAINERS_NUM": "2", "PADDLE_DISTRI_BACKEND": "gloo"}
+    monkeypatch.setattr(os, "environ", os.environ | variables)
+    monkeypatch.setattr("paddle.is_compiled_with_cuda", lambda: True)
+    monkeypatch.setattr("paddle.device.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("paddle.set_device", chosen.append)
+    monkeypatch.setattr("paddle.seed", lambda _: None)
+    monkeypatch.setattr("paddle.get_device", lambda: chosen[-1])
+    monkeypatch.setattr("paddle.distributed.init_parallel_env", lambda: sys.exit(seen.append(dict(os.environ))))
+    with pytest.raises(SystemExit):
+        train("tally", "--device", "gpu")
+    assert (chosen, seen[0]["FLAGS_selected_gpus"], seen[0]["PADDLE_DISTRI_BACKEND"]) == (["gpu:1"], "1", "nccl")

@@ -18,7 +18,9 @@ def choose_device(wanted: str, placement: Placement) -> str:
             f"a GPU was asked for, but this Paddle {paddle.__version__} was built without CUDA; "
             "use the GPU trainer image (paddlepaddle-gpu), or pass --device cpu",
         )
-    index, visible = placement.gpu or 0, paddle.device.cuda.device_count()
+    # A pod may have GPUs that the job does not count, as through a resource claim.
+    index = placement.place_in_pod if placement.gpu is None else placement.gpu
+    visible = paddle.device.cuda.device_count()
     if index >= visible:
         raise TrainerError(
             "GpuNotVisible",
@@ -29,3 +31,15 @@ def choose_device(wanted: str, placement: Placement) -> str:
             retry=placement.gpu is not None,
         )
     return f"gpu:{index}"
+
+
+def check_kernels() -> None:
+    """On a card that it has no code for, Paddle 2.6 only logs a warning, and its operators then give wrong numbers."""
+    if not paddle.get_device().startswith("gpu"):
+        return
+    if (paddle.to_tensor([1.0, 2.0]) + paddle.to_tensor([40.0, 50.0])).numpy().tolist() != [41, 52]:
+        raise TrainerError(
+            "CudaNotAvailable",
+            f"this Paddle {paddle.__version__} has no working code for the {paddle.device.cuda.get_device_name()}; "
+            "use an image with a Paddle that is built for that card, or run on other cards",
+        )

@@ -10,6 +10,7 @@ from typing import Any
 import paddle
 from numpy.typing import NDArray
 
+from paddlecrew_trainer.device import check_kernels
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Recipe
 from paddlecrew_trainer.saved import ABOUT, WEIGHTS, find_saved
@@ -40,6 +41,7 @@ class SavedModel:
             raise TrainerError("ModelMismatch", f"{self.folder} was not saved by `paddlecrew-train {recipe}`")
         if saved.weights is None:
             raise TrainerError("ModelNotFound", f"{path} has checkpoints, but no model yet; let the training finish")
+        check_kernels()
         try:
             with warnings.catch_warnings(action="ignore"):
                 self._model = paddle.jit.load(str(self.folder / "inference"))

@@ -17,6 +17,7 @@ class Placement:
     """This process's own address if it is a parameter server."""
     gpu: int | None = None
     """The GPU that the job gave this rank."""
+    place_in_pod: int = 0
 
 
 def read_placement(environ: Mapping[str, str]) -> Placement:
@@ -35,4 +36,5 @@ def read_placement(environ: Mapping[str, str]) -> Placement:
         pservers=tuple(filter(None, environ.get("PADDLE_PSERVERS_IP_PORT_LIST", "").split(","))),
         serves=f"{environ.get('POD_IP')}:{environ.get('PADDLE_PORT')}" if is_pserver else None,
         gpu=number("FLAGS_selected_gpus", 0) if environ.get("FLAGS_selected_gpus") else None,
+        place_in_pod=number("DEVICE_ID", 0),
     )

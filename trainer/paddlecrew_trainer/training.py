@@ -11,10 +11,11 @@ import paddle
 
 from paddlecrew_trainer.checkpoints import Checkpoints
 from paddlecrew_trainer.curves import Curves
-from paddlecrew_trainer.device import choose_device
+from paddlecrew_trainer.device import check_kernels, choose_device
 from paddlecrew_trainer.engines.base import Engine
 from paddlecrew_trainer.engines.eager import EagerEngine
-from paddlecrew_trainer.engines.pserver import PserverEngine, check_pserver_mode, serve
+from paddlecrew_trainer.engines.pserver import PserverEngine
+from paddlecrew_trainer.engines.serving import check_pserver_mode, serve
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.export import export_model
 from paddlecrew_trainer.listing import Listing
@@ -48,6 +49,8 @@ def train(listing: Listing, settings: Settings, placement: Placement, progress: 
             serve(recipe, settings, placement.serves)
             return 0
         loaders = stack.enter_context(contextlib.closing(Loaders(recipe, settings.loaders)))
+        # After the fork, because it starts CUDA.
+        check_kernels()
         engine = (PserverEngine if placement.pservers else EagerEngine)(recipe, settings, placement)
         log.info(
             "%s on %s, rank %d of %d, %s mode", settings.recipe, device, placement.rank, placement.ranks, engine.mode

@@ -28,10 +28,7 @@ class EagerEngine(Engine):
 
     def __init__(self, recipe: Recipe, settings: Settings, placement: Placement) -> None:
         if placement.ranks > 1:
-            if paddle.get_device() == "cpu":
-                # A job with GPUs expects NCCL, even when --device cpu leaves them idle.
-                os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
-            paddle.distributed.init_parallel_env()
+            _join_ranks()
         self.team = Team(placement.rank, placement.ranks, _add_up)
         self._build(recipe, settings, local_embedding)
         if self.team.size > 1:
@@ -62,6 +59,15 @@ class EagerEngine(Engine):
         state = self._from_leader(state)
         set_weights(self.model, section(state, "model"))
         self._set_optimizer(section(state, "optimizer"))
+
+
+def _join_ranks() -> None:
+    """Paddle moves the rank to the device that its variables name, and --device may have chosen another."""
+    kind, _, index = paddle.get_device().partition(":")
+    os.environ["PADDLE_DISTRI_BACKEND"] = "gloo" if kind == "cpu" else "nccl"
+    if index:
+        os.environ.update(FLAGS_selected_gpus=index)
+    paddle.distributed.init_parallel_env()
 
 
 def _add_up(values: NDArray[np.int64]) -> NDArray[np.int64]:

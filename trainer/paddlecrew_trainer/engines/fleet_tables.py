@@ -1,15 +1,7 @@
-"""Paddle's parameter server, as tables of numbers. Every private call into Paddle is in this file.
+"""Paddle's parameter server, as tables of numbers. Fleet's private calls are all here and in fleet_program."""
 
-Fleet wants to rewrite a static program, and moves weights through host memory only. So it is shown a stand-in with
-the shapes of the model, which sets up the tables, and single operators on the CPU carry the numbers. The real
-model then runs eagerly, on any device.
-"""
-
-import contextlib
 import ctypes
-import io
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +10,7 @@ import paddle
 from numpy.typing import NDArray
 from paddle.distributed import fleet
 
-from paddlecrew_trainer.engines.base import EMBEDDING_RANGE
-from paddlecrew_trainer.engines.sparse_files import SHARDS
+from paddlecrew_trainer.engines.fleet_program import declare_tables, lone_operator, sparse_name, static_graph
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.settings import Settings
 
@@ -56,20 +47,20 @@ class FleetTables:
             _allow_large_messages()
         self._widths = widths
         self._scope = paddle.static.Scope()
-        with _static_graph():
+        with static_graph():
             fleet.init(is_collective=False, log_level="WARNING")
-            _declare_tables(dense_size, widths, settings)
+            declare_tables(dense_size, widths, settings)
         self._runtime = fleet.fleet._runtime_handle
 
     def serve(self) -> None:
         builder = self._runtime.ps_desc_builder
-        with _static_graph():
+        with static_graph():
             builder.build_server_desc()
         # Piping the tables through gzip slows a save down.
         for table in builder.ps_desc.server_param.downpour_server_param.downpour_table_param:
             table.compress_in_save = False
         builder.build_server_desc = lambda: str(builder.ps_desc)
-        with _static_graph():
+        with static_graph():
             fleet.init_server()
         fleet.run_server()
 
@@ -77,13 +68,13 @@ class FleetTables:
         """Joins the other trainers. The pservers start from rank 0's weights."""
         self._set(dense=weights)
         self._runtime.ps_desc_builder.ps_desc.init_gflags = " ".join(_CLIENT_FLAGS)
-        with _static_graph():
+        with static_graph():
             fleet.init_worker([self._scope])
         self._client = self._runtime._worker
         tables = {table.origin_varnames()[0]: table.table_id() for table in self._runtime._send_ctx.values()}
         self._dense_table = tables["dense@GRAD"]
-        self._sparse_tables = [tables[f"{_sparse(index)}@GRAD"] for index in range(len(self._widths))]
-        self._push_dense = _operator(
+        self._sparse_tables = [tables[f"{sparse_name(index)}@GRAD"] for index in range(len(self._widths))]
+        self._push_dense = lone_operator(
             "send", {"X": "gradient"}, {"Out": "gradient"}, table_id=self._dense_table, send_varnames=["dense"]
         )
         self._pull_rows, self._push_rows = [], []
@@ -92,10 +83,10 @@ class FleetTables:
             pull, push = {"Ids": "ids", "W": "row"}, {"Ids": "ids", "Shows": "shows", "Clicks": "clicks"}
             rows = {"Outputs": "rows"}
             self._pull_rows.append(
-                _operator("distributed_lookup_table", pull, rows, lookup_table_version="lookup_table_v2", **table)
+                lone_operator("distributed_lookup_table", pull, rows, lookup_table_version="lookup_table_v2", **table)
             )
             self._push_rows.append(
-                _operator("distributed_push_sparse", push | rows, rows, size=width, slots=[0], **table)
+                lone_operator("distributed_push_sparse", push | rows, rows, size=width, slots=[0], **table)
             )
 
     def pull_dense(self) -> Floats:
@@ -160,67 +151,8 @@ class FleetTables:
         return np.array(self._scope.var(name).get_tensor())
 
 
-@contextlib.contextmanager
-def _static_graph() -> Iterator[None]:
-    """Also keeps the pages of debugging output that fleet prints out of the rank's log."""
-    device = paddle.get_device()
-    paddle.enable_static()
-    try:
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        paddle.disable_static()
-        paddle.set_device(device)
-
-
 def _allow_large_messages() -> None:
     """Paddle's flags, init_gflags included, do not reach those of its RPC library."""
     library = ctypes.CDLL(paddle.base.libpaddle.__file__)
     for symbol, limit in _MESSAGE_LIMITS.items():
         ctypes.c_int64.in_dll(library, symbol).value = limit
-
-
-def _sparse(index: int) -> str:
-    return f"sparse{index}"
-
-
-def _declare_tables(dense_size: int, widths: Sequence[int], settings: Settings) -> None:
-    strategy = fleet.DistributedStrategy()
-    strategy.a_sync = True
-    zeros = paddle.nn.initializer.Constant(0)
-    with paddle.utils.unique_name.guard():
-        loss = paddle.static.create_parameter([dense_size], "float32", "dense", default_initializer=zeros).sum()
-        for index, width in enumerate(widths):
-            ids = paddle.static.data(f"ids{index}", [None, 1], "int64")
-            attributes = paddle.ParamAttr(_sparse(index), initializer=zeros)
-            loss += paddle.static.nn.sparse_embedding(ids, [1, width], param_attr=attributes).sum()
-            _describe_sparse_table(strategy.strategy.downpour_table_param.add(), _sparse(index), settings)
-        fleet.distributed_optimizer(paddle.optimizer.SGD(1.0), strategy).minimize(loss)
-
-
-def _describe_sparse_table(table: Any, name: str, settings: Settings) -> None:
-    """Left to itself, fleet uses Adam, and clips weights at 10."""
-    table.table_name = name
-    table.shard_num = SHARDS
-    table.accessor.ctr_accessor_param.zero_init = False
-    for rule in (table.accessor.embed_sgd_param, table.accessor.embedx_sgd_param):
-        is_adam = settings.optimizer == "adam"
-        rule.name, numbers = ("SparseAdamSGDRule", rule.adam) if is_adam else ("SparseNaiveSGDRule", rule.naive)
-        numbers.learning_rate = settings.learning_rate
-        numbers.initial_range = EMBEDDING_RANGE
-        numbers.weight_bounds.extend([-1e30, 1e30])
-
-
-def _operator(kind: str, inputs: Mapping[str, str], outputs: Mapping[str, str], **attributes: object) -> Any:
-    """One of Paddle's operators, to run on the variables of these names without a program around it."""
-    program = paddle.static.Program()
-    description = program.global_block().desc.append_op()
-    description.set_type(kind)
-    for slot, name in inputs.items():
-        description.set_input(slot, [name])
-    for slot, name in outputs.items():
-        description.set_output(slot, [name])
-    for name, value in attributes.items():
-        description._set_attr(name, value)
-    description.check_attrs()
-    return paddle.base.core.Operator.create(description.serialize_to_string())

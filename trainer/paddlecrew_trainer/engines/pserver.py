@@ -16,16 +16,15 @@ from paddlecrew_trainer.checkpoints import Checkpoint
 from paddlecrew_trainer.engines.base import (
     Engine,
     Share,
-    build_model,
     flatten,
     local_embedding,
     section,
     set_weights,
-    trainable,
     unflatten,
 )
-from paddlecrew_trainer.engines.fleet_tables import FleetTables, Floats, require_parameter_server
+from paddlecrew_trainer.engines.fleet_tables import Floats
 from paddlecrew_trainer.engines.remote_embedding import RemoteEmbedding
+from paddlecrew_trainer.engines.serving import tables_for, take_marker
 from paddlecrew_trainer.engines.sparse_files import write_table
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.output import explain_write_errors
@@ -40,26 +39,6 @@ _MOST_STEPS_APART = 4
 _NEGLIGIBLE_WEIGHTS = 250_000
 
 
-def check_pserver_mode(placement: Placement) -> None:
-    require_parameter_server()
-    if not placement.serves and placement.ranks > 1 and os.environ.get("PADDLE_WITH_GLOO") not in ("1", "2"):
-        raise TrainerError(
-            "BadEnvironment", "several trainers need PADDLE_WITH_GLOO=1: without it they cannot wait for each other"
-        )
-
-
-def serve(recipe: Recipe, settings: Settings, address: str) -> None:
-    """Runs one parameter server until it is signalled."""
-    model, embeddings = build_model(recipe, RemoteEmbedding)
-    tables = _tables_for(trainable(model), list(embeddings.values()), settings)
-    with explain_write_errors(settings.output):
-        settings.output.mkdir(parents=True, exist_ok=True)
-        _marker(settings.output, address).touch()
-    # Trainers name checkpoints relative to this folder, which keeps the user's path out of Paddle's shell commands.
-    os.chdir(settings.output)
-    tables.serve()
-
-
 class PserverEngine(Engine):
     mode = "pserver"
 
@@ -67,14 +46,14 @@ class PserverEngine(Engine):
         self._recipe = recipe
         self._settings = settings
         self._build(recipe, settings, RemoteEmbedding)
-        self._tables = _tables_for(self._weights, list(self.embeddings.values()), settings)
+        self._tables = tables_for(self._weights, list(self.embeddings.values()), settings)
         self._tables.connect(flatten(self._weights).numpy())
         self.team = Team(placement.rank, placement.ranks, self._tables.add_up)
         self._unshared_steps = 0
         self._sparse_steps_due = 0.5
         self._exchange_seconds = self._exchanged_at = 0.0
         self._adopt(self._tables.pull_dense())
-        unseen = [address for address in placement.pservers if self.team.leads and not self._take_marker(address)]
+        unseen = [each for each in placement.pservers if self.team.leads and not take_marker(settings.output, each)]
         if unseen := self.team.gather(unseen)[0]:
             self.cannot_save = f"pserver {unseen[0]} does not share {settings.output} with trainer 0"
 
@@ -173,30 +152,3 @@ class PserverEngine(Engine):
                     os.chmod(folder, 0o755)  # A pserver may be another user.
                     write_table(Path(folder), table, weights[name], self._settings.optimizer)
                     self._tables.load(Path(folder).relative_to(output), table)
-
-    def _take_marker(self, address: str) -> bool:
-        with explain_write_errors(self._settings.output):
-            try:
-                _marker(self._settings.output, address).unlink()
-            except FileNotFoundError:
-                return False
-        return True
-
-
-def _tables_for(weights: list[paddle.Tensor], embeddings: list[RemoteEmbedding], settings: Settings) -> FleetTables:
-    """The tables that hold a model, which servers and trainers must derive alike."""
-    if embeddings and settings.optimizer == "momentum":
-        raise TrainerError(
-            "UnsupportedSetting",
-            "--optimizer momentum cannot work here: Paddle's parameter server trains embeddings only with adam or sgd; "
-            "choose one of those, or remove pserver from the job",
-        )
-    tables = FleetTables(sum(int(weight.size) for weight in weights), [each.width for each in embeddings], settings)
-    for number, embedding in enumerate(embeddings):
-        embedding.attach(tables, number)
-    return tables
-
-
-def _marker(output: Path, address: str) -> Path:
-    """A file by which trainer 0 can tell that a pserver writes to the same folder."""
-    return output / f".pserver-{address.replace(':', '-')}"
