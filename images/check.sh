@@ -28,7 +28,7 @@ make images IMAGES="$*" ENGINE="$engine" REGISTRY=localhost BASE=localhost/base 
 
 mkdir "$work/data"
 python -m paddlecrew_trainer.digits "$work/data/mnist"
-cp images/check_cuda.py "$work/data"
+cp images/check_*.py "$work/data"
 chmod -R a+rX "$work/data"
 
 # As a cluster may run it: a uid that has no passwd entry.
@@ -48,10 +48,12 @@ for name; do
         ;;
     trainer)
         run env HOME=/ python -c 'import paddle'
+        run python /data/check_imports.py
         run paddlecrew-train mnist --data /data/mnist
         ;;
     trainer-gpu)
         run env HOME=/ python /data/check_cuda.py
+        run python /data/check_imports.py
         run paddlecrew-train mnist --data /data/mnist --device gpu 2>&1 | grep 'GPU 0 is not visible'
         run paddlecrew-train mnist --data /data/mnist --device cpu
         ;;
