@@ -68,6 +68,7 @@ class Handler(BaseHTTPRequestHandler):
 
 class Pod:
     def __init__(self, folder, command, env=None, stdout=None, millicores=0, memory=2**40, **settings):
+        address = settings.pop("address", "127.0.0.1")
         self.folder, self.output = folder, folder / "data/out"
         self.settings = Settings(**{"role": "trainer", "command": command, "watch_stdin": True, **settings})
         self.changed, self.orders, self.report, self.sequence = threading.Condition(), Orders("hold", 0), None, 0
@@ -81,7 +82,7 @@ class Pod:
         (folder / "settings.json").write_text(json.dumps(asdict(self.settings)))
         url = f"http://127.0.0.1:{self.server.server_port}"
         identity = Identity(
-            url, str(folder / "token"), str(folder / "scratch"), "127.0.0.1", "0", str(millicores), str(memory)
+            url, str(folder / "token"), str(folder / "scratch"), address, "0", str(millicores), str(memory)
         )
         variables = {"PATH": os.environ["PATH"], "DATA_DIR": str(folder / "data"), "OUTPUT_DIR": str(self.output)}
         with open(stdout or folder / "stdout", "wb") as log:

@@ -1,11 +1,12 @@
 import os
 import signal
+import subprocess
 
 import pytest
 
 from paddlecrew.inpod import link
-from paddlecrew.inpod.leftovers import Leftovers
-from paddlecrew.inpod.processes import Process
+from paddlecrew.inpod.leftovers import Leftovers, was_cleaned_up
+from paddlecrew.inpod.processes import Process, families
 from paddlecrew.inpod.protocol import Report
 from paddlecrew.inpod.settings import Identity
 from tests.inpod.harness import is_alive, program, shell, until
@@ -67,16 +68,17 @@ def test_one_ranks_workers_do_not_hold_another(start):
     assert pod.report["ranks"][0]["state"] == "running"
 
 
-def test_a_silent_worker_that_computes_is_not_taken_for_a_helper(start):
-    source = """
-        if os.fork() == 0:
-            end = time.monotonic() + 2
-            while time.monotonic() < end:
-                pass
-    """
-    assert (
-        start(program(source), env={"PADDLECREW_IDLE_SECONDS": "1"}).run().rank("idle", "succeeded")["exit_code"] == 0
-    )
+def test_a_silent_worker_that_computes_is_not_taken_for_a_helper():
+    def cpu_seconds():
+        return next(family[0].cpu_seconds for family in families() if family[0].pid == worker.pid)
+
+    with subprocess.Popen(shell("while :; do :; done")) as worker:
+        try:
+            until(lambda: cpu_seconds() > 0.02)
+        finally:
+            worker.kill()
+    watched = Leftovers(60, now=0)
+    assert not any(watched.are_idle([Process(0, 0, 0, now / 10)], 0, 0, now) for now in range(200))
 
 
 @pytest.mark.parametrize("helper", ["sleep 600", "while echo 37C; do sleep 0.2; done"])
@@ -102,15 +104,33 @@ def test_a_helper_that_works_only_now_and_then_goes_idle_between_its_bursts():
     assert periodic[0] < 70 and not any(now % 30 == 0 for now in periodic)
 
 
-def test_a_worker_that_is_killed_soon_after_its_script_has_ended_fails_the_rank_by_name(start):
-    rank = start(shell("sh -c 'sleep 0.7; kill -9 $$$$' &")).run().ended()
-    assert (rank["state"], rank["exit_code"], rank["leftover"]) == ("failed", 137, "sh")
+def test_a_worker_that_is_killed_after_its_script_has_ended_fails_the_rank_by_name(start):
+    pod = start(shell("sh -c 'until [ -e $OUTPUT_DIR/go ]; do sleep 0.02; done; kill -USR1 $$$$' &")).run()
+    until(lambda: b"waiting for the processes" in pod.stdout)
+    (pod.output / "go").touch()
+    rank = pod.ended()
+    assert (rank["state"], rank["exit_code"], rank["leftover"]) == ("failed", 128 + signal.SIGUSR1, "sh")
+
+
+@pytest.mark.parametrize(("code", "seconds", "cleaned_up"), [(137, 0.1, True), (137, 0.7, False), (1, 0, False)])
+def test_only_a_signal_soon_after_the_scripts_end_is_its_clean_up(code, seconds, cleaned_up):
+    assert was_cleaned_up(code, seconds) == cleaned_up
 
 
 def test_a_helper_that_the_script_kills_is_no_failure(start):
-    helper = "sh -c 'trap \"sleep 0.2; exit 143\" TERM; touch $OUTPUT_DIR/up; while :; do sleep 0.05; done'"
+    linger = "until [ -e $OUTPUT_DIR/go ]; do sleep 0.02; done"
+    helper = f"sh -c 'trap \"{linger}; exit 143\" TERM; touch $OUTPUT_DIR/up; while :; do sleep 0.05; done'"
     pod = start(shell(f"{helper} & until [ -e $OUTPUT_DIR/up ]; do sleep 0.02; done; kill $!")).run()
+    until(lambda: b"waiting for the processes" in pod.stdout)
+    (pod.output / "go").touch()
     assert pod.ended()["state"] == "succeeded"
+
+
+def test_a_background_process_that_fails_while_the_script_runs_is_named_in_the_log(start):
+    worker = "until [ -e $OUTPUT_DIR/go ]; do sleep 0.02; done; exit 5"
+    pod = start(shell(f"(sh -c '{worker}' &); touch $OUTPUT_DIR/go; sleep 600")).run()
+    until(lambda: b"sh, in the background of trainer-0, ended with exit code 5" in pod.stdout)
+    assert pod.report["ranks"][0]["state"] == "running"
 
 
 def test_the_pod_ends_with_its_failed_ranks_code(start):

@@ -60,7 +60,7 @@ def test_a_pserver_that_was_never_meant_to_be_one_fails_for_good_with_the_jobs_a
 
 def test_such_a_pserver_fails_for_good_too_if_it_trains_on_without_listening(start, tmp_path, monkeypatch):
     impatient = Path(shutil.copytree(Path(inpod.__file__).parent, tmp_path / "impatient"))
-    with open(impatient / "rank.py", "a") as source:
+    with open(impatient / "listening.py", "a") as source:
         source.write("_LISTEN_SECONDS = 0")
     monkeypatch.setattr(inpod, "__file__", str(impatient / "__init__.py"))
     pod = start(shell("sleep 600"), role="pserver", env={"PADDLECREW_PSERVER_ADVICE": "leave it out"}).run()

@@ -1,4 +1,5 @@
 import json
+import resource
 import socket
 import urllib.error
 import urllib.request
@@ -31,6 +32,42 @@ def test_devices_are_shared_out_equally(start, devices, processes, expected):
     seen = [variables(pod, local) for local in range(processes)]
     assert [each.get("FLAGS_selected_gpus") for each in seen] == expected
     assert seen[0].get("PADDLE_DISTRI_BACKEND") == (None if devices else "gloo")
+
+
+def test_nccl_keeps_to_the_pods_interface_and_tells_its_errors_unless_the_user_says_otherwise(start):
+    seen = variables(start(DUMP, devices=1, env={"NCCL_DEBUG": "INFO"}).run())
+    assert (seen["NCCL_SOCKET_IFNAME"], seen["NCCL_DEBUG"]) == ("=lo", "INFO")
+
+
+def test_paddle_is_told_that_ascend_devices_are_a_plug_in(start):
+    seen = variables(start(DUMP, devices=2, processes=2, device_resource="huawei.com/Ascend910").run(), 1)
+    names = ("FLAGS_selected_npus", "PADDLE_DISTRI_BACKEND", "PADDLE_XCCL_BACKEND")
+    assert [seen[name] for name in names] == ["1", "xccl", "npu"]
+
+
+@pytest.mark.parametrize("settings", [{"processes": 2}, {"role": "pserver"}])
+def test_paddle_ranks_that_would_meet_over_ipv6_are_refused(start, settings):
+    diagnosis = start(["true"], address="::1", **settings).run().ended()["diagnosis"]
+    assert (diagnosis["reason"], diagnosis["retry"]) == ("NoIPv4", False)
+
+
+@pytest.mark.parametrize("name", ["HOME", "TMPDIR"])
+def test_a_home_or_temporary_folder_that_cannot_be_written_is_replaced(start, name):
+    pod = start(shell(f"touch ${name}/file"), env={name: "/proc/sys"}).run()
+    assert pod.ended()["state"] == "succeeded"
+
+
+def test_a_rank_dumps_no_core_and_may_open_many_files_whatever_the_runtime_set(start):
+    kinds = (resource.RLIMIT_CORE, resource.RLIMIT_NOFILE)
+    core, files = before = [resource.getrlimit(kind) for kind in kinds]
+    try:
+        resource.setrlimit(resource.RLIMIT_CORE, (core[1], core[1]))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1000, files[1]))
+        pod = start(shell("ulimit -c; ulimit -n"))
+    finally:
+        list(map(resource.setrlimit, kinds, before))
+    pod.run().ended()
+    assert list(map(int, pod.log().split())) == [0, min(files[1], 65536)]
 
 
 def test_threads_follow_the_cpu_request_unless_the_user_sets_them(start):
@@ -104,15 +141,55 @@ def test_a_script_that_cannot_start_gets_its_remedy(start, tmp_path, command, te
     assert hint in start([command], working_dir=".").run().ended()["diagnosis"]["message"]
 
 
-def test_a_rank_meets_paddles_master_only_once_it_listens(start, tmp_path):
-    package = tmp_path / "data/paddle"
+def stage_paddle(folder, core="", init=""):
+    package = folder / "data/paddle"
     (package / "base").mkdir(parents=True)
-    for name in ("__init__.py", "distributed.py"):
-        (package / name).touch()
-    (package / "base/core.py").write_text(
+    for name, source in {"__init__.py": init, "distributed.py": "", "base/core.py": core}.items():
+        (package / name).write_text(source)
+
+
+def test_the_gloo_of_pserver_mode_uses_the_pods_interface(start, tmp_path):
+    stage_paddle(tmp_path, "class Gloo:\n    def set_iface(self, name): print(name)")
+    source = "import paddle.base.core as core, paddle.distributed; [core.Gloo().set_iface(n) for n in ('', 'ib0')]"
+    pod = start(program(source), working_dir=".").run()
+    pod.ended()
+    assert pod.log() == b"lo\nib0\n"
+
+
+@pytest.mark.parametrize(("before", "ending"), [("enable", ""), ("enable", "raise KeyError"), ("disable", "")])
+def test_the_garbage_collector_rests_only_while_paddle_is_imported(start, tmp_path, before, ending):
+    stage_paddle(tmp_path, init=f"import gc; print(gc.isenabled()); {ending}")
+    source = f"""
+        import contextlib, gc, importlib.util
+        gc.{before}()
+        importlib.util.find_spec("paddle")
+        with contextlib.suppress(KeyError):
+            import paddle
+        print(gc.isenabled(), gc.get_freeze_count())
+    """
+    pod = start(program(source), working_dir=".").run()
+    pod.ended()
+    assert pod.log().decode().split() == ["False", str(before == "enable"), "0"]
+
+
+def test_paddles_own_handler_of_sigterm_is_taken_away(start, tmp_path):
+    stage_paddle(tmp_path, init="import ctypes; ctypes.CDLL(None).signal(15, 1)")
+    rank = start(program("import paddle; os.kill(os.getpid(), 15)"), working_dir=".").run().ended()
+    assert rank["exit_code"] == 143
+
+
+def test_a_programs_handler_of_sigterm_stays(start, tmp_path):
+    stage_paddle(tmp_path)
+    source = "signal.signal(15, lambda *_: sys.exit(7)); import paddle; os.kill(os.getpid(), 15); time.sleep(600)"
+    assert start(program(source), working_dir=".").run().ended()["exit_code"] == 7
+
+
+def test_a_rank_meets_paddles_master_only_once_it_listens(start, tmp_path):
+    stage_paddle(
+        tmp_path,
         "import os, socket\n"
         "def create_or_get_global_tcp_store():\n"
-        "    socket.create_connection(os.environ['PADDLE_MASTER'].split(':'))\n"
+        "    socket.create_connection(os.environ['PADDLE_MASTER'].split(':'))\n",
     )
     source = """
         import socket, paddle.base.core as core, paddle.distributed

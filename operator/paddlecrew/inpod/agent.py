@@ -14,6 +14,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from .attempt import Attempt
+from .limits import set_limits
 from .link import Link
 from .output import say
 from .processes import adopt_orphans
@@ -41,6 +42,7 @@ class Agent:
 
     def run(self) -> int:
         adopt_orphans()
+        set_limits()
         signal.signal(signal.SIGCHLD, lambda *_: self._wake())
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._inbox.put(self._settings.stop_seconds))

@@ -47,7 +47,7 @@ class Attempt:
             return
         if self.number:
             say(f"starting attempt {self.number}")
-        if self._settings.role == "pserver" and self._pod.index == 0:
+        if self._settings.role == "pserver" and self._pod.index == 0 and not self._pod.has_ipv6:
             self._rendezvous = Rendezvous(self._pod.address, self._pod.ports[-1])
         *seats, scheduler = (Seat(self._settings, orders, self._pod, at) for at in range(self._settings.processes + 1))
 

@@ -2,17 +2,39 @@
 
 from __future__ import annotations
 
+import signal
 from collections import deque
 
+from .output import say
 from .processes import Process, bytes_written
 
-IDLE_SECONDS = 60.0
+_IDLE_SECONDS = 60.0
+# A helper that dies of one of these, within so many seconds of the script's end, was cleaned up by the script.
+_CLEAN_UP_SECONDS: dict[int, float] = {
+    signal.SIGTERM: 30,
+    signal.SIGINT: 30,
+    signal.SIGHUP: 30,
+    signal.SIGPIPE: 30,
+    signal.SIGKILL: 0.2,
+}
 _BUSY_SHARE_OF_A_CORE = 0.05
 _BUSY_BYTES_A_SECOND = 2**16
 # A worker is busy most of the time, and a loop that copies checkpoints only now and then.
 _BUSY_SHARE_OF_THE_TIME = 0.25
 # A monitor prints for ever without doing anything, so output alone counts only for this many idle periods.
 _PERIODS_OF_ONLY_OUTPUT = 10
+
+
+def was_cleaned_up(exit_code: int, seconds_after_script: float) -> bool:
+    return seconds_after_script < _CLEAN_UP_SECONDS.get(exit_code - 128, 0)
+
+
+def idle_seconds(environment: dict[str, str]) -> float:
+    try:
+        return float(environment.get("PADDLECREW_IDLE_SECONDS", _IDLE_SECONDS))
+    except ValueError:
+        say(f"PADDLECREW_IDLE_SECONDS is not a number; using {_IDLE_SECONDS:.0f}")
+        return _IDLE_SECONDS
 
 
 class Leftovers:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .protocol import Peer
+from .protocol import Diagnosis, Peer
 from .seat import Seat
 from .wiring import Wiring
 
 _MOST_WORKERS = 16
 _DEVICE_FLAGS = {"huawei.com/": "FLAGS_selected_npus", "kunlunxin.com/": "FLAGS_selected_xpus"}
+_NEEDS_IPV4 = "cannot reach its peers: Paddle speaks only IPv4; run the job where a pod's first address is IPv4"
 
 
 def wire(seat: Seat, inherited: dict[str, str], private: Path) -> Wiring:
+    if seat.pod.has_ipv6 and (seat.orders.pservers or len(seat.trainer_endpoints) > 1):
+        return Wiring(refusal=Diagnosis("NoIPv4", _NEEDS_IPV4, retry=False))
     defaults = _defaults(seat, private)
     if "PADDLE_LOG_DIR" in defaults:
         _link_worker_logs(private, Path(inherited["OUTPUT_DIR"], "logs", seat.name))
@@ -34,6 +37,9 @@ def _defaults(seat: Seat, launcher_logs: Path) -> dict[str, object]:
     defaults: dict[str, object] = {}
     if not seat.devices:
         defaults["PADDLE_DISTRI_BACKEND"] = "gloo"
+    elif seat.settings.device_resource.startswith("huawei.com/"):
+        # To Paddle an NPU is a plug-in. Without these, init_parallel_env moves the rank to the CPU.
+        defaults.update(PADDLE_DISTRI_BACKEND="xccl", PADDLE_XCCL_BACKEND="npu")
     if seat.orders.pservers:
         defaults["FLAGS_enable_pir_api"] = 0
     elif seat.settings.processes == 1 and "--log_dir" not in " ".join(seat.settings.command):

@@ -127,6 +127,10 @@ class Peer:
     address: str
     ports: list[int]
 
+    @property
+    def has_ipv6(self) -> bool:
+        return ":" in self.address
+
 
 @dataclass(frozen=True)
 class Orders:

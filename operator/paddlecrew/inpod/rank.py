@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import subprocess
 import time
 from contextlib import suppress
@@ -11,8 +10,8 @@ from typing import Callable
 from .course import Course
 from .expansion import expand
 from .history import History
-from .leftovers import IDLE_SECONDS, Leftovers
-from .network import is_listening
+from .leftovers import Leftovers, idle_seconds, was_cleaned_up
+from .listening import Listening
 from .output import Output, say
 from .processes import Process, has_variable
 from .progress import ProgressFile
@@ -22,19 +21,7 @@ from .seat import Seat
 from .spawning import Spawner
 from .workplace import Launch, storage_fault
 
-# A helper that dies of one of these, within so many seconds of the script's end, was cleaned up by the script.
-_CLEAN_UP_SECONDS: dict[int, float] = {
-    signal.SIGTERM: 30,
-    signal.SIGINT: 30,
-    signal.SIGHUP: 30,
-    signal.SIGPIPE: 30,
-    signal.SIGKILL: 0.2,
-}
 _STACK_BYTES = 8192
-# Set where a pserver's command may know nothing of pservers, and train instead. It must not be run again then.
-ADVICE_VARIABLE = "PADDLECREW_PSERVER_ADVICE"
-# Less than the operator's patience, after which it would restart the job.
-_LISTEN_SECONDS = 540
 
 
 class Rank:
@@ -50,11 +37,14 @@ class Rank:
         self._output: Output | None = None
         self._progress: ProgressFile | None = None
         self._history = History(launch.log_dir, seat.orders.attempt, wake)
-        self._started_at = self._active_at = time.monotonic()
+        self._active_at = time.monotonic()
         self._stack: str | None = None
         self._log_tail = ""
-        self._listened = False
+        self._listening = Listening(seat, launch.environment, self._active_at)
         self._leftover: str | None = None
+        if launch.refusal:
+            self._refuse(launch.refusal, 1)
+            return
         try:
             self._start(spawner, wake)
         except OSError as error:
@@ -97,7 +87,7 @@ class Rank:
 
     @property
     def awaits_port(self) -> bool:
-        return self._seat.settings.role == "pserver" and not self._listened and not self.over
+        return self._listening.awaited and not self.over
 
     @property
     def logged(self) -> bool:
@@ -117,9 +107,11 @@ class Rank:
             if not self.over:
                 self._exit_code, self._ended_at = code, now
         elif code and self.ending and self._exit_code == 0:
-            cleaned_up = now - (self._ended_at or now) < _CLEAN_UP_SECONDS.get(code - 128, 0)
-            if not cleaned_up:
+            if not was_cleaned_up(code, now - (self._ended_at or now)):
                 self._exit_code, self._ended_at, self._leftover = code, now, child.name
+        elif code and self._exit_code is None and not self.over:
+            # It may be a worker or only a helper. The command still runs, and its exit decides.
+            say(f"{child.name}, in the background of {self._seat.name}, ended with exit code {code}")
 
     def update(self, processes: list[Process], now: float) -> None:
         """`processes` are the rank's own. They are needed only while it is ending."""
@@ -132,27 +124,21 @@ class Rank:
             return
         if self._stack is None:
             self._active_at = max(self._output.active_at, self._progress.active_at)
-        if self.awaits_port and is_listening(self._seat.pod.address, self._seat.port):
-            self._listened = True
-        advice = self._launch.environment.get(ADVICE_VARIABLE) if self.awaits_port else None
-        if advice and now - self._started_at > _LISTEN_SECONDS:
+        if overdue := self._listening.poll(now):
             self._ended_at = now
-            self._fail(_no_server(f"has started no server in {_LISTEN_SECONDS // 60} minutes", advice))
+            self._fail(overdue)
         if self._ended_at is None or self.over:
             return
         # Wait for the last lines, but not for ever: a process that is left may hold the pipe.
         logged = self._output.ended or now - self._ended_at > (0.5 if processes else 10)
         if self._exit_code == 0 and processes:
             self._follow_leftovers(processes, self._output.active_at, self._progress.active_at, now)
-        elif logged and advice and not self._progress.diagnosis and (self._exit_code or 0) < 128:
-            self._fail(_no_server(f"exited with code {self._exit_code} and started no server", advice))
-        elif logged and self._exit_code:
-            self._fail(self._progress.diagnosis)
-        elif logged and self.awaits_port:
-            hint = "its command must start a server when TRAINING_ROLE is PSERVER, or remove spec.pserver"
-            self._fail(_no_server("exited without listening on its port", hint))
         elif logged:
-            self._state = "succeeded"
+            no_server = self._listening.judge_exit(self._exit_code or 0, self._progress.diagnosis)
+            if no_server or self._exit_code:
+                self._fail(no_server or self._progress.diagnosis)
+            else:
+                self._state = "succeeded"
 
     def _follow_leftovers(self, processes: list[Process], output_at: float, progress_at: float, now: float) -> None:
         if self._seat.settings.role == "pserver":
@@ -160,7 +146,7 @@ class Rank:
         if not self._leftovers:
             say(f"{self._seat.name} exited 0; waiting for the processes that it left running")
             self._leftover = processes[0].name
-            self._leftovers = Leftovers(_idle_seconds(self._launch.environment), now)
+            self._leftovers = Leftovers(idle_seconds(self._launch.environment), now)
         self._state = "idle" if self._leftovers.are_idle(processes, output_at, progress_at, now) else "running"
 
     def _fail(self, diagnosis: Diagnosis | None) -> None:
@@ -198,7 +184,7 @@ class Rank:
         return RankReport(
             self._state,
             active_at=self._active_at,
-            listened=self._listened,
+            listened=self._listening.opened,
             ended_at=self._ended_at if self.over else None,
             exit_code=self._exit_code if self.over else None,
             log_tail=self._log_tail,
@@ -207,15 +193,3 @@ class Rank:
             stack=self._stack,
             leftover=self._leftover,
         )
-
-
-def _no_server(what: str, advice: str) -> Diagnosis:
-    return Diagnosis("PserverNeverListened", f"{what}; {advice}", retry=False)
-
-
-def _idle_seconds(environment: dict[str, str]) -> float:
-    try:
-        return float(environment.get("PADDLECREW_IDLE_SECONDS", IDLE_SECONDS))
-    except ValueError:
-        say(f"PADDLECREW_IDLE_SECONDS is not a number; using {IDLE_SECONDS:.0f}")
-        return IDLE_SECONDS

@@ -6,6 +6,10 @@ Any Python that a rank starts reads this file, so the syntax is plain and the ty
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any  # noqa: F401
+
 # A real-time signal that nothing else uses: Paddle takes over every one that PYTHONFAULTHANDLER would.
 STACK_SIGNAL = 61
 _MASTER_SECONDS = 300
@@ -54,29 +58,86 @@ def _send_at_once():  # type: () -> None
             pass
 
 
-class _BeforeRendezvous:
-    """Takes the waits out of Paddle's rendezvous. A rank that connects before rank 0 listens would sleep 3 s.
+def _hasten_rendezvous(core):  # type: (object) -> None
+    """A rank that connects before rank 0 listens would sleep 3 s."""
+    connect = getattr(core, "create_or_get_global_tcp_store", None)
+    if not connect:
+        return
 
-    It finds no module: it only notices that Paddle's core has been loaded.
-    """
+    def connect_when_listening():  # type: () -> object
+        vars(core)["create_or_get_global_tcp_store"] = connect
+        _wait_for_master()
+        store = connect()
+        _send_at_once()
+        return store
 
-    def find_spec(self, name, *_):  # type: (str, object) -> None
-        if name != "paddle.distributed":
-            return
-        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
-        core = sys.modules.get("paddle.base.core")
-        connect = getattr(core, "create_or_get_global_tcp_store", None)
-        if not core or not connect:
-            return
+    vars(core)["create_or_get_global_tcp_store"] = connect_when_listening
 
-        def connect_when_listening():  # type: () -> object
-            vars(core)["create_or_get_global_tcp_store"] = connect
-            _wait_for_master()
-            store = connect()
-            _send_at_once()
-            return store
 
-        vars(core)["create_or_get_global_tcp_store"] = connect_when_listening
+def _name_the_interface(core):  # type: (object) -> None
+    """The gloo of parameter-server mode ignores GLOO_SOCKET_IFNAME, and goes by the host's name."""
+    gloo = getattr(core, "Gloo", None)
+    if gloo and hasattr(gloo, "set_iface"):
+        usual = gloo.set_iface
+        gloo.set_iface = lambda self, name: usual(self, name or os.environ.get("GLOO_SOCKET_IFNAME", ""))
+
+
+def _without_collecting(load, module):  # type: (Any, object) -> None
+    """Paddle's import makes much and frees little, so looking for garbage meanwhile only costs a tenth of its time."""
+    import gc
+
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        load(module)
+    finally:
+        # This makes all objects old without searching them, and would undo a freeze of the program's own.
+        if hasattr(gc, "freeze") and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
+        if collects:
+            gc.enable()
+
+
+def _end_quietly_on_sigterm():  # type: () -> None
+    """Paddle's handler ends the process too, but first spends 60 ms on a C++ stack that reads like a crash."""
+    import contextlib
+    import signal
+
+    # Only the main thread may do this. Python knows nothing of Paddle's handler.
+    with contextlib.suppress(ValueError):
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _wrap_import(loader):  # type: (Any) -> None
+    def load(module):  # type: (object) -> None
+        del loader.exec_module
+        _without_collecting(loader.exec_module, module)
+        _end_quietly_on_sigterm()
+
+    loader.exec_module = load
+
+
+class _PaddleImport:
+    """It leaves the finding to the other finders, and only steps in around the import of Paddle."""
+
+    def find_spec(self, name, path=None, target=None):  # type: (str, Any, Any) -> Any
+        if name == "paddle.distributed":
+            sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+            core = sys.modules.get("paddle.base.core")
+            _hasten_rendezvous(core)
+            _name_the_interface(core)
+        if name != "paddle":
+            return None
+        from importlib.machinery import SourceFileLoader
+
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec and type(spec.loader) is SourceFileLoader:
+            _wrap_import(spec.loader)
+        return spec
 
 
 def _install():  # type: () -> None
@@ -84,7 +145,7 @@ def _install():  # type: () -> None
     sys.path[:] = [entry for entry in sys.path if entry != here]
     if sys.version_info[0] >= 3:  # noqa: UP036
         _write_stacks_on_signal()
-        sys.meta_path.insert(0, _BeforeRendezvous())
+        sys.meta_path.insert(0, _PaddleImport())
     hook = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")

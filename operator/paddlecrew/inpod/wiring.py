@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from .protocol import Diagnosis
+
 
 @dataclass(frozen=True)
 class Wiring:
@@ -12,3 +14,5 @@ class Wiring:
     defaults: dict[str, object] = field(default_factory=dict)
     # Whether the command must run once more, as the process where the ranks meet.
     needs_scheduler: bool = False
+    # Why the framework cannot work here.
+    refusal: Diagnosis | None = None

@@ -33,7 +33,8 @@ class Launch:
     log_dir: Path
     progress_file: Path
     stack_file: Path
-    needs_scheduler: bool = False
+    needs_scheduler: bool
+    refusal: Diagnosis | None
 
 
 class Workplace:
@@ -46,7 +47,7 @@ class Workplace:
         self._data, self._output = Path(inherited["DATA_DIR"]), Path(inherited["OUTPUT_DIR"])
         self._scratch = Path(identity.scratch)
         self._directory = self._data / settings.working_dir if settings.working_dir else None
-        for name in ("home", "site"):
+        for name in ("home", "site", "tmp"):
             (self._scratch / name).mkdir(parents=True, exist_ok=True)
         (self._scratch / "site" / "sitecustomize.py").write_bytes(pkgutil.get_data(__name__, "site_hook.py") or b"")
         self._staged = self._in_shared_memory()
@@ -89,12 +90,9 @@ class Workplace:
         defaults: dict[str, object] = {
             "PYTHONUNBUFFERED": 1,
             **dict.fromkeys(_THREAD_COUNTS, threads),
+            **_network_defaults(seat),
             **wiring.defaults,
         }
-        # Otherwise gloo resolves the host's name, which fails or gives loopback with host networking.
-        interface = interface_of(seat.pod.address)
-        if interface:
-            defaults["GLOO_SOCKET_IFNAME"] = interface
         if not _has_account():
             defaults["USER"] = "paddlecrew"
         chosen = {name: value for name, value in defaults.items() if name not in self._inherited}
@@ -112,21 +110,40 @@ class Workplace:
         )
         if self._settings.passes:
             chosen["PASSES"] = self._settings.passes
-        # The user of a restricted pod has no home, and Paddle makes a cache there when it is imported.
-        if not os.access(self._inherited.get("HOME", ""), os.W_OK) or self._inherited["HOME"] == "/":
-            chosen["HOME"] = self._scratch / "home"
-        ours = {name: str(value) for name, value in chosen.items()}
+        ours = {name: str(value) for name, value in {**chosen, **self._writable_folders()}.items()}
         path = (self._scratch / "site", self._directory, self._inherited.get("PYTHONPATH"))
         environment = {**self._inherited, **ours, "PYTHONPATH": ":".join(str(entry) for entry in path if entry)}
         if self._directory:
             environment["PWD"] = str(self._directory)
-        return Launch(environment, ours, self._directory, log_dir, progress_file, stack_file, wiring.needs_scheduler)
+        files = log_dir, progress_file, stack_file
+        return Launch(environment, ours, self._directory, *files, wiring.needs_scheduler, wiring.refusal)
+
+    def _writable_folders(self) -> dict[str, Path]:
+        """A restricted pod's user has no home, and a read-only root has no /tmp. Paddle writes to both."""
+        usual = {"HOME": self._inherited.get("HOME", ""), "TMPDIR": self._inherited.get("TMPDIR") or "/tmp"}
+        ours = {"HOME": self._scratch / "home", "TMPDIR": self._scratch / "tmp"}
+        return {name: ours[name] for name, path in usual.items() if path == "/" or not os.access(path, os.W_OK)}
 
     def leave_result(self, text: str) -> None:
         self._output.mkdir(parents=True, exist_ok=True)
         partial = self._output / f".job.json.{self._settings.role}-{self._identity.index}"
         partial.write_text(text, encoding="utf-8")
         partial.replace(self._output / "job.json")
+
+
+def _network_defaults(seat: Seat) -> dict[str, object]:
+    """With host networking, gloo would take loopback from the host's name, and NCCL a bridge that leads nowhere."""
+    interface = interface_of(seat.pod.address)
+    defaults: dict[str, object] = {"GLOO_SOCKET_IFNAME": interface} if interface else {}
+    if seat.devices:
+        # Unless asked, NCCL keeps the cause of an error to itself.
+        nccl = {"NCCL_DEBUG": "WARN", "NCCL_SOCKET_IFNAME": interface and f"={interface}"}
+        # A variable would override what the cluster has put in NCCL's file.
+        configured = ""
+        with suppress(OSError):
+            configured = Path("/etc/nccl.conf").read_text(errors="replace")
+        defaults.update({name: value for name, value in nccl.items() if value and f"{name}=" not in configured})
+    return defaults
 
 
 def storage_fault(error: OSError) -> Diagnosis:
