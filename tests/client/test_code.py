@@ -107,17 +107,25 @@ _RULES = st.lists(st.builds(str.__add__, st.sampled_from(["", "!"]), st.sampled_
 )
 
 
-def test_the_files_are_those_that_git_would_add(tmp_path):
+@pytest.mark.parametrize("tracked", [[], ["b.log", "d/out/a.py"]])
+def test_the_files_are_those_that_git_has_or_would_add(tmp_path, tracked):
     fill(tmp_path, dict.fromkeys(_FILES, b""))
     git = ["git", "-C", str(tmp_path), "-c", "core.excludesFile=/dev/null"]
     subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "add", *tracked], check=True, capture_output=True)
 
-    @settings(derandomize=True, deadline=None, max_examples=150)
+    @settings(max_examples=60)
     @given(_RULES, _RULES)
     def check(outer, inner):
         (tmp_path / ".gitignore").write_text(f"{outer}\n!.gitignore")
         (tmp_path / "d/.gitignore").write_text(inner)
-        added = subprocess.check_output([*git, "ls-files", "--others", "--exclude-standard"], text=True)
+        added = subprocess.check_output([*git, "ls-files", "--cached", "--others", "--exclude-standard"], text=True)
         assert code_files(tmp_path) == sorted(added.split())
 
     check()
+
+
+def test_a_tracked_file_is_staged_even_from_an_ignored_folder_unless_it_holds_secrets(tmp_path):
+    fill(tmp_path, {".gitignore": b"data/\n.env"} | dict.fromkeys(["a/data/load.py", "a/data/big", "a/.env"], b""))
+    subprocess.run("git init -q && git add -f a/data/load.py a/.env", shell=True, cwd=tmp_path, check=True)
+    assert code_files(tmp_path / "a") == ["data/load.py"]
