@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from .connection import Json
-from .errors import InvalidError
+from .errors import InvalidError, PaddlecrewError
 from .following import Follower
 from .jobs import Jobs, is_finished
 from .loglines import LogLine, Wish
@@ -29,6 +29,12 @@ def job_logs(jobs: Jobs, name: str, wish: Wish, from_volume: bool, claim: str) -
             return _from_volume(jobs, folder, wish, job)
         _log.warning("pods of %s are gone, and their output with them, as the job has no volume", name)
     logs = PodLogs(jobs, job, wish)
+    if folder and wish.tail is None and logs.may_be_rotated(pods):
+        try:
+            lines = _from_volume(jobs, folder, wish, job)
+            return chain(list(islice(lines, 1)), lines)
+        except PaddlecrewError as error:
+            _log.warning("the start of this log may be missing, as the volume cannot be read: %s", error)
     return chain(logs.so_far(pods), Follower(jobs, job, logs).lines() if wish.follow else ())
 
 

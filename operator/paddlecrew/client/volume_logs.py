@@ -14,6 +14,7 @@ from .outputs import Folder
 from .places import open_data, rank_order
 
 CHUNK_BYTES = 2**22
+_TAIL_BYTES = 2**14
 _POLL_SECONDS = 1
 _LONGEST_LINE = 2**20
 # Progress bars end their lines with a bare carriage return. One at the very end may yet get its line feed.
@@ -47,10 +48,10 @@ def volume_logs(jobs: Jobs, folder: Folder, wish: Wish, job: Json | None) -> Ite
             for rank, size in _sizes(data, folder, wish).items():
                 path, splitter = f"{folder.path}/logs/{rank}/log.txt", splitters.setdefault(rank, Splitter())
                 if tail is not None:
-                    text, offsets[rank] = data.tail(path, tail)
+                    text, offsets[rank] = _tail(data, path, size, tail)
                     yield from (LogLine(rank, line) for line in splitter.feed(text))
-                # NFS may list a size that is a minute old.
-                more = last or offsets.get(rank, 0) < size
+                # NFS may list a size that is a minute old. A tail has just read to the end.
+                more = tail is None and (last or offsets.get(rank, 0) < size)
                 while more:
                     chunk = data.read(path, offsets.get(rank, 0), CHUNK_BYTES)
                     offsets[rank], more = offsets.get(rank, 0) + len(chunk), len(chunk) == CHUNK_BYTES
@@ -61,6 +62,18 @@ def volume_logs(jobs: Jobs, folder: Folder, wish: Wish, job: Json | None) -> Ite
                 return
             tail = None
             time.sleep(_POLL_SECONDS)
+
+
+def _tail(data: Data, path: str, size: int, count: int) -> tuple[bytes, int]:
+    """The last lines, and where they end. Mostly it takes one request, which matters with hundreds of ranks."""
+    length = _TAIL_BYTES
+    while True:
+        start = max(0, size - length)
+        text = data.read(path, start)
+        lines = text[:-1].split(b"\n")
+        if len(lines) > count or not start:
+            return b"\n".join(lines[-count:]) + text[-1:] if count else b"", start + len(text)
+        length *= 4
 
 
 def _sizes(data: Data, folder: Folder, wish: Wish) -> dict[str, int]:

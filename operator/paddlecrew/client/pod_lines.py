@@ -1,0 +1,78 @@
+"""The lines of a pod's log as the kubelet sends them: a time, the agent's [prefix], and the text."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from io import BufferedIOBase, BytesIO
+from itertools import groupby, islice
+
+from .loglines import AGENT, LogLine
+
+_BLOCK_BYTES = 2**16
+_TIME = rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d+)?(Z|[-+]\d\d:\d\d)"
+_STAMP = re.compile(_TIME)
+# The kubelet reports its troubles in the log, with no time.
+_HEAD = re.compile(rb"(?:%s )?(?:\[(?P<source>%s|[a-z]+-\d+)\] )?" % (_TIME, AGENT.encode()))
+
+
+class Cursor:
+    """How far a pod's log has been read. The API resumes only at a whole second, so some lines come again."""
+
+    def __init__(self) -> None:
+        self.stamp, self._seen = b"", 0
+
+    def fresh(self, blocks: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
+        """Only the ends of a block are looked at, as a log may have millions of lines."""
+        repeats = self._seen
+        for block in blocks:
+            start = 0
+            while repeats and start < len(block) and (stamp := stamp_of(block[start])) <= self.stamp:
+                repeats -= stamp == self.stamp
+                start += 1
+            if lines := block[start:]:
+                repeats = 0
+                for stamp, same in islice(groupby(filter(None, map(stamp_of, reversed(lines)))), 1):
+                    self.stamp, self._seen = stamp, len(list(same)) + (self._seen if stamp == self.stamp else 0)
+                yield lines
+
+
+def blocks_of(log: BufferedIOBase, keep_unfinished: bool) -> Iterator[list[bytes]]:
+    """The lines, with their ends, in blocks as they arrive."""
+    rest = b""
+    while chunk := log.read1(_BLOCK_BYTES):
+        lines = BytesIO(rest + chunk).readlines()
+        rest = b"" if chunk.endswith(b"\n") else lines.pop()
+        yield lines
+    if rest and keep_unfinished:
+        yield [rest + b"\n"]
+
+
+def stamp_of(line: bytes) -> bytes:
+    """In UTC, where a node writes its own zone's time."""
+    if not (found := _STAMP.match(line)):
+        return b""
+    second, fraction, zone = found.groups(b"")
+    if zone != b"Z":
+        second = datetime.fromisoformat((second + zone).decode()).astimezone(UTC).isoformat()[:19].encode()
+    return second + fraction
+
+
+def source_of(line: bytes) -> str:
+    head = _HEAD.match(line)
+    return head["source"].decode() if head and head["source"] else AGENT
+
+
+def parse(line: bytes) -> LogLine:
+    head = _HEAD.match(line)
+    assert head
+    return LogLine((head["source"] or b"").decode() or AGENT, line[head.end() : -1].decode(errors="replace"))
+
+
+def last_of_each_rank(lines: Iterable[bytes], count: int) -> list[bytes]:
+    last: dict[str, deque[tuple[int, bytes]]] = defaultdict(lambda: deque(maxlen=count))
+    for entry in enumerate(lines):
+        last[source_of(entry[1])].append(entry)
+    notes = last.pop(AGENT, deque())
+    kept = sorted(entry for entries in last.values() for entry in entries)
+    return [line for _, line in sorted(kept + [note for note in notes if not kept or note > kept[0]])]

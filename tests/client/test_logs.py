@@ -1,0 +1,96 @@
+from contextlib import closing
+from io import BytesIO
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paddlecrew import Client
+from paddlecrew.client import pod_lines, volume_logs
+from paddlecrew.client.errors import ForbiddenError
+from paddlecrew.client.loglines import Wish
+from paddlecrew.client.outputs import Folder
+from paddlecrew.client.pod_lines import Cursor, blocks_of, parse
+from paddlecrew.client.volume_logs import Splitter
+from tests.jobs import job
+from tests.volume.harness import LocalVolume, fill
+
+
+@settings(max_examples=50)
+@given(st.lists(st.sampled_from(["a", "数", "\n", "\r"])).map("".join), st.integers(1, 5))
+def test_a_log_gives_the_same_lines_however_it_is_cut(text, size):
+    splitter, data = Splitter(), text.encode()
+    lines = [line for at in range(0, len(data), size) for line in splitter.feed(data[at : at + size])]
+    assert lines + splitter.flush() == text.splitlines()
+
+
+@settings(max_examples=50)
+@given(st.lists(st.integers(10, 35)).map(sorted), st.lists(st.integers(0, 20)).map(sorted), st.integers(1, 4))
+def test_a_pods_log_that_is_read_again_from_a_whole_second_repeats_and_loses_nothing(times, cuts, size):
+    log = [f"2027-01-01T00:00:0{time / 10}Z line {number}\n".encode() for number, time in enumerate(times)]
+    cursor, read = Cursor(), []
+    for end in [*cuts, len(log)]:
+        sent = [line for line in log[:end] if line[:19] >= cursor.stamp[:19]]
+        for block in cursor.fresh(sent[at : at + size] for at in range(0, len(sent), size)):
+            read += block
+    assert read == log
+
+
+@pytest.mark.parametrize("time", ["01T23:00:05.5Z", "02T07:00:05.5+08:00", "01T19:30:05.5-03:30"])
+def test_a_pods_log_goes_on_from_the_same_moment_in_any_zone_of_its_node(time):
+    cursor = Cursor()
+    list(cursor.fresh([[f"2027-01-{time} line\n".encode()]]))
+    assert cursor.stamp == b"2027-01-01T23:00:05.5"
+
+
+def test_the_end_of_a_log_is_read_even_if_the_volume_still_lists_its_earlier_size(tmp_path, monkeypatch):
+    volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": b"first\nlast\n"}))
+    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    monkeypatch.setattr(volume_logs, "_sizes", lambda *_: {"trainer-0": 0})
+    jobs, wish = SimpleNamespace(connection=None), Wish(None, None, None, False)
+    assert [line.text for line in volume_logs.volume_logs(jobs, Folder("", "run"), wish, None)] == ["first", "last"]
+
+
+@settings(max_examples=30)
+@given(st.lists(st.sampled_from(["", "a", "数 [b-1] c", "\r"])), st.integers(1, 99))
+def test_a_pods_lines_keep_their_rank_and_text_however_they_arrive(texts, size):
+    log = "".join(f"2027-01-01T00:00:01.5Z [trainer-7] {text}\n" for text in texts) + "the kubelet's own"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pod_lines, "_BLOCK_BYTES", size)
+        lines = [parse(line) for block in blocks_of(BytesIO(log.encode()), True) for line in block]
+    assert lines == [*(("trainer-7", text) for text in texts), ("paddlecrew", "the kubelet's own")]
+
+
+@pytest.mark.parametrize("tail", [0, 1, 2, 4])
+def test_a_tail_from_the_volume_has_whole_lines_of_any_length(tmp_path, monkeypatch, tail):
+    lines = ["a", "b" * 100_000, "c"]
+    volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": "\n".join(lines).encode()}))
+    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    read = volume_logs.volume_logs(
+        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, False), None
+    )
+    assert [line.text for line in read] == lines[max(0, len(lines) - tail) :]
+
+
+@pytest.mark.parametrize(
+    ("first_line_at", "readable", "text"),
+    [("00:00:20", True, "the pod's"), ("03:00:00", True, "the volume's"), ("03:00:00", False, "the pod's")],
+)
+def test_a_log_that_the_node_has_rotated_is_read_from_the_volume(
+    server, tmp_path, monkeypatch, caplog, first_line_at, readable, text
+):
+    def open_data(*_):
+        if not readable:
+            raise ForbiddenError("no exec")
+        return closing(LocalVolume(fill(tmp_path / "volume", {"out/logs/trainer-0/log.txt": b"the volume's"})))
+
+    monkeypatch.setattr(volume_logs, "open_data", open_data)
+    labels = {"paddlecrew.io/role": "trainer", "paddlecrew.io/index": "0", "paddlecrew.io/first-attempt": "0"}
+    status = {"containerStatuses": [{"name": "main", "state": {"running": {"startedAt": "2027-01-01T00:00:00Z"}}}]}
+    pod = {"metadata": {"name": "p", "labels": labels}, "spec": {"nodeName": "n"}, "status": status}
+    stored = job(volume={"output": "out"}) | {"metadata": {"name": "job", "uid": "1"}}
+    log = f"2027-01-01T{first_line_at}.5Z [trainer-0] the pod's\n".encode()
+    server.answers = [(200, body) for body in (stored, {"items": [pod], "metadata": {}}, log, log)]
+    assert [line.text for line in Client(kubeconfig=server.kubeconfig()).logs("job")] == [text]
+    assert ("may be missing" in caplog.text) != readable
