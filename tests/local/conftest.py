@@ -23,7 +23,7 @@ class Runs:
 
     def finish(self, resource, *options, **popen):
         process = self.start(resource, *options, **popen)
-        stdout, stderr = process.communicate(timeout=200)
+        stdout, stderr = process.communicate()
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 

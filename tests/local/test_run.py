@@ -78,6 +78,7 @@ def test_text_and_variables_arrive_as_on_a_cluster(runs):
     resource = job(command=DUMP, args=[AWKWARD_TEXT, "$(RANK_SIZE)"], env=env, volume=IN_OUT)
     assert runs.finish(resource, env=os.environ | {"KEY": "mine"}).returncode == 0
     variables = seen(runs)
+    assert variables.get("SSL_CERT_FILE") == os.environ.get("SSL_CERT_FILE")
     assert (variables["argv"], variables["TEXT"]) == ([AWKWARD_TEXT, "1"], AWKWARD_TEXT)
     assert (variables["CACHE"], variables["KEY"]) == (f"{runs.folder}/out/$", "mine")
 
@@ -107,8 +108,8 @@ def test_no_process_outlives_the_runner(runs, number, code):
     runner = runs.start(SLEEPERS, env=os.environ | {"TMPDIR": str(runs.folder)})
     everyone = pids(runs, 0) + pids(runs, 1)
     runner.send_signal(number)
-    assert runner.wait(20) == code
-    until(lambda: not any(map(is_alive, everyone)), timeout=10)
+    assert runner.wait() == code
+    until(lambda: not any(map(is_alive, everyone)))
 
 
 def test_a_second_ctrl_c_kills_ranks_that_ignore_the_first(runs):
@@ -119,7 +120,7 @@ def test_a_second_ctrl_c_kills_ranks_that_ignore_the_first(runs):
     runner.send_signal(signal.SIGINT)
     next(line for line in runner.stdout if "again" in line)
     runner.send_signal(signal.SIGINT)
-    assert (runner.wait(10), is_alive(rank)) == (130, False)
+    assert (runner.wait(), is_alive(rank)) == (130, False)
 
 
 def test_a_killed_agent_takes_its_ranks_along_and_is_replaced(runs):

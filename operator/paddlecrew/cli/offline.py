@@ -38,6 +38,9 @@ def run(
     if sys.platform != "linux":
         typer.echo("paddlecrew run needs Linux. On Windows use WSL, and on macOS a Linux container.", err=True)
         raise typer.Exit(2)
+    if file.is_dir() or file.suffix in (".py", ".sh"):
+        typer.echo(f"{file}: is no job file; `paddlecrew template hello` prints one to put your command in", err=True)
+        raise typer.Exit(2)
     # Imports and schemas make much and free little, so looking for garbage meanwhile only delays the start.
     gc.disable()
     from .run import run_file

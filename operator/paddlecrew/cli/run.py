@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import json
+import os
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -22,7 +24,8 @@ def run_file(file: Path, volume: Path | None, datasets: dict[str, Path], as_json
         # Checking the job takes as long as loading what runs it, so a second process does it meanwhile.
         with ProcessPoolExecutor(1, get_context("fork")) as checker:
             checked = checker.submit(read_job, file)
-            from paddlecrew.local.runner import run_job
+            with _without_certificates():
+                from paddlecrew.local.runner import run_job
 
             from .plain import PlainDisplay
 
@@ -48,3 +51,15 @@ def run_file(file: Path, volume: Path | None, datasets: dict[str, Path], as_json
     if as_json:
         print(json.dumps(job.to_json(), indent=2))
     return _EXIT_CODES[job.status.phase]
+
+
+@contextmanager
+def _without_certificates() -> Iterator[None]:
+    """aiohttp reads the system's twice as it loads, which is half of its time, for a client that we never use."""
+    own = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        yield
+    finally:
+        del os.environ["SSL_CERT_FILE"]
+        os.environ.update({} if own is None else {"SSL_CERT_FILE": own})

@@ -7,11 +7,12 @@ from ipaddress import IPv4Address
 from pathlib import Path
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.spec import Role
+from paddlecrew.api.spec import JobSpec, Role
 from paddlecrew.api.values import millicores
 from paddlecrew.coordinator.world import Worker
 from paddlecrew.inpod.settings import Identity
-from paddlecrew.manifests.agent import PYTHON_FLAGS, ZIPAPP, settings_of, settings_text, zipapp
+from paddlecrew.manifests.agent import PYTHON_FLAGS, settings_of, settings_text
+from paddlecrew.manifests.labels import MAIN
 from paddlecrew.manifests.pods import ClusterDefaults, role_template
 
 from .folders import Folders
@@ -19,6 +20,12 @@ from .variables import check_devices, container_variables, device_variables
 
 # Paddle's launcher counts pods by their addresses, and takes any that has 127.0.0.1 for the master.
 _FIRST_ADDRESS = IPv4Address("127.0.1.1")
+# From the installed files, which have their bytecode. A pod's zipapp is compiled at each start.
+_AGENT = f"""import sys
+sys.path.append({str(Path(__file__).parents[1])!a})
+sys.modules["ssl"] = None
+from inpod.agent import main
+main()"""
 
 
 class AgentPlans:
@@ -27,8 +34,9 @@ class AgentPlans:
     def __init__(self, job: TrainingJob, folders: Folders, scratch: Path) -> None:
         self._job, self._folders, self._scratch = job, folders, scratch
         self._pods = {role: role_template(job, role, ClusterDefaults())["spec"] for role in job.spec.roles()}
-        check_devices(job.spec)
-        (scratch / ZIPAPP).write_bytes(zipapp())
+        self.notes = [] if check_devices(job.spec) else ["This machine shows no GPU, so the ranks run without."]
+        if passed_over := ", ".join(_passed_over(job.spec)):
+            self.notes.append(f"Of the templates, these are neither checked nor applied here: {passed_over}")
         for role in self._pods:
             settings = settings_of(job.spec, role, self._pods[role])
             settings = replace(
@@ -41,7 +49,7 @@ class AgentPlans:
         return float(self._pods[role]["terminationGracePeriodSeconds"])
 
     def command(self, role: Role) -> list[str]:
-        return [sys.executable, *PYTHON_FLAGS, str(self._scratch / ZIPAPP), str(self._scratch / f"{role}.json")]
+        return [sys.executable, *PYTHON_FLAGS, "-c", _AGENT, str(self._scratch / f"{role}.json")]
 
     def environment(self, worker: Worker, url: str, token: str) -> dict[str, str]:
         spec, own = self._job.spec, self._job.spec.roles()[worker.role]
@@ -69,3 +77,15 @@ class AgentPlans:
         pods = 1 if worker.role == "prepare" else self._job.spec.trainer.replicas
         share = len(os.sched_getaffinity(0)) * 1000 // pods
         return str(min(millicores(self._job.spec.roles()[worker.role].cpu or 0), share))
+
+
+def _passed_over(spec: JobSpec) -> list[str]:
+    """Only a cluster knows which fields its pods may have, so a misspelt one is named and not refused."""
+    names: set[str] = set()
+    for template in (spec.template, *(role.template for role in spec.roles().values())):
+        pod = (template and template.spec) or {}
+        names |= pod.keys() - {"containers", "terminationGracePeriodSeconds"}
+        for container in pod.get("containers") or []:
+            own = {f"{MAIN}.{field}" for field in container.keys() - {"name", "env"}}
+            names |= own if container["name"] == MAIN else {f"the container {container['name']}"}
+    return sorted(names)

@@ -35,7 +35,10 @@ async def run_job(job: TrainingJob, volume: Path | None, datasets: dict[str, Pat
     adopt_orphans()
     with tempfile.TemporaryDirectory(prefix="paddlecrew-", ignore_cleanup_errors=True) as scratch:
         folders = folders_of(job, volume, datasets, Path(scratch))
-        host = LocalHost(job, AgentPlans(job, folders, Path(scratch)), display.output)
+        plans = AgentPlans(job, folders, Path(scratch))
+        host = LocalHost(job, plans, display.output)
+        for text in plans.notes:
+            display.note(text)
         if job.output_dir or volume:
             display.note(f"Output goes to {folders.output}")
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

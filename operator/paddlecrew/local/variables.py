@@ -54,8 +54,11 @@ def _device_names(resource: str) -> tuple[str, str]:
     return "CUDA_VISIBLE_DEVICES", "nvidia[0-9]*"
 
 
-def check_devices(spec: JobSpec) -> None:
-    """With too few, some ranks would use a device and others the CPU, and they would wait for each other for ever."""
+def check_devices(spec: JobSpec) -> bool:
+    """Whether the job gets the devices that it asks for. With none it can run on CPU.
+
+    With too few, some ranks would use a device and others the CPU, and they would wait for each other for ever.
+    """
     name, pattern = _device_names(spec.trainer.gpu_resource)
     visible = os.environ.get(name)
     present = len(list(Path("/dev").glob(pattern) if visible is None else filter(None, visible.split(","))))
@@ -66,6 +69,7 @@ def check_devices(spec: JobSpec) -> None:
             f"spec.trainer.gpu: the job needs {wanted} devices in all, but this machine shows {present};"
             f" lower gpu or replicas, or set {name}= to run on CPU"
         )
+    return present >= wanted and not (wanted and visible == "-1")
 
 
 def device_variables(first: int, count: int, resource: str) -> dict[str, str]:
