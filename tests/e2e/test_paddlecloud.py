@@ -35,7 +35,7 @@ def test_an_old_script_trains_unchanged_and_a_second_run_uploads_no_data(client,
     shutil.copytree(digits, "tmp/mnist")
     fill(Path("package"), {"train.sh": TRAIN})
     assert "Uploaded 4 of 4 files" in script("1")
-    status = client.wait("digits1", 200).status
+    status = client.wait("digits1").status
     assert (status.phase, status.ranks.total) == ("Succeeded", 1), status.message
     assert data.ls("dc1/home/user@example.com/digits/model/model")
     worker = client.pods("digits1")[-1]["metadata"]["name"]
@@ -51,17 +51,20 @@ def test_an_old_script_trains_unchanged_and_a_second_run_uploads_no_data(client,
 
 
 def test_an_entry_that_starts_no_server_runs_once_and_the_job_says_how_to_do_without(client, data, capsys):
-    fill(Path("package"), {"name": b"it's"})
+    fill(Path("package"), {"name": b"it's", "old.py": b""})
     entry = 'echo "$(cat name) $$ $TRAINING_ROLE" | sed "s/ [0-9]* / /" >> /pfs/runs.txt'
     submit = ["submit", "-parallelism=2", "-entry", entry]
     assert run([*submit, "package"]) == 0
-    status = client.wait("paddle-cluster-job", 90).status
+    status = client.wait("paddle-cluster-job").status
     assert (status.reason, status.attempt) == ("PserverNeverListened", 0) and "add -collective" in status.message
     assert set(data.read("runs.txt").splitlines()) == {b"it's PSERVER"}
 
+    Path("package/old.py").unlink()
+    data.mkdir("jobs/paddle-cluster-job/model")
     assert run([*submit, "-collective", "package"]) == 1
     assert run(["kill", "paddle-cluster-job"]) == run([*submit, "-collective", "package"]) == 0
-    assert client.wait("paddle-cluster-job", 90).status.phase == "Succeeded"
+    assert client.wait("paddle-cluster-job").status.phase == "Succeeded"
+    assert [entry.path for entry in data.ls("jobs/paddle-cluster-job")] == ["model", "name"]
     capsys.readouterr()
     assert run(["get", "jobs"]) == run(["get", "workers", "paddle-cluster-job"]) == run(["get", "quota"]) == 0
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]

@@ -1,12 +1,17 @@
 """submit: the old flags as a TrainingJob."""
 
+import json
 import os
+import posixpath
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from paddlecrew.client.client import Client
 from paddlecrew.client.code import code_files
 from paddlecrew.client.connection import Json
+from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
 
 from ..data_progress import progress_bar
@@ -36,9 +41,22 @@ def submit(client: Client, flags: dict[str, Any], package: str) -> None:
     _free_name(client, name)
     if local:
         with client.data() as data, progress_bar() as progress:
-            data.cp(data.snapshot(package, files, progress=progress), on_volume(folder))
+            _replace_package(data, data.snapshot(package, files, progress=progress), files, on_volume(folder))
     client.submit(document)
     print(f"{name} submitted.")
+
+
+def _replace_package(data: Data, snapshot: str, files: list[str], folder: str) -> None:
+    """The files of an earlier package go. What its job wrote among them stays, as that may be a model."""
+    record = f"{posixpath.dirname(folder)}/.{posixpath.basename(folder)}.json"
+    earlier = json.loads(data.read(record)) if data.exists(record) else []
+    for name in sorted(set(earlier) - set(files)):
+        with suppress(NotFoundError, ConflictError):
+            data.rm(f"{folder}/{name}")
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "files").write_text(json.dumps(files))
+        data.put(Path(scratch, "files"), record)
+    data.cp(snapshot, folder)
 
 
 def job_of(flags: dict[str, Any], package: str) -> Json:
