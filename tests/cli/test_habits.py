@@ -70,6 +70,28 @@ def test_the_namespace_may_come_before_or_after_the_command(server, line):
     assert "/namespaces/team/" in server.seen[0].path
 
 
+@pytest.mark.parametrize("line", ["list", "delete --all", "status a", "logs a", "suspend a", "wait a", "wait --all"])
+def test_a_misspelt_namespace_is_not_taken_for_an_empty_one(server, line):
+    server.kubeconfig()
+    nothing = 200, {"items": [], "metadata": {"resourceVersion": "1"}}
+    no_job = 404, {"message": 'trainingjobs.paddlecrew.io "a" not found'}
+    server.answers = [no_job if line.startswith(("status", "logs", "suspend")) else nothing, (404, {})]
+    assert (
+        paddlecrew(f"-n taem {line}", code=3).stderr
+        == "error: the cluster has no namespace taem; check -n and --context\n"
+    )
+
+
+def test_a_script_that_stays_behind_is_pointed_out(server, tmp_path):
+    server.kubeconfig()
+    resource = job(command=["python", "train.py"])
+    (tmp_path / "job.json").write_text(json.dumps(resource))
+    server.answers = [(201, resource)] * 2
+    assert paddlecrew("submit job.json").stderr == ""
+    (tmp_path / "train.py").touch()
+    assert "train.py is on this machine, but was not staged; `--code .`" in paddlecrew("submit job.json").stderr
+
+
 def test_jobs_without_the_metric_come_last_in_either_order(server):
     server.kubeconfig()
     jobs = [
@@ -96,6 +118,8 @@ def test_job_names_are_completed(server):
         ("list", 6, "set KUBECONFIG"),
         ("doctor", 1, "set KUBECONFIG"),
         ("submit missing.yaml", 2, "missing.yaml: No such file"),
+        ("submit a.py", 2, "paddlecrew submit . -- python a.py"),
+        ("run a.py", 2, "paddlecrew template hello"),
         ("submit .", 2, "takes a command"),
         ("submit . --dry-run --memory 16 -- a", 2, "a size with a unit"),
         ("submit . --dry-run --env NOT_EXPORTED -- a", 2, "NAME=VALUE"),
@@ -105,7 +129,8 @@ def test_job_names_are_completed(server):
         ("lsit", 2, "Did you mean 'list'"),
     ],
 )
-def test_a_mistake_gets_words_and_its_exit_code(line, code, words):
+def test_a_mistake_gets_words_and_its_exit_code(tmp_path, line, code, words):
+    (tmp_path / "a.py").touch()
     assert words in paddlecrew(line, code=code).output
 
 

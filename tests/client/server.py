@@ -46,6 +46,10 @@ class Handler(BaseHTTPRequestHandler):
 
     do_DELETE = do_GET
 
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.do_GET()
+
     def log_message(self, *_):
         pass
 

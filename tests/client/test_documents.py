@@ -1,12 +1,12 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlecrew import Client, TrainingJob
 from paddlecrew.client.changes import changed, parse_change
-from paddlecrew.client.drafts import check_changes
+from paddlecrew.client.drafts import checking_changes
 from paddlecrew.client.errors import InvalidError
 from paddlecrew.client.reading import typed
 from tests.jobs import job
@@ -24,9 +24,16 @@ def test_a_newer_operators_job_is_read_with_its_new_values():
         3,
         2027,
     )
-    check_changes(newer, changed(newer, {"passes": 2}))
-    with pytest.raises(InvalidError, match="passes"):
-        check_changes(newer, changed(newer, {"passes": 0}))
+    with checking_changes(newer, changed(newer, {"passes": 2})):
+        pass
+    with pytest.raises(InvalidError, match="passes"), checking_changes(newer, changed(newer, {"passes": 0})):
+        pass
+
+
+def test_the_clusters_refusal_of_a_change_is_put_in_the_rules_own_words():
+    after = job(trainer={"replicas": 1, "minReplicas": 2})
+    with pytest.raises(InvalidError, match=r"^spec\.trainer\.minReplicas: "), checking_changes(job(), after):
+        raise InvalidError("in the cluster's words")
 
 
 @pytest.mark.parametrize(
@@ -52,7 +59,6 @@ def test_a_setting_changes_one_field_and_text_stays_text(setting, field, value):
     assert changed(before, dict([parse_change(setting)]))["spec"] == expected
 
 
-@settings(derandomize=True, deadline=None)
 @given(
     st.lists(
         st.sampled_from(

@@ -39,7 +39,7 @@ def test_a_sweep_of_one_folder_shares_the_upload_but_not_what_each_job_writes(cl
         for lr in (2, 10, 1)
     ]
     assert all(name.startswith("my-code-") for name in names)
-    assert paddlecrew("wait -l sweep=lr --timeout 90s").stdout.count("Succeeded") == 3
+    assert paddlecrew("wait -l sweep=lr").stdout.count("Succeeded") == 3
     header, *rows = map(str.split, paddlecrew("list -l sweep=lr --sort-by score -r -L lr").stdout.splitlines())
     assert [header[-2:], *(row[-2:] for row in rows)] == [["LR", "SCORE"], ["10", "10"], ["2", "2"], ["1", "1"]]
     assert paddlecrew("logs --rank 0", names[2].strip()).stdout.split() == [".gitignore", "mine", "train.sh"]
@@ -48,7 +48,12 @@ def test_a_sweep_of_one_folder_shares_the_upload_but_not_what_each_job_writes(cl
     paddlecrew("plot -l sweep=lr")
     assert Path("jobs.png").read_bytes().startswith(b"\x89PNG")
     paddlecrew("delete -l ''", code=2)
-    assert len(paddlecrew("delete -l sweep=lr").stdout.splitlines()) == 3
+    shared = client.retry(
+        names[0].strip(), changes={"suspend": True, "metadata.labels.sweep": None}
+    ).spec.volume.working_dir
+    told = paddlecrew("delete -l sweep=lr --work").stdout
+    assert (told.count(" deleted\n"), told.count(" removed\n")) == (3, 2)
+    assert [f"work/{entry.path}" for entry in data.ls("work")] == [shared] and len(data.ls("runs")) == 3
 
 
 def test_a_failed_job_is_explained_continued_once_and_remembered_by_the_volume(client, data):
@@ -107,7 +112,7 @@ def test_logs_follow_a_job_through_a_suspension_and_a_resize_from_the_pods_and_f
             paddlecrew("resume tj/job --set env.A=again")
             wait_until(lambda: "[trainer-1] attempt 1 again" in early, "the new pods' lines")
             data.mkdir("end")
-            assert client.wait(submitted, 60).status.phase == "Succeeded"
+            assert client.wait(submitted).status.phase == "Succeeded"
         except BaseException:
             client.delete(submitted)
             raise
@@ -137,6 +142,7 @@ def test_a_ranks_own_lines_are_picked_from_a_shared_pod_and_render_foretells_tha
         )
         assert foretold["spec"]["containers"][0]["image"] == pod["spec"]["containers"][0]["image"]
     paddlecrew("list -A", code=5)
+    assert "check -n and --context" in paddlecrew("list -n default", code=5).stderr
     paddlecrew("status nobody", code=3)
 
 

@@ -29,7 +29,7 @@ _COMMANDS = {
         "suspend": ("steer:suspend", "Stop jobs and free their pods."),
         "resume": ("steer:resume", "Let suspended jobs go on."),
         "scale": ("steer:scale", "Change the number of a job's trainer pods."),
-        "retry": ("submit:retry", "Continue from the checkpoint of a job that has ended."),
+        "retry": ("retry:retry", "Continue from the checkpoint of a job that has ended."),
         "delete": ("steer:delete", "Delete jobs. Their data stays."),
     },
     "Check": {

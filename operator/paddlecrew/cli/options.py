@@ -44,7 +44,12 @@ Settings = Annotated[
         "--set", metavar="PATH=VALUE", help="Set any field, as in trainer.memory=64Gi, args[1]=0.1 or env.LR=0.1."
     ),
 ]
+Wait = Annotated[bool, typer.Option("--wait", "-w", help="Follow its output, and exit with its result.")]
 GoneClaim = Annotated[str, typer.Option("--claim", metavar="NAME", help="Where to look for a job that is gone.")]
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
 
 
 def seconds(text: str) -> float:

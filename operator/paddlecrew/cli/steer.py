@@ -1,7 +1,7 @@
 """paddlecrew suspend, resume, scale and delete."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -24,7 +24,7 @@ def _chosen(client: Client, names: list[str] | None, selector: str | None, every
     return found
 
 
-def _each(names: list[str], action: Callable[[str], object], done: str) -> None:
+def _each(names: list[str], action: Callable[[str], object], done: str) -> NoReturn:
     """As kubectl does, it goes on to the other jobs after an error."""
     code = 0
     for name in names:
@@ -73,6 +73,18 @@ def scale(
 
 
 @on_cluster
-def delete(client: Client, jobs: JobNames = None, selector: Selector = None, everything: Everything = False) -> None:
+def delete(
+    client: Client,
+    jobs: JobNames = None,
+    selector: Selector = None,
+    everything: Everything = False,
+    work: Annotated[
+        bool, typer.Option("--work", help="Also remove their copies of the code, with all that they wrote there.")
+    ] = False,
+) -> None:
     """Delete jobs and their pods. Their logs, checkpoints and models stay on the volume."""
-    _each(_chosen(client, jobs, selector, everything, ended=True), client.delete, "deleted")
+    names = _chosen(client, jobs, selector, everything, ended=True)
+    if not work:
+        _each(names, client.delete, "deleted")
+    removed = client.delete_with_work(*names)
+    print(*(f"{name} deleted\n" for name in names), *(f"{path} removed\n" for path in removed), sep="", end="")

@@ -1,7 +1,8 @@
-"""paddlecrew submit and retry."""
+"""paddlecrew submit."""
 
 import os
 import re
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,18 +15,13 @@ from paddlecrew.client.errors import InvalidError
 
 from .cluster import on_cluster
 from .data_progress import progress_bar
-from .options import JobName, Output, Settings, changes_from
+from .options import Output, Settings, Wait, changes_from, option
 from .printing import note, print_document
 
 if TYPE_CHECKING:
     from paddlecrew.api.job import TrainingJob
 
-
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
-
-
-Wait = Annotated[bool, typer.Option("--wait", "-w", help="Follow its output, and exit with its result.")]
+_SCRIPTS = (".py", ".sh")
 
 
 @on_cluster
@@ -33,26 +29,26 @@ def submit(
     client: Client,
     source: Annotated[str, typer.Argument(metavar="FILE|FOLDER", hidden=True)],
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
-    name: Annotated[str | None, _option("NAME", "Default: the file's, or the folder's.")] = None,
+    name: Annotated[str | None, option("NAME", "Default: the file's, or the folder's.")] = None,
     generate_name: Annotated[
-        str | None, _option("[PREFIX]", "Add five random letters to the name, or to PREFIX.")
+        str | None, option("[PREFIX]", "Add five random letters to the name, or to PREFIX.")
     ] = None,
-    code: Annotated[Path | None, _option("FOLDER", "Code to stage for a job file.")] = None,
-    image: Annotated[str | None, _option("NAME", "Default: the chart's trainer image.")] = None,
-    replicas: Annotated[int | None, _option("N", "Trainer pods.")] = None,
-    gpu: Annotated[int | None, _option("N", "GPUs for each pod. Each gets a rank.")] = None,
-    processes: Annotated[int | None, _option("N", "Ranks in each pod, if not one for each GPU.")] = None,
-    cpu: Annotated[str | None, _option("CORES", "For each pod, as in 4 or 500m.")] = None,
-    memory: Annotated[str | None, _option("SIZE", "For each pod, as in 16Gi.")] = None,
-    pservers: Annotated[int | None, _option("N", "Parameter servers. 0: collective mode.")] = None,
-    passes: Annotated[int | None, _option("N", "Given to the ranks as PASSES.")] = None,
-    claim: Annotated[str | None, _option("NAME", "The volume. Default: training-data.")] = None,
-    require: Annotated[list[str] | None, _option("PATH", "Fail at once if the volume lacks this.")] = None,
-    output_dir: Annotated[str | None, _option("PATH", "On the volume. Default: runs/NAME-UID.")] = None,
+    code: Annotated[Path | None, option("FOLDER", "Code to stage for a job file.")] = None,
+    image: Annotated[str | None, option("NAME", "Default: the chart's trainer image.")] = None,
+    replicas: Annotated[int | None, option("N", "Trainer pods.")] = None,
+    gpu: Annotated[int | None, option("N", "GPUs for each pod. Each gets a rank.")] = None,
+    processes: Annotated[int | None, option("N", "Ranks in each pod, if not one for each GPU.")] = None,
+    cpu: Annotated[str | None, option("CORES", "For each pod, as in 4 or 500m.")] = None,
+    memory: Annotated[str | None, option("SIZE", "For each pod, as in 16Gi.")] = None,
+    pservers: Annotated[int | None, option("N", "Parameter servers. 0: collective mode.")] = None,
+    passes: Annotated[int | None, option("N", "Given to the ranks as PASSES.")] = None,
+    claim: Annotated[str | None, option("NAME", "The volume. Default: training-data.")] = None,
+    require: Annotated[list[str] | None, option("PATH", "Fail at once if the volume lacks this.")] = None,
+    output_dir: Annotated[str | None, option("PATH", "On the volume. Default: runs/NAME-UID.")] = None,
     env: Annotated[
-        list[str] | None, _option("NAME=VALUE", "A variable. NAME alone passes on yours.", "--env", "-e")
+        list[str] | None, option("NAME=VALUE", "A variable. NAME alone passes on yours.", "--env", "-e")
     ] = None,
-    label: Annotated[list[str] | None, _option("KEY=VALUE", "A label.", "--label", "-l")] = None,
+    label: Annotated[list[str] | None, option("KEY=VALUE", "A label.", "--label", "-l")] = None,
     settings: Settings = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the job; stage and create nothing.")] = False,
     wait: Wait = False,
@@ -73,6 +69,10 @@ def submit(
         if not command or code:
             raise InvalidError(f"a folder takes a command and no --code, as in: submit {source} -- python train.py")
         job, code = {"metadata": {"name": _name_of(Path(source))}, "spec": {}}, Path(source)
+    elif source.endswith(_SCRIPTS) and os.path.exists(source):
+        folder, script = os.path.split(source)
+        line = shlex.join([folder or ".", "--", "sh" if source.endswith(".sh") else "python", script])
+        raise InvalidError(f"{source}: is a script and no job file; submit its folder: paddlecrew submit {line}")
     flags = {
         "metadata.name": generate_name or name,
         "image": image,
@@ -99,34 +99,11 @@ def submit(
         return
     with progress_bar() as progress:
         created = client.submit(job, code=code, changes=changes, generate_name=generated, progress=progress)
-    _report(client, created, wait, output)
+    _warn_of_script_left_here(created)
+    report(client, created, wait, output)
 
 
-@on_cluster
-def retry(
-    client: Client,
-    job: JobName,
-    settings: Settings = None,
-    code: Annotated[Path | None, _option("FOLDER", "New code. Default: the old job's.")] = None,
-    name: Annotated[str | None, _option("NAME", "Default: JOB-retry-1, and so on.")] = None,
-    wait: Wait = False,
-    output: Output = None,
-) -> None:
-    """Create a job that continues from the checkpoint of one that has ended, and print its name.
-
-    \b
-      paddlecrew retry speech --set trainer.memory=64Gi
-
-    It is refused while another job that has not ended writes to the same folder.
-    """
-    with progress_bar() as progress:
-        created = client.retry(job, changes=changes_from(settings), name=name, code=code, progress=progress)
-    if not created.spec.volume:
-        note(f"{job} had no volume, and so no checkpoint: this starts from the beginning.")
-    _report(client, created, wait, output)
-
-
-def _report(client: Client, job: "TrainingJob", wait: bool, output: str | None) -> None:
+def report(client: Client, job: "TrainingJob", wait: bool, output: str | None) -> None:
     name = job.metadata.name
     if not output:
         print(name, flush=True)
@@ -138,6 +115,14 @@ def _report(client: Client, job: "TrainingJob", wait: bool, output: str | None) 
         print_document(client.document(job), output)
     elif sys.stdout.isatty():
         note(f"Follow it with: paddlecrew status --watch {name}")
+
+
+def _warn_of_script_left_here(job: "TrainingJob") -> None:
+    """A job file that works with `paddlecrew run` finds no such script in the chart's image."""
+    spec = job.spec
+    scripts = [word for word in spec.command_of("trainer") if word.endswith(_SCRIPTS) and not os.path.isabs(word)]
+    if scripts and os.path.isfile(scripts[0]) and not spec.image and not (spec.volume and spec.volume.working_dir):
+        note(f"warning: {scripts[0]} is on this machine, but was not staged; `--code .` sends this folder along")
 
 
 def _describe_code(folder: Path) -> None:

@@ -114,14 +114,9 @@ class Client:
         progress: Progress | None = None,
     ) -> TrainingJob:
         """Creates a job that goes on in the output folder of one that has ended."""
-        from .steering import successor
-        from .submitting import submit, with_working_folder
+        from .steering import retry
 
-        jobs, old = self._find(job)
-        document = successor(jobs, old, changes or {}, name)
-        if code is None:
-            return _typed(submit(jobs, document, None, None))
-        return _typed(submit(jobs, with_working_folder(document), Path(code), progress))
+        return _typed(retry(*self._find(job), changes or {}, name, None if code is None else Path(code), progress))
 
     def render(self, job: JobSource, *, changes: Changes | None = None) -> builtins.list[Json]:
         """The pods that the job would start with."""
@@ -142,7 +137,10 @@ class Client:
 
     def documents(self, selector: str | None = None, *, all_namespaces: bool = False) -> builtins.list[Json]:
         """As `list`, but exactly what the cluster holds."""
-        return self._jobs().find(selector, all_namespaces)
+        found = self._jobs().find(selector, all_namespaces)
+        if not found and not all_namespaces:
+            self.connection.check_namespace()
+        return found
 
     def pods(self, job: Job) -> builtins.list[Json]:
         jobs, name = self._find(job)
@@ -233,6 +231,12 @@ class Client:
         """Deletes the job and its pods, and nothing on the volume."""
         jobs, name = self._find(job)
         jobs.delete(name, None if isinstance(job, str) else job.metadata.uid or None)
+
+    def delete_with_work(self, *jobs: str) -> builtins.list[str]:
+        """Also removes their copies of the code, with all that they wrote there, and returns those paths."""
+        from .work import delete_with_work
+
+        return delete_with_work(self._jobs(), [self._find(job)[1] for job in jobs])
 
     def doctor(self, claim: str = DEFAULT_CLAIM, timeout: float = 120) -> Iterator[Finding]:
         """Checks what jobs here depend on. It runs a test job, for which it waits up to `timeout` seconds."""

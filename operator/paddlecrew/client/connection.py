@@ -4,28 +4,25 @@ import copy
 import http.client
 import json
 import os
+import re
 import socket
 import ssl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 from .credentials import Credentials
 from .errors import ConflictError, ForbiddenError, InvalidError, NotFoundError, PaddlecrewError, UnreachableError
 from .kubeconfig import find_target
-from .proxies import dial, proxy_for
+from .sockets import Sockets
 
 Json = dict[str, Any]
 Query = dict[str, Any]
 
-MERGE_PATCH = "application/merge-patch+json"
-_CONNECT_SECONDS = 15
 _ANSWER_SECONDS = 60
-# A balancer may drop a connection that is idle for longer, without a word.
-_IDLE_SECONDS = 5
 _TRIES = 6
 _PAGE = 500
 _ROOTS = {"trainingjobs": "/apis/paddlecrew.io/v1", "leases": "/apis/coordination.k8s.io/v1"}
@@ -61,6 +58,8 @@ def error_of(code: int, body: bytes) -> PaddlecrewError:
         message = body[:300].decode(errors="replace").strip() or f"the cluster answered {code}"
     if code == HTTPStatus.UNAUTHORIZED:
         return UnreachableError("the cluster does not accept your credentials; log in again")
+    if code == HTTPStatus.FORBIDDEN and re.search(r'cannot \w+ resource .* in the namespace "[^"]+"$', message):
+        message += "; check -n and --context, or ask for the role edit there"
     return _ERRORS.get(code, UnreachableError if code >= HTTPStatus.TOO_MANY_REQUESTS else PaddlecrewError)(message)
 
 
@@ -70,18 +69,9 @@ class Connection:
     ) -> None:
         target = find_target(kubeconfig, context)
         self.namespace = namespace or target.namespace
-        address = str(target.cluster.get("server") or "")
-        self.server = (address if "://" in address else f"https://{address}").rstrip("/")
-        try:
-            self._url = urlsplit(self.server)
-            if self._url.scheme not in ("http", "https") or not self._url.hostname or self._url.port == 0:
-                raise ValueError(f"{address!r} is no server address")
-            self._proxy = proxy_for(self._url, target.cluster.get("proxy-url"))
-        except ValueError as error:
-            raise UnreachableError(f"the kubeconfig's cluster is wrong: {error}") from None
-        self._server_name = target.cluster.get("tls-server-name") or self._url.hostname
         self._credentials = Credentials(target)
-        self._idle: list[tuple[http.client.HTTPConnection, float]] = []
+        self._sockets = Sockets(target.cluster, self._credentials)
+        self.server, self._url = self._sockets.server, self._sockets.url
 
     def within(self, namespace: str) -> "Connection":
         """The same cluster, credentials and sockets, for another namespace."""
@@ -90,8 +80,15 @@ class Connection:
         return other
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop()[0].close()
+        self._sockets.close()
+
+    def check_namespace(self) -> None:
+        """For when something is not found: a misspelt namespace looks like an empty one."""
+        try:
+            with suppress(ForbiddenError):
+                self.request("GET", path_of("namespaces", name=self.namespace))
+        except NotFoundError:
+            raise NotFoundError(f"the cluster has no namespace {self.namespace}; check -n and --context") from None
 
     def headers(self) -> list[tuple[str, str]]:
         """What every request carries, with a token that has not expired. As kubectl does, only over TLS."""
@@ -100,10 +97,7 @@ class Connection:
 
     def open_socket(self) -> socket.socket:
         """A new connection, past the proxy and the TLS handshake, for a protocol of the caller's own."""
-        tls = self._credentials.current().tls
-        with self._reaching():
-            plain = dial(self._url, self._proxy, _CONNECT_SECONDS)
-            return tls.wrap_socket(plain, server_hostname=self._server_name) if self._url.scheme == "https" else plain
+        return self._sockets.open()
 
     def request(
         self,
@@ -147,7 +141,7 @@ class Connection:
         target = self._url.path + path + (f"?{fields}" if fields else "")
         renewed = False
         for tries_left in reversed(range(_TRIES)):
-            with self._borrow(timeout) as line, self._reaching():
+            with self._sockets.borrow(timeout) as line:
                 try:
                     response = self._send(line, method, target, body, accept)
                 except (ConnectionError, ssl.SSLEOFError):
@@ -180,7 +174,7 @@ class Connection:
         self, line: http.client.HTTPConnection, method: str, target: str, body: Json | None, accept: str
     ) -> http.client.HTTPResponse:
         content = b"" if body is None else json.dumps(body).encode()
-        kind = MERGE_PATCH if method == "PATCH" else "application/json"
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         line.putrequest(method, target, skip_host=True)
         own = [
             ("Host", self._url.netloc),
@@ -192,31 +186,3 @@ class Connection:
             line.putheader(name, value)
         line.endheaders(content)
         return line.getresponse()
-
-    @contextmanager
-    def _borrow(self, timeout: float | None) -> Iterator[http.client.HTTPConnection]:
-        try:
-            line, since = self._idle.pop()
-            if time.monotonic() - since > _IDLE_SECONDS:
-                line.close()
-        except IndexError:
-            line = http.client.HTTPConnection(self._url.hostname or "")
-            line.auto_open = False
-        line.sock = line.sock or self.open_socket()
-        line.sock.settimeout(timeout)
-        try:
-            yield line
-        except BaseException:
-            line.close()
-            raise
-        self._idle.append((line, time.monotonic()))
-
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        try:
-            yield
-        except PaddlecrewError:
-            raise
-        except (OSError, http.client.HTTPException) as error:
-            cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
-            raise UnreachableError(f"cannot reach the cluster at {self.server}: {cause}") from error

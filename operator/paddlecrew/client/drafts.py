@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,7 @@ class Draft:
             if isinstance(stem, str) and (generate_name or not metadata.get("name")):
                 metadata["name"] = random_name(stem)
         document.pop("status", None)
-        try:
-            TrainingJob.model_validate(document, by_name=False)
-        except ValidationError:
+        if not _has_shape(document):
             self.check()
 
     def check(self) -> None:
@@ -75,11 +74,33 @@ def problems_of(document: Json) -> list[Problem]:
     return []
 
 
-def check_changes(before: Json, after: Json) -> None:
-    """Only what is new is refused: a stored job may have fields that this version does not know."""
-    known = problems_of(before)
-    if problems := [each for each in problems_of(after) if each not in known]:
-        raise InvalidError("\n".join(map(str, problems[:_MOST_PROBLEMS])))
+@contextmanager
+def checking_changes(before: Json, after: Json) -> Iterator[None]:
+    """Around a request that stores `after`. The rules are slow to load, and wait until the cluster has refused.
+
+    Only what is new is refused: a stored job may have fields that this version does not know.
+    """
+
+    def check() -> None:
+        known = problems_of(before)
+        if problems := [each for each in problems_of(after) if each not in known]:
+            raise InvalidError("\n".join(map(str, problems[:_MOST_PROBLEMS]))) from None
+
+    if not _has_shape(after):
+        check()
+    try:
+        yield
+    except InvalidError:
+        check()
+        raise
+
+
+def _has_shape(document: Json) -> bool:
+    try:
+        TrainingJob.model_validate(document | {"status": None}, by_name=False)
+    except ValidationError:
+        return False
+    return True
 
 
 def _document(source: JobSource) -> Json:

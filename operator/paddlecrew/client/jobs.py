@@ -33,6 +33,10 @@ def main_state(pod: Json) -> Json:
     return next((each["state"] for each in statuses if each["name"] == "main"), {})
 
 
+class NoJobError(NotFoundError):
+    """The resource is installed, and the namespace exists as far as the user can tell."""
+
+
 class Jobs:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.namespace = connection, connection.namespace
@@ -66,7 +70,7 @@ class Jobs:
             ) from None
         except NotFoundError:
             self.find("paddlecrew.io/none")
-            raise NotFoundError(f"the cluster has no namespace {self.namespace}") from None
+            raise NotFoundError(f"the cluster has no namespace {self.namespace}; check -n and --context") from None
 
     def patch(self, document: Json, changes: Json) -> Json:
         """Changes that very job, and not a later one of its name."""
@@ -86,7 +90,8 @@ class Jobs:
         return sorted(pods, key=place_of)
 
     def missing(self, name: str) -> NotFoundError:
-        return NotFoundError(f"namespace {self.namespace} has no job {name}; see `paddlecrew list -A`")
+        self.connection.check_namespace()
+        return NoJobError(f"namespace {self.namespace} has no job {name}; see `paddlecrew list -A`")
 
     @contextmanager
     def _about(self, name: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from .connection import Connection, Json
 from .errors import NotFoundError
-from .jobs import Jobs
+from .jobs import Jobs, NoJobError
 from .outputs import Folder, is_default_output
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def open_data(connection: Connection, claim: str, image: str | None = None) -> "
 
 def stored_job(jobs: Jobs, name: str) -> Json | None:
     """None also for a name with a slash, which is an output folder."""
-    with suppress(NotFoundError):
+    with suppress(NoJobError):
         return None if "/" in name else jobs.get(name)
     return None
 
@@ -36,11 +36,9 @@ def left_behind(jobs: Jobs, name: str, claim: str) -> Folder:
         if runs := [entry for entry in data.ls("runs") if is_default_output(entry.path, name)]:
             return Folder(claim, f"runs/{max(runs, key=lambda entry: entry.modified).path}")
     if "/" in name:
+        jobs.connection.check_namespace()
         raise NotFoundError(f"{name} on the claim {claim} is no job's output folder")
-    raise NotFoundError(
-        f"namespace {jobs.namespace} has no job {name}, and the claim {claim} no runs/{name}-*; "
-        "if it wrote elsewhere, give its output folder in place of its name"
-    )
+    raise NotFoundError(f"{jobs.missing(name)}. For a deleted job that wrote outside runs/, give its output folder")
 
 
 def ranks_in(data: "Data", folder: Folder) -> list[str]:

@@ -1,14 +1,19 @@
 """What can be done to a stored job: suspend, resume, scale, and go on from where it ended."""
 
 import re
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from .changes import Changes, changed
 from .connection import Json
-from .drafts import LONGEST_NAME, check_changes, own_metadata
+from .drafts import LONGEST_NAME, checking_changes, own_metadata
 from .errors import ConflictError, InvalidError
 from .jobs import Jobs, is_finished, phase_of
 from .outputs import output_of, refuse_rivals
+from .submitting import submit, with_working_folder
+
+if TYPE_CHECKING:
+    from .data import Progress
 
 
 def steer(jobs: Jobs, name: str, changes: Changes) -> Json:
@@ -16,15 +21,18 @@ def steer(jobs: Jobs, name: str, changes: Changes) -> Json:
     if is_finished(stored):
         raise ConflictError(f"the job {name} has {phase_of(stored).lower()}; `paddlecrew retry {name}` continues it")
     wanted = changed(stored, changes)
-    if set(changes) != {"suspend"}:
-        check_changes(stored, wanted)
-    if stored["spec"].get("suspend") and not wanted["spec"].get("suspend"):
-        refuse_rivals(jobs, wanted, count_suspended=False)
-    return jobs.patch(stored, _merge_patch(stored, wanted))
+    with checking_changes(stored, wanted):
+        # A default folder is the job's own, which spares the resuming of a sweep a list of all jobs for each.
+        named = (wanted["spec"].get("volume") or {}).get("output")
+        if named and stored["spec"].get("suspend") and not wanted["spec"].get("suspend"):
+            refuse_rivals(jobs, wanted, count_suspended=False)
+        return jobs.patch(stored, _merge_patch(stored, wanted))
 
 
-def successor(jobs: Jobs, name: str, changes: Changes, new_name: str | None) -> Json:
-    """The document of a new job that has the old one's spec and output folder."""
+def retry(
+    jobs: Jobs, name: str, changes: Changes, new_name: str | None, code: Path | None, progress: "Progress | None"
+) -> Json:
+    """Creates a job that has the old one's spec and output folder."""
     old = jobs.get(name)
     if not is_finished(old):
         if old["spec"].get("suspend"):
@@ -39,10 +47,10 @@ def successor(jobs: Jobs, name: str, changes: Changes, new_name: str | None) -> 
         "suspend": False,
     }
     document = changed(changed(same, ours), changes)
-    check_changes(old, document)
-    if document["metadata"].get("namespace", jobs.namespace) != jobs.namespace:
-        raise InvalidError("metadata.namespace: a retry stays with the volume that holds its checkpoint")
-    return document
+    with checking_changes(old, document):
+        if document["metadata"].get("namespace", jobs.namespace) != jobs.namespace:
+            raise InvalidError("metadata.namespace: a retry stays with the volume that holds its checkpoint")
+        return submit(jobs, with_working_folder(document) if code else document, code, progress)
 
 
 def _next_name(name: str, taken: set[str]) -> str:

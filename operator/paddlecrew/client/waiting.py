@@ -36,9 +36,7 @@ def arrivals(
             if absent := wanted - {job["metadata"]["name"] for job in chosen.values()}:
                 raise jobs.missing(min(absent))
             if not chosen:
-                raise NotFoundError(
-                    f"namespace {jobs.namespace} has no job" + (f" that matches {selector}" if selector else "")
-                )
+                raise jobs.missing(f"that matches {selector}" if selector else "at all")
         deleted += [job["metadata"]["name"] for uid, job in awaited.items() if uid not in chosen]
         awaited = {uid: job for uid, job in chosen.items() if uid not in arrived}
         for uid in [uid for uid, job in awaited.items() if is_finished(job) or _is_in(job, phase)]:
