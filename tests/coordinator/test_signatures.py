@@ -50,6 +50,7 @@ quick = settings(derandomize=True, deadline=None, database=None)
         (1, "NCCL WARN Duplicate GPU detected : rank 0 and rank 1\nOSError: (External) NCCL error(5), invalid usage", "TooFewDevices", False),
         (1, "NCCL WARN Cuda failure 'out of memory'\nFailed, NCCL error a.cc:660 'unhandled cuda error'", "GpuOutOfMemory", False),
         (1, "OSError: (InvalidArgument) Network 10.0.0.1:20001 cannot be connected.", "RendezvousError", False),
+        (1, TRACEBACK + "FileNotFoundError: [Errno 2] No such file or directory: '/data/x'", "FileNotFound", False),
         (139, "step 5", "KilledBySignal", False),
         (3, "model not found", "NonZeroExit", False),
         # What was caught, or only mentioned, earlier is not the cause.

@@ -22,7 +22,8 @@ def test_two_pods_of_four_gpus_run_ranks_0_to_7_each_with_its_device(here, clust
         variables = seen[f"trainer-{rank}"]
         assert variables["argv"] == [variables["RANK_ID"]] == [variables["PADDLE_TRAINER_ID"]] == [str(rank)]
         assert variables["DEVICE_ID"] == variables["FLAGS_selected_gpus"] == str(rank % 4)
-        assert (variables["RANK_SIZE"], variables["OMP_NUM_THREADS"]) == ("8", "2")
+        assert variables["RANK_SIZE"] == "8"
+        assert variables["OMP_NUM_THREADS"] in ("1", "2")  # Two, if the machine has the cores.
         assert len(variables["NVIDIA_VISIBLE_DEVICES"].split(",")) == 4
         assert variables["PADDLE_TRAINER_ENDPOINTS"].split(",")[rank] == variables["PADDLE_CURRENT_ENDPOINT"]
     assert len({variables["PADDLE_CURRENT_ENDPOINT"] for variables in seen.values()}) == 8

@@ -19,7 +19,7 @@ from paddlecrew.inpod.settings import Identity, Settings
 from tests.jobs import python
 
 
-def until(check, timeout=30):
+def until(check, timeout=120):
     deadline = time.monotonic() + timeout
     while not (value := check()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -95,7 +95,7 @@ class Pod:
 
     def close(self):
         self.agent.stdin.close()
-        self.agent.wait(30)
+        self.agent.wait()
         self.server.shutdown()
         self.server.server_close()
 

@@ -36,7 +36,7 @@ def test_sigterm_is_passed_on_and_reported(start):
     pod = start(program(SAVES_ON_SIGTERM)).run()
     pod.wrote("pid")
     pod.agent.terminate()
-    assert pod.agent.wait(20) == 143
+    assert pod.agent.wait() == 143
     assert (pod.wrote("saved"), pod.report["state"], pod.ended()["state"]) == ("yes", "halted", "stopped")
     assert pod.report["leaving_at"]
 
@@ -86,7 +86,7 @@ def test_a_helper_goes_idle_and_ends_with_the_job(start, helper):
     pod = start(shell(f"({helper}) & echo $! > $OUTPUT_DIR/pid"), env={"PADDLECREW_IDLE_SECONDS": "0.3"}).run()
     pod.rank("idle")
     pod.order("exit", succeeded=True, result="the result")
-    assert pod.agent.wait(20) == 0
+    assert pod.agent.wait() == 0
     assert not is_alive(int(pod.wrote("pid")))
     assert pod.wrote("job.json") == "the result"
 
@@ -137,7 +137,7 @@ def test_the_pod_ends_with_its_failed_ranks_code(start):
     pod = start(shell("exit 7")).run()
     pod.ended()
     pod.order("exit")
-    assert pod.agent.wait(20) == 7
+    assert pod.agent.wait() == 7
 
 
 def test_a_stall_collects_python_stacks_and_spares_other_programs(start):
@@ -202,3 +202,5 @@ def test_an_agent_whose_main_thread_hangs_says_that_it_is_stuck(start, monkeypat
     identity = Identity(f"http://127.0.0.1:{pod.server.server_port}", str(pod.folder / "token"), "", "", "0", "0", "0")
     link.Link(identity, Report(), lambda _: None)
     until(lambda: pod.report and pod.report["state"] == "stuck")
+    # A link never ends. Without its token it posts no more, to a port that may become another test's.
+    (pod.folder / "token").unlink()

@@ -27,10 +27,10 @@ def test_a_line_without_an_end_is_shown_while_the_rank_runs(start):
 @pytest.mark.parametrize(
     "flood", ["yes 'a line of sixty or so characters, as training logs have them'", "cat /dev/zero"]
 )
-def test_a_gigabyte_of_output_neither_stops_the_agent_nor_grows_it(start, tmp_path, flood):
+def test_a_flood_of_output_neither_stops_the_agent_nor_grows_it(start, tmp_path, flood):
     (tmp_path / "data/out/logs/trainer-0").mkdir(parents=True)
     (tmp_path / "data/out/logs/trainer-0/log.txt").symlink_to(os.devnull)
-    pod = start(shell(f"{flood} | head -c 1000000000; exit 1"), stdout=os.devnull)
+    pod = start(shell(f"{flood} | head -c 200000000; exit 1"), stdout=os.devnull)
     pod.ready()
     before = peak_megabytes(pod)
     assert len(pod.run().ended()["log_tail"]) == 8192

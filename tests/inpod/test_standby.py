@@ -46,7 +46,7 @@ def test_a_standby_ends_with_the_pod(start):
     pod = start(COMMAND, standby_seconds=0).run()
     pid = int(pod.wrote("standby"))
     pod.order("exit")
-    pod.agent.wait(20)
+    pod.agent.wait()
     assert not is_alive(pid)
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import socket
 import urllib.error
@@ -6,7 +7,10 @@ import urllib.request
 
 import pytest
 
-from paddlecrew.inpod.protocol import Peer
+from paddlecrew.inpod.protocol import Orders, Peer
+from paddlecrew.inpod.seat import Seat
+from paddlecrew.inpod.settings import Identity, Settings
+from paddlecrew.inpod.workplace import Workplace
 from tests.inpod.harness import program, shell, until
 from tests.jobs import AWKWARD_TEXT
 
@@ -70,9 +74,14 @@ def test_a_rank_dumps_no_core_and_may_open_many_files_whatever_the_runtime_set(s
     assert list(map(int, pod.log().split())) == [0, min(files[1], 65536)]
 
 
-def test_threads_follow_the_cpu_request_unless_the_user_sets_them(start):
-    seen = variables(start(DUMP, millicores=6500, processes=2, env={"MKL_NUM_THREADS": "9"}).run())
-    assert (seen["OMP_NUM_THREADS"], seen["MKL_NUM_THREADS"]) == ("3", "9")
+@pytest.mark.parametrize(("cores", "threads"), [(64, "3"), (4, "2"), (1, "1")])
+def test_threads_follow_the_cpu_request_and_the_cores_unless_the_user_sets_them(tmp_path, monkeypatch, cores, threads):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    settings, pod = Settings("trainer", [], processes=2), Peer(0, "127.0.0.1", [1, 2, 3])
+    identity = Identity("", "", str(tmp_path), pod.address, "0", millicores="6500", memory="0")
+    workplace = Workplace(settings, identity, {"DATA_DIR": "", "OUTPUT_DIR": "", "MKL_NUM_THREADS": "9"})
+    seen = workplace.launch(Seat(settings, Orders("run", 0, [pod]), pod, 0)).environment
+    assert (seen["OMP_NUM_THREADS"], seen["MKL_NUM_THREADS"]) == (threads, "9")
 
 
 def test_ranks_are_numbered_without_gaps_when_pods_are_missing(start):

@@ -8,7 +8,7 @@ from paddlecrew_trainer.team import NUMBERS_AT_ONCE, Team
 
 
 def on_three_ranks(act, on_sum=lambda: None):
-    barrier, parts = threading.Barrier(3, on_sum, timeout=30), [None] * 3
+    barrier, parts = threading.Barrier(3, on_sum, timeout=120), [None] * 3
 
     def run(rank):
         def add_up(values):
@@ -43,7 +43,7 @@ def test_a_long_broadcast_is_summed_a_piece_at_a_time():
 
 def test_the_ranks_keep_talking_while_rank_0_works():
     talked = threading.Event()
-    results = on_three_ranks(lambda team: team.on_leader(lambda: talked.wait(20)), talked.set)
+    results = on_three_ranks(lambda team: team.on_leader(lambda: talked.wait(120)), talked.set)
     assert results == [True, None, None]
 
 

@@ -24,6 +24,7 @@ class Signature:
 
 
 _SHM_HINT = "/dev/shm counts against the pod's memory: raise memory, or use fewer loader workers"
+_CODE_HINT = "name your code's folder in volume.workingDir or `submit --code`"
 _PEER_HINT = "no other rank failed first, so check the network between the pods and any long pause in one rank"
 KILLED = Signature("KilledBySignal", "", "was killed by")
 EXCEPTION = Signature("PythonException", r"^Traceback \(most recent call last\)", "raised an exception")
@@ -122,7 +123,7 @@ SIGNATURES = (
         "ImportError",
         r"^(ModuleNotFound|Import)Error\b|: No module named ",
         "could not import a module",
-        "add it to the image, or set volume.workingDir to the folder with your code",
+        f"add it to the image, or {_CODE_HINT}",
         final=True,
     ),
     Signature("SyntaxError", r"^(Syntax|Indentation|Tab)Error\b", "has a syntax error", final=True),
@@ -130,7 +131,7 @@ SIGNATURES = (
         "CommandNotFound",
         r"not found$|No such file|can't open",
         "could not find its program",
-        "check the command, the image and volume.workingDir",
+        f"check the command and the image, or {_CODE_HINT}",
         final=True,
         exit_codes=(127,),
     ),
@@ -138,8 +139,15 @@ SIGNATURES = (
         "CommandNotFound",
         r"python[\d.]*: can't open file|^\S*sh: 0: (cannot|Can't) open",
         "could not find its script",
-        "check the command and volume.workingDir",
+        f"check the command, or {_CODE_HINT}",
         final=True,
+    ),
+    # Not final: a file that another rank writes, or that a network volume shows late, is there the next time.
+    Signature(
+        "FileNotFound",
+        r"^FileNotFoundError\b",
+        "could not find a file",
+        "correct the path, or stage the file with `paddlecrew data put`",
     ),
     _DIVERGED,
     Signature(

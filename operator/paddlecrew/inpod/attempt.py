@@ -21,6 +21,7 @@ from .workplace import Workplace
 
 _STUCK_SECONDS = 10
 _STACK_SECONDS = 0.5
+_SLOW_STACK_SECONDS = 3
 
 
 class Attempt:
@@ -101,11 +102,16 @@ class Attempt:
 
     def _collect_stacks(self) -> None:
         # The signal would kill a process that has no hook.
-        send(
-            (process for process in self._everyone() if handles(process, site_hook.STACK_SIGNAL)),
-            site_hook.STACK_SIGNAL,
-        )
-        time.sleep(_STACK_SECONDS)
+        asked: set[Rank] = set()
+        for family in self._spawner.families():
+            hooked = [process for process in family if handles(process, site_hook.STACK_SIGNAL)]
+            send(hooked, site_hook.STACK_SIGNAL)
+            asked.update(self._owners(family[0]) if hooked else ())
+        # A busy node is slow to run them, and a frozen process never answers.
+        for _ in range(int(_SLOW_STACK_SECONDS / _STACK_SECONDS)):
+            time.sleep(_STACK_SECONDS)
+            if all(rank.has_written_stack for rank in asked):
+                break
         for rank in self._ranks:
             rank.collect_stack()
 

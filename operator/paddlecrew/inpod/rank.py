@@ -169,6 +169,10 @@ class Rank:
             if self._output and "Traceback" in self._output.tail:
                 self._log_tail = self._output.tail
 
+    @property
+    def has_written_stack(self) -> bool:
+        return self._launch.stack_file.exists() and self._launch.stack_file.stat().st_size > 0
+
     def collect_stack(self) -> None:
         if self.over:
             return

@@ -85,7 +85,9 @@ class Workplace:
         log_dir = self._output / "logs" / seat.name
         private = self._scratch / f"{seat.name}-attempt-{seat.orders.attempt}"
         progress_file, stack_file = private.with_suffix(".jsonl"), self._scratch / f"{seat.local}.stack"
-        threads = max(1, int(self._identity.millicores) // 1000 // self._settings.processes)
+        # A laptop may have fewer cores than the job asks for, and threads that spin for a core are very slow.
+        cores = min(int(self._identity.millicores) // 1000, len(os.sched_getaffinity(0)))
+        threads = max(1, cores // self._settings.processes)
         wiring: Wiring = self._framework.wire(seat, self._inherited, private)
         defaults: dict[str, object] = {
             "PYTHONUNBUFFERED": 1,
