@@ -287,7 +287,7 @@ spec:
                       - false
                       - []
                       - {}
-                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)m?$
+                    pattern: ^(4|500m|([0-9]+(\.[0-9]*)?|\.[0-9]+)m?)$
                     x-kubernetes-preserve-unknown-fields: true
                     description: 'Cores for each pod, as request and limit: 4, 0.5 or 500m. They set each rank''s number of
                       threads.'
@@ -302,7 +302,7 @@ spec:
                       - false
                       - []
                       - {}
-                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
+                    pattern: ^(512Mi|10Gi|10G|([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
                     x-kubernetes-preserve-unknown-fields: true
                     description: 'Memory for each pod, as request and limit: 512Mi or 10Gi. Files in /dev/shm count against
                       it.'
@@ -387,7 +387,7 @@ spec:
                       - false
                       - []
                       - {}
-                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)m?$
+                    pattern: ^(4|500m|([0-9]+(\.[0-9]*)?|\.[0-9]+)m?)$
                     x-kubernetes-preserve-unknown-fields: true
                     description: 'Cores for each pod, as request and limit: 4, 0.5 or 500m. They set each rank''s number of
                       threads.'
@@ -402,7 +402,7 @@ spec:
                       - false
                       - []
                       - {}
-                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
+                    pattern: ^(512Mi|10Gi|10G|([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
                     x-kubernetes-preserve-unknown-fields: true
                     description: 'Memory for each pod, as request and limit: 512Mi or 10Gi. Files in /dev/shm count against
                       it.'
@@ -467,7 +467,7 @@ spec:
                       - false
                       - []
                       - {}
-                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)m?$
+                    pattern: ^(4|500m|([0-9]+(\.[0-9]*)?|\.[0-9]+)m?)$
                     x-kubernetes-preserve-unknown-fields: true
                     description: 'Cores for each pod, as request and limit: 4, 0.5 or 500m. They set each rank''s number of
                       threads.'
@@ -482,7 +482,7 @@ spec:
                       - false
                       - []
                       - {}
-                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
+                    pattern: ^(512Mi|10Gi|10G|([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{7,})$
                     x-kubernetes-preserve-unknown-fields: true
                     description: 'Memory for each pod, as request and limit: 512Mi or 10Gi. Files in /dev/shm count against
                       it.'

@@ -22,6 +22,7 @@ BAD = {
     "cpu as a truth": ({"trainer": {"cpu": True}}, "spec.trainer.cpu"),
     "cpu as a list": ({"trainer": {"cpu": [1]}}, "spec.trainer.cpu"),
     "memory in GB": ({"pserver": {"memory": "10GB"}}, "spec.pserver.memory"),
+    "memory as a mapping": ({"prepare": {"command": ["x"], "memory": {"limit": "1Gi"}}}, "spec.prepare.memory"),
     "memory in millibytes": ({"trainer": {"memory": "512m"}}, "spec.trainer.memory"),
     "memory without a unit": ({"trainer": {"memory": 16}}, "spec.trainer.memory"),
     "gpu resource without a vendor": ({"trainer": {"gpuResource": "cpu"}}, "spec.trainer.gpuResource"),

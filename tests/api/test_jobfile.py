@@ -58,10 +58,20 @@ def test_each_template_is_a_job_of_its_own_name(path):
         ("  args: [-n, y]\n", ":6: spec.args[1]: must be text; put it in quotes"),
         ("  passes: 1\n  passes: 2\n", ":7: passes is given twice"),
         ("  image: {{ image }}\n", ":6: text with braces needs quotes"),
-        ("\tpasses: 1\n", ":6: found character '\\t'"),
+        ("\tpasses: 1\n", r"while scanning for the next token, in '\tpasses: 1'"),
+        ("  args: [a, null]\n", ":6: spec.args[1]: must be text; put it in quotes"),
+        ("  passes: '3'\n", ":6: spec.passes: must be a whole number, without quotes"),
+        ("  env: {LR: '1'}\n", ":6: spec.env: must be a list, such as [{name: LR"),
+        ("  pserver:\n  passes: 1\n", ":6: spec.pserver: is empty; indent its fields, write {}"),
+        ("  volume:\n", ":6: spec.volume: is empty"),
+        ("  suspend: !!bool maybe\n", ":6: cannot be read as bool"),
+        ("  trainer: &t {cpu: 1}\n  pserver:\n    cpu: 2\n    <<: *t\n", ":9: kubectl would let << replace the cpu"),
+        (f"  image: &a {'x' * 9999}\n  args: [{'*a,' * 999}]\n", "larger than 3 MiB once its aliases are expanded"),
+        ("---\n" * 200_000, "more than 200000 values"),
         ("---\n" + HEAD, "must hold one TrainingJob, but holds 2"),
         ("  args: &a [*a]\n", "is nested more than 64 deep"),
-        ("  args: " + "[" * 5000 + "]" * 5000, "is nested more than 64 deep"),
+        ("  args: " + "[" * 100 + "]" * 100, "is nested more than 64 deep"),
+        ("  args:\n  " + "- " * 100_000, "is nested more than 64 deep"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "more than 200000"),
         ("#" * 2**22, "larger than the 3 MiB"),
     ],
@@ -86,8 +96,30 @@ def test_a_file_as_people_save_it_gives_the_same_job(read, encoding):
     assert found.status.phase == "Pending"
 
 
-def test_json_is_read_exactly(read):
-    assert read(json.dumps(job(args=[AWKWARD_TEXT]), indent="\t")).spec.args == [AWKWARD_TEXT]
+@pytest.mark.parametrize("escaped", [True, False])
+def test_json_is_read_exactly(read, escaped):
+    args = [AWKWARD_TEXT, "a\x85b"]
+    assert read(json.dumps(job(args=args), indent="\t", ensure_ascii=escaped).encode("utf-8-sig")).spec.args == args
+
+
+def test_a_key_below_a_merge_wins_and_others_may_stand_above_it(read):
+    pserver = read(HEAD + "  trainer: &t {cpu: 1, gpu: 1}\n  pserver: {replicas: 3, <<: *t, cpu: 2}\n").spec.pserver
+    assert (pserver.replicas, pserver.cpu, pserver.gpu) == (3, 2, 1)
+
+
+def test_a_list_saved_by_kubectl_gives_its_one_job(read):
+    saved = job() | {"status": {"phase": "Failed"}}
+    saved["metadata"] |= {"creationTimestamp": "2027-01-02T11:00:00Z", "resourceVersion": "41", "managedFields": []}
+    listing = {"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}}
+    assert read(listing | {"items": [{"kind": "Pod"}, saved]}) == read(saved)
+    for count in (0, 2):
+        with pytest.raises(JobFileError, match=f"must hold one TrainingJob, but holds {count}"):
+            read(listing | {"items": [saved] * count})
+
+
+def test_another_kind_of_resource_is_one_mistake(read):
+    with pytest.raises(JobFileError, match=r"\A\S+:2: kind: must be 'TrainingJob'\Z"):
+        read({"apiVersion": "batch/v1", "kind": "Job", "spec": {"backoffLimit": 1}})
 
 
 values = st.recursive(

@@ -17,6 +17,7 @@ def test_bad_specs_are_refused_by_field(here):
     answers = {case: (dry_run(here, job(**spec)), field) for case, (spec, field) in BAD.items()}
     assert {case: answer for case, (answer, field) in answers.items() if field not in (answer or "")} == {}
     assert all("metadata.name" in dry_run(here, job(name)) for name in BAD_NAMES)
+    assert "512Mi|10Gi" in answers["memory in GB"][0]
 
 
 def test_good_specs_are_accepted(here):

@@ -15,6 +15,8 @@ from .schema import job_schema
 
 FieldPath = tuple[str | int, ...]
 
+_MOST_PROBLEMS = 100
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -39,7 +41,10 @@ def check_job(document: Json) -> TrainingJob:
         # As on a cluster, a status in the file is ignored.
         job = TrainingJob.model_validate(document | {"status": None}, by_name=False)
     except ValidationError as error:
-        raise InvalidJobError([Problem(each["loc"], _explain(each)) for each in error.errors()]) from None
+        errors = error.errors()
+        # Another kind of resource is one mistake, not one for each of its fields.
+        errors = [each for each in errors if each["loc"] == ("kind",)] or errors[:_MOST_PROBLEMS]
+        raise InvalidJobError([Problem(each["loc"], _explain(each)) for each in errors]) from None
     if problems := list(_broken_rules(job.to_json(), job_schema(), ())):
         raise InvalidJobError(problems)
     return job
@@ -51,10 +56,14 @@ def _explain(error: ErrorDetails) -> str:
         return f"unknown field{_suggestion(error['loc'])}"
     if kind == "missing":
         return "is required"
-    if kind == "string_type" and isinstance(value, int | float):
+    if kind == "string_type" and isinstance(value, int | float | None):
         return "must be text; put it in quotes"
+    if kind in ("int_type", "bool_type"):
+        return f"must be {'a whole number' if kind == 'int_type' else 'true or false'}, without quotes"
     if kind in ("model_type", "dict_type"):
         return "must be a mapping of fields"
+    if kind == "list_type" and error["loc"][-1] == "env":
+        return "must be a list, such as [{name: LR, value: '0.2'}]"
     if kind == "list_type":
         return "must be a list, such as [first, second]"
     return error["msg"].removeprefix("Value error, ").replace("Input should", "must").replace("String should", "must")

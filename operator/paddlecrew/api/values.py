@@ -50,10 +50,13 @@ def _quantity(pattern: str, minimum: int, example: str) -> tuple[Any, ...]:
     return PlainValidator(check), PlainSerializer(lambda value: value), WithJsonSchema(schema)
 
 
-_CPU = _quantity(f"^{_NUMBER}m?$", 0, "a number of cores, such as 4, 0.5 or 500m")
+# No CEL rule can look into a value with no type, so the API server shows the pattern. Hence it starts with examples.
+_CPU = _quantity(f"^(4|500m|{_NUMBER}m?)$", 0, "a number of cores, such as 4, 0.5 or 500m")
 # Kubernetes would read 512m as half a byte and 16 as sixteen bytes. Nobody means that.
 _MEMORY = _quantity(
-    f"^({_NUMBER}([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{{7,}})$", 1_000_000, "a size with a unit, such as 512Mi or 10Gi"
+    f"^(512Mi|10Gi|10G|{_NUMBER}([KMGTP]i|[kMGTP]|e[0-9]+)|[0-9]{{7,}})$",
+    1_000_000,
+    "a size with a unit, such as 512Mi or 10Gi",
 )
 Cpu = Annotated[int | float | str, *_CPU]
 Memory = Annotated[int | float | str, *_MEMORY]

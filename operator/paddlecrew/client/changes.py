@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from paddlecrew.api.jobfile import MAX_DEPTH, read_value
+from paddlecrew.api.jobfile import read_value
+from paddlecrew.api.kubeyaml import MAX_DEPTH
 from paddlecrew.api.schema import job_schema
 
 from .connection import Json
