@@ -71,6 +71,34 @@ def test_half_a_file_is_not_taken_for_whole(tmp_path, name, width):
             read(utterance(path))
 
 
+@pytest.mark.parametrize(("width", "channels"), [("PCM_S8", 1), ("PCM_16", 1), ("PCM_24", 2)])
+def test_a_whole_flac_has_the_same_samples_as_its_parts(tmp_path, width, channels):
+    soundfile.write(
+        path := tmp_path / "a.flac", np.random.default_rng(0).uniform(-1, 1, (16000, channels)), 16000, width
+    )
+    parts = [read_samples(utterance(path, offset=offset, duration=0.5), 16000) for offset in (0, 0.5)]
+    np.testing.assert_array_equal(read_samples(utterance(path), 16000), np.concatenate(parts))
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5, 0.99])
+def test_a_flac_with_one_changed_bit_is_refused(tmp_path, share):
+    content = bytearray(write_noise(path := tmp_path / "a.flac", seconds=2).read_bytes())
+    content[int(share * len(content))] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(Unusable, match="damaged"):
+        read_samples(utterance(path), 16000)
+
+
+def test_a_day_of_audio_is_read_only_in_parts(tmp_path):
+    content = bytearray(write_noise(path := tmp_path / "a.wav", rate=1000).read_bytes())
+    content[40:44] = (24 * 3600 * 2000).to_bytes(4, "little")
+    path.write_bytes(content)
+    os.truncate(path, 44 + 24 * 3600 * 2000)
+    assert len(read_samples(utterance(path, offset=80_000, duration=1), 1000)) == 1000
+    with pytest.raises(Unusable, match="longer than 6 hours"):
+        read_samples(utterance(path), 1000)
+
+
 def test_a_tar_with_links_to_equal_files_is_read(tmp_path):
     os.link(write_noise(tmp_path / "a.wav"), tmp_path / "b.wav")
     with tarfile.open(tmp_path / "a.tar", "w") as archive:

@@ -116,6 +116,12 @@ def test_what_is_not_statistics_is_refused(tmp_path, content):
         read_statistics(tmp_path / "s.npz", USUAL)
 
 
+def test_statistics_that_unpack_to_more_than_the_limit_are_refused(tmp_path):
+    np.savez_compressed(tmp_path / "s.npz", mean=np.zeros(2**21), std=np.ones(2**21))
+    with pytest.raises(TrainerError, match="of up to 16 MiB"):
+        read_statistics(tmp_path / "s.npz", USUAL)
+
+
 def test_statistics_of_other_settings_are_refused(cmvn, tmp_path):
     with pytest.raises(TrainerError, match=r"--window-ms 32\.0 where this run has 25\.0"):
         read_statistics(cmvn("--window-ms", 32, output="s.npz"), USUAL)

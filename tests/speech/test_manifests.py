@@ -106,11 +106,11 @@ def test_one_run_names_the_line_and_file_of_every_bad_entry(speech, tmp_path):
         '{"wav": "tar:zipped.tar#good.wav", "txt": "a"}': "tar:zipped.tar#good.wav: not a whole, uncompressed tar",
         '{"wav": "good.wav", "wav": "cut.wav", "txt": "a"}': "the field wav appears twice",
         '{"path": "good.wav", "txt": "a"}': "expected one of audio_filepath, feat, wav",
-        '{"wav": "good.wav", "txt": "caf\xe9"}': "the line is not UTF-8",
+        '{"wav": "\\ud800.wav", "txt": "a"}': "the audio must be one path",
         "good.wav,a": "not JSON",
-        "[" * 100_000: "not JSON",
+        "[" * 100_000: "the JSON is nested too deep",
     }
-    (tmp_path / "m").write_text("\n".join(['{"wav": "good.wav", "txt": "a"}', "", *lines]), "latin-1")
+    (tmp_path / "m").write_text("\n".join(['{"wav": "good.wav", "txt": "a"}', "", *lines]))
     for command in (["cmvn", "--output", "o"], ["pack", "--out-tar", "o.tar", "--out-manifest", "o"]):
         said = speech(*command, "--manifest", "m", fails=True)
         assert all(f"m:{number}: {problem}" in said for number, problem in enumerate(lines.values(), 3)), said
@@ -118,7 +118,15 @@ def test_one_run_names_the_line_and_file_of_every_bad_entry(speech, tmp_path):
         assert not [*tmp_path.glob("o*"), *tmp_path.glob(".draft*")]
 
 
-@pytest.mark.parametrize(("content", "problem"), [(b"\n", "lists no utterances"), ("{}".encode("utf-16"), "UTF-8")])
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        (b"\n", "lists no utterances"),
+        ("{}".encode("utf-16"), "UTF-8"),
+        (b'{"txt": "caf\xe9"}', r'"txt": "caf\xe9"'),
+        pytest.param(bytes(2**20), "line 1 of m is longer than 1,000,000 characters", id="long line"),
+    ],
+)
 def test_a_manifest_with_nothing_to_read_is_refused(speech, tmp_path, content, problem):
     (tmp_path / "m").write_bytes(content)
     assert problem in speech("cmvn", "--manifest", "m", "--output", "o", fails=True)

@@ -14,7 +14,7 @@ from paddlecrew_trainer.main import main
 from paddlecrew_trainer.options import parse_settings
 from paddlecrew_trainer.recipes import RECIPES
 from paddlecrew_trainer.recipes.deepspeech2.sizes import SIZES
-from tests.speech.recordings import short_prompts, write_manifest
+from tests.speech.recordings import short_prompts, write_manifest, write_noise
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +62,7 @@ def test_padding_changes_no_score(size):
 
     from paddlecrew_trainer.recipes.deepspeech2.model import DeepSpeech2Model
 
+    paddle.seed(1)
     model, lengths = DeepSpeech2Model(SIZES[size]._replace(cells=16), 21, 5), [31, 20, 12, 1]
     model.eval()
     features = paddle.randn([4, 31, 21])
@@ -95,6 +96,15 @@ def test_utterances_that_ctc_cannot_learn_from_are_named_and_left_out(train, tmp
     assert f"m:4: {third['audio_filepath']} is without text" in said
 
 
+def test_held_out_audio_obeys_max_duration(train, tmp_path):
+    long = write_noise(tmp_path / "long.wav", seconds=3)
+    write_manifest(tmp_path / "dev", [long])
+    assert "all that dev holds out is longer than" in train("--held-out=dev", "--max-duration=2", fails=True)
+    write_manifest(tmp_path / "dev", [*short_prompts(1), long])
+    said = train("--held-out=dev", "--max-duration=2")
+    assert "1 held out" in said and "the first is dev:2" in said
+
+
 def test_another_vocabulary_cannot_resume_a_run_and_can_start_from_it(train, tmp_path):
     [first] = short_prompts(1)
     write_manifest(tmp_path / "m", [first, first])
@@ -111,7 +121,7 @@ def test_files_that_do_not_fit_are_refused_before_the_first_step(train, speech, 
     assert "--sample-rate 22050 where this run has 16000" in train("--cmvn=s.json", fails=True)
     (tmp_path / "v").write_text("<blank>\n<unk>\n的\n<sos/eos>\n")
     assert "v lacks" in train("--vocab=v", fails=True)
-    assert "cannot read the vocabulary mistyped" in train("--vocab=mistyped", fails=True)
+    assert "the vocabulary mistyped does not exist" in train("--vocab=mistyped", fails=True)
     assert not (tmp_path / "output").exists()
 
 

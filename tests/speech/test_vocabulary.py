@@ -54,6 +54,8 @@ def test_how_the_file_is_saved_changes_nothing(tmp_path, content):
         (b"<blank>\n<unk>\n", "has no characters"),
         ("a\nb\n".encode("utf-16"), "not UTF-8"),
         ("a\nb\n".encode("utf-16-le"), "is not one character"),
+        pytest.param(b"a" * 1001, "longer than 1,000 characters", id="long line"),
+        pytest.param(b"a" + b"\n" * 200_001, "more than 200,000 lines", id="many lines"),
     ],
 )
 def test_what_is_no_vocabulary_is_refused(tmp_path, content, problem):

@@ -66,7 +66,7 @@ def test_held_out_classes_are_numbered_as_the_trained_ones(read):
     [
         (b"", "is not JSON"),
         (json.dumps(document()).encode()[:-20], "is not JSON"),
-        pytest.param(b"[" * 100_000, "is not JSON", id="nested"),
+        pytest.param(b"[" * 100_000, "is nested too deep", id="nested"),
         (document()["annotations"], 'no "categories"'),
         (document() | {"annotations": []}, 'no "annotations"'),
         (changed("images", 1, id=70), "two images have the id 70"),
@@ -86,6 +86,13 @@ def test_held_out_classes_are_numbered_as_the_trained_ones(read):
 def test_a_wrong_file_is_refused_with_the_place_and_the_cause(read, content, message):
     with pytest.raises(TrainerError, match=rf"instances\.json.*{message}"):
         read(content)
+
+
+def test_a_file_beyond_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "a.json").open("wb") as stream:
+        stream.truncate(4 * 2**30 + 1)
+    with pytest.raises(TrainerError, match="larger than 4 GiB"):
+        read_coco(tmp_path / "a.json")
 
 
 def test_a_few_empty_or_overhanging_boxes_are_no_error(read, caplog, monkeypatch):

@@ -78,11 +78,12 @@ def test_rows_come_back_as_they_were_written(tmp_path_factory, rows):
 
 def test_a_dictionary_may_have_counts_but_no_entry_twice_and_nothing_else(tmp_path):
     file = tmp_path / "words.txt"
-    file.write_text("the\t90\r\n\n#\n")
+    file.write_text("the\t1,900.0\r\n\n#\t\n")
     assert read_dictionary(file, "words") == ["the", "#"]
     for content, message in {
         "a\nb\na\n": "repeats 'a' from line 1",
         "the 90\n": "line 1",
+        "the;90\nof;80\n": "save it with tabs",
         "0\tthe\n": "line 1",
     }.items():
         file.write_text(content)

@@ -59,6 +59,7 @@ def test_a_change_to_any_byte_of_the_header_is_refused(file, array, flip, draws)
         (b"<!DOCTYPE html><title>403</title>", "not an IDX file of unsigned bytes: it starts with b'<!DOCTYPE"),
         (bytes.fromhex("00000801 00000003 0102"), "truncated: its header promises 3 bytes of data and 2 follow"),
         (bytes.fromhex("00000801 00000001 0102"), "too long"),
+        (bytes.fromhex("00000801 80000001 0102"), "the limit is 2 GiB"),
         (bytes.fromhex("00000801 00000000"), "holds no data"),
         (bytes.fromhex("00000803 00000001 00000001 00000001 01"), "are images and labels swapped"),
     ],

@@ -17,6 +17,8 @@ from paddlecrew_trainer.speech.storage import Stored, open_source
 Samples = NDArray[np.float32]
 
 LEAST_RATE = 1000
+MOST_HOURS = 6
+"""An utterance is held whole."""
 OVERSHOOT_SECONDS = 0.05
 """A stretch may end this far past its file, since manifests round their times."""
 ROUNDING_SECONDS = 1
@@ -50,9 +52,11 @@ def read_duration(utterance: Utterance) -> float:
 def read_samples(utterance: Utterance, rate: int) -> Samples:
     with _open(utterance) as sound:
         first, count = _stretch(utterance, sound)
+        if count > MOST_HOURS * 3600 * sound.rate:
+            raise Unusable(f"the audio is longer than {MOST_HOURS} hours; list its parts, with offset and duration")
         channels = sound.read(first, count)
     if len(channels) < count:
-        raise Unusable("the file is cut short")
+        raise Unusable("the file is damaged or cut short")
     width = channels.shape[1]
     samples = channels[:, 0] if width == 1 else channels @ np.full(width, 1 / width, np.float32)
     return samples if sound.rate == rate or not count else soxr.resample(samples, sound.rate, rate)
@@ -83,6 +87,8 @@ def _open(utterance: Utterance) -> Iterator[_Sound]:
                     raise Unusable("the header does not say how long the audio is; encode the file again")
 
                 def read(first: int, count: int) -> Samples:
+                    if file.format == "FLAC" and count == file.frames:
+                        return _whole_flac(stored, file.channels)
                     try:
                         # Some encodings, such as GSM, allow no seeking.
                         skip = 0 if file.seekable() else first
@@ -96,6 +102,17 @@ def _open(utterance: Utterance) -> Iterator[_Sound]:
         except soundfile.LibsndfileError as error:
             problem = error.error_string.rstrip(".") if stored.size else "the file has no bytes"
             raise Unusable(f"cannot be read as WAV or FLAC ({problem})") from None
+
+
+def _whole_flac(stored: Stored, channels: int) -> Samples:
+    """The same samples as libsndfile's, in little over half the time. A frame that fails its checksum is left out."""
+    import miniaudio  # Slow to load.
+
+    try:
+        decoded = miniaudio.flac_read_f32(stored.read_at(0, stored.size))
+    except miniaudio.DecodeError:
+        raise Unusable("the file is damaged or cut short") from None
+    return np.frombuffer(decoded.samples, np.float32).reshape(-1, channels)
 
 
 def _plain_wav(stored: Stored) -> _Sound | None:

@@ -1,15 +1,21 @@
 """Samples to features: a linear spectrogram, or Kaldi's filter bank or cepstrum without dither."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.speech.audio import Samples, read_samples
 from paddlecrew_trainer.speech.entries import Unusable, Utterance
 from paddlecrew_trainer.speech.settings import MFCC_FILTERS, FeatureSettings
+
+# Both have the same FFT, but SciPy takes as long to load as an hour of audio does, and NumPy 1 lacks single precision.
+if TYPE_CHECKING or np.lib.NumpyVersion(np.__version__) >= "2.0.0":
+    from numpy.fft import rfft
+else:
+    from scipy.fft import rfft
 
 Features = NDArray[np.float32]
 """A row for each frame."""
@@ -31,13 +37,12 @@ class Featurizer:
         self.settings = settings
         hann = np.hanning(settings.window)
         if settings.specgram_type == "linear":
-            self._fft_size, self._taper = settings.window, hann.astype(np.float32)
-            # Every bin but those at 0 and half the rate also stands for its mirror image.
-            mirrored = 2 * np.arange(settings.feat_dim) % settings.window != 0
-            self._density = ((1 + mirrored) / (settings.sample_rate * np.sum(hann**2))).astype(np.float32)
+            # Scaled to give a density. A bin also stands for its mirror image, except at 0 and at half the rate.
+            self._fft_size = settings.window
+            self._taper = self._fft_size * hann * np.sqrt(2 / (settings.sample_rate * np.sum(hann**2)))
         else:
             self._fft_size = 1 << (settings.window - 1).bit_length()
-            self._taper = ((1 - PRE_EMPHASIS) * hann**0.85).astype(np.float32)
+            self._taper = (self._fft_size * (1 - PRE_EMPHASIS) * hann**0.85).astype(np.float32)
             self._filters = settings.feat_dim if settings.specgram_type == "fbank" else MFCC_FILTERS
             self._bands = _bands(_mel_filters(self._filters, self._fft_size, settings.sample_rate))
             self._cosines = _liftered_cosines(settings.feat_dim) if settings.specgram_type == "mfcc" else None
@@ -71,10 +76,12 @@ class Featurizer:
         return min(math.sqrt(10 ** (self.settings.target_db / 10) * len(samples) / energy), MOST_GAIN)
 
     def _linear(self, stretch: Samples, gain: float, padded: Features, rows: Features) -> None:
-        np.multiply(self._frames(stretch * np.float32(gain)), self._taper, out=padded)
+        np.multiply(self._frames(np.ascontiguousarray(stretch)), (self._taper * gain).astype(np.float32), out=padded)
         squares = _squared_spectrum(padded)
         np.add(squares[:, ::2], squares[:, 1::2], out=rows)
-        rows *= self._density
+        rows[:, 0] /= 2
+        if self._fft_size % 2 == 0:
+            rows[:, -1] /= 2
         rows += LINEAR_FLOOR
         np.log(rows, out=rows)
 
@@ -112,8 +119,9 @@ class Featurizer:
 
 
 def _squared_spectrum(frames: Features) -> Features:
-    """The squares of each bin's real and imaginary parts, side by side."""
-    parts: Features = scipy.fft.rfft(frames).view(np.float32)
+    """The squares of each bin's real and imaginary parts, side by side, for frames multiplied by their length."""
+    # With no norm, NumPy works in double precision.
+    parts: Features = rfft(frames, norm="forward").view(np.float32)
     parts *= parts
     return parts
 
@@ -145,7 +153,8 @@ def _bands(filters: NDArray[np.float64]) -> list[tuple[slice, slice, Features]]:
 
 
 def _liftered_cosines(count: int) -> Features:
-    cosines = scipy.fft.dct(np.eye(MFCC_FILTERS), norm="ortho")[:, :count]
+    angles = np.outer(np.arange(MFCC_FILTERS) + 0.5, np.arange(count)) * np.pi / MFCC_FILTERS
+    cosines = np.cos(angles) / np.linalg.norm(np.cos(angles), axis=0)
     return np.asarray(cosines * (1 + LIFTER / 2 * np.sin(np.pi * np.arange(count) / LIFTER)), np.float32)
 
 

@@ -6,37 +6,25 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.lines import numbered_lines
 from paddlecrew_trainer.speech.entries import Source, Unusable
 
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufeff]")
+MOST_CHARACTERS = 1_000_000
+
+# An escape in JSON can give half of a surrogate pair.
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\ufeff\ud800-\udfff]")
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """The place and text of each line that is not empty. Bytes that are not UTF-8 are left for `check_encoding`."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
-            for number, line in enumerate(stream, 1):
-                if "\0" in line:
-                    raise TrainerError("BadData", f"{path}:{number} is not UTF-8 text; save the manifest as UTF-8")
-                # Files that were joined leave a byte order mark inside.
-                if line := line.lstrip("\ufeff").strip():
-                    yield f"{path}:{number}", line
-    except OSError as error:
-        raise TrainerError("DataNotFound", f"cannot read {path}: {error.strerror}") from None
-
-
-def check_encoding(text: str) -> None:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise Unusable("the line is not UTF-8 text; save the file as UTF-8") from None
+def placed_lines(path: Path) -> Iterator[tuple[str, str]]:
+    """The place and text of each line that is not empty."""
+    for number, line in numbered_lines(path, MOST_CHARACTERS):
+        if line := line.strip():
+            yield f"{path}:{number}", line
 
 
 def transcript(value: object) -> str:
     if not isinstance(value, str):
         raise Unusable(f"the text must be a string, not {value!r:.60}")
-    check_encoding(value)
     if control := _CONTROL.search(value):
         raise Unusable(f"the text has the control character {control[0]!r}")
     return value
@@ -61,9 +49,8 @@ def span(start: object, end: object) -> tuple[float, float]:
 
 
 def source(reference: object, folder: str, tar_offset: object = None) -> Source:
-    if not isinstance(reference, str) or not reference or "\0" in reference:
+    if not isinstance(reference, str) or not reference or _CONTROL.search(reference):
         raise Unusable(f"the audio must be one path, not {reference!r:.60}")
-    check_encoding(reference)
     if not reference.startswith("tar:"):
         return Source(os.path.join(folder, reference))
     # Either part may hold a # of its own.

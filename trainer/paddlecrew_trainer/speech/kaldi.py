@@ -52,10 +52,9 @@ def read_folder(folder: Path, need_text: bool) -> Iterator[Entry]:
 
 def _rows(path: Path, parse: Callable[[str], T]) -> Iterator[tuple[str, str, T | BadEntry]]:
     seen = set()
-    for place, line in fields.numbered_lines(path):
+    for place, line in fields.placed_lines(path):
         key, *value = line.split(maxsplit=1)
         try:
-            fields.check_encoding(line)
             if key in seen:
                 raise Unusable(f"{key} appears twice")
             seen.add(key)

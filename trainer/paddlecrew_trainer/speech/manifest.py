@@ -20,7 +20,7 @@ def read_manifest(manifest: Path, *, need_text: bool = True) -> Iterator[Entry]:
         yield from kaldi.read_folder(folder, need_text)
         return
     base = os.path.dirname(manifest)
-    for place, line in fields.numbered_lines(manifest):
+    for place, line in fields.placed_lines(manifest):
         try:
             yield _utterance(place, _record(line), base, need_text)
         except Unusable as error:
@@ -29,7 +29,7 @@ def read_manifest(manifest: Path, *, need_text: bool = True) -> Iterator[Entry]:
 
 def count_entries(manifest: Path) -> int:
     folder = kaldi.folder_of(manifest)
-    return sum(1 for _ in fields.numbered_lines(kaldi.utterance_list(folder) if folder else manifest))
+    return sum(1 for _ in fields.placed_lines(kaldi.utterance_list(folder) if folder else manifest))
 
 
 def manifest_files(manifest: Path) -> list[Path]:
@@ -52,10 +52,11 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _record(line: str) -> dict[str, Any]:
-    fields.check_encoding(line)
     try:
         record = _DECODER.decode(line)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise Unusable("the JSON is nested too deep") from None
+    except ValueError as error:
         raise Unusable(f"not JSON ({getattr(error, 'msg', error)}); a manifest has one JSON object a line") from None
     if not isinstance(record, dict):
         raise Unusable("not a JSON object; a manifest has one JSON object a line")

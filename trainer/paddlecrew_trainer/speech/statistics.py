@@ -19,7 +19,9 @@ Vector = NDArray[np.float64]
 
 LEAST_VARIANCE = 1e-20
 MOST_BYTES = 2**24
-_MALFORMED = ValueError, LookupError, TypeError, OverflowError, RecursionError, EOFError, zipfile.BadZipFile, zlib.error
+# The header of an array may ask for any amount of memory.
+_TOO_MUCH = OverflowError, RecursionError, MemoryError
+_MALFORMED = ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, *_TOO_MUCH
 _ADVICE = "make them with paddlecrew-speech cmvn"
 
 log = logging.getLogger(__name__)
@@ -58,11 +60,12 @@ def read_statistics(path: Path, settings: FeatureSettings, seconds: Sequence[flo
     """Refuses those that do not belong to these settings, and remarks on those not of utterances of these lengths."""
     try:
         with path.open("rb") as stream, np.errstate(all="ignore"):
-            statistics, made_with, frames = _parse(stream.read(MOST_BYTES))
+            statistics, made_with, frames = _parse(stream.read(MOST_BYTES + 1))
     except OSError as error:
         raise TrainerError("DataNotFound", f"cannot read the statistics {path}: {error.strerror}; {_ADVICE}") from None
     except _MALFORMED:
         forms = "an .npz file with mean and std, or JSON with mean_stat, var_stat and frame_num"
+        forms += f", of up to {MOST_BYTES // 2**20} MiB"
         raise TrainerError("BadData", f"{path} does not hold statistics, which are {forms}; {_ADVICE}") from None
     differences = [
         f"--{name.replace('_', '-')} {made_with[name]} where this run has {value}"
@@ -88,9 +91,13 @@ def read_statistics(path: Path, settings: FeatureSettings, seconds: Sequence[flo
 
 def _parse(content: bytes) -> tuple[Statistics, dict[str, Any], int]:
     """Also gives the settings and the number of frames, where the file has them."""
+    if len(content) > MOST_BYTES:
+        raise ValueError
     # By content, as upstream writes JSON into files named .npz.
     if content.startswith(b"PK"):
         arrays = np.load(io.BytesIO(content))
+        if sum(member.file_size for member in arrays.zip.infolist()) > MOST_BYTES:
+            raise ValueError
         mean, std = _vectors(arrays["mean"], arrays["std"])
         made_with, frames = json.loads(str(arrays.get("settings", "{}"))), arrays.get("frame_num", 0)
     else:

@@ -3,16 +3,18 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.lines import numbered_lines
 from paddlecrew_trainer.speech.entries import all_good, plainly
 from paddlecrew_trainer.speech.manifest import read_manifest
 
 BLANK, UNKNOWN, SPACE, END = "<blank>", "<unk>", "<space>", "<sos/eos>"
 _LATER_END = "<eos>"
 FORMS = ("2021", "2017")
+MOST_LINES, MOST_CHARACTERS = 200_000, 1000
 MOST_UNKNOWN = 0.01
 """A count threshold leaves out fewer of the characters than this. More means the vocabulary of other data."""
 
@@ -49,13 +51,13 @@ class Vocabulary:
 
 
 def read_vocabulary(path: Path) -> Vocabulary:
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except OSError as error:
-        advice = "make it with paddlecrew-speech vocab"
-        raise TrainerError("DataNotFound", f"cannot read the vocabulary {path}: {error.strerror}; {advice}") from None
-    except UnicodeDecodeError:
-        raise TrainerError("BadData", f"the vocabulary {path} is not UTF-8 text; save it as UTF-8") from None
+    if not path.exists():
+        raise TrainerError(
+            "DataNotFound", f"the vocabulary {path} does not exist; make it with paddlecrew-speech vocab"
+        )
+    lines = [line for _, line in islice(numbered_lines(path, MOST_CHARACTERS), MOST_LINES + 1)]
+    if len(lines) > MOST_LINES:
+        raise TrainerError("BadData", f"the vocabulary {path} has more than {MOST_LINES:,} lines")
     places: dict[str, int] = {}
     tokens, names_the_space = [BLANK], SPACE in map(str.strip, lines)
     for number, line in enumerate(lines, 1):

@@ -35,7 +35,7 @@ def map_in_order(work: Callable[[T], R], tasks: Iterable[T], workers: int) -> It
     if workers <= 1:
         yield from map(work, tasks)
         return
-    # Forked, since importing scipy anew would cost each worker more than an hour of audio does.
+    # Forked, since importing numpy anew would cost each worker as much as half an hour of audio does.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent)
     waiting: deque[Future[R]] = deque()
     try:

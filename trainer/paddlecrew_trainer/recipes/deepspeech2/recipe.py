@@ -40,6 +40,7 @@ class DeepSpeech2(Recipe):
             held_out = samples[::HELD_OUT_EVERY]
             del samples[::HELD_OUT_EVERY]
         self._training = self._trainable(samples, settings.data)
+        held_out = self._testable(held_out, options.held_out or settings.data)
         self._held_out = [each.utterance for each in sorted(held_out, key=lambda each: each.seconds)]
         self.training_samples, self.held_out_samples = len(self._training), len(self._held_out)
 
@@ -58,6 +59,18 @@ class DeepSpeech2(Recipe):
             )
         if len(kept) < len(samples):
             log.warning("%d of %d utterances are left out of training", len(samples) - len(kept), len(samples))
+        return kept
+
+    def _testable(self, samples: list[Sample], manifest: Path) -> list[Sample]:
+        """A long one would pad its whole batch, and run out of memory only after a pass of training."""
+        limit = self._options.max_duration
+        kept = [sample for sample in samples if sample.seconds <= limit]
+        if not kept:
+            raise TrainerError("BadData", f"all that {manifest} holds out is longer than --max-duration, {limit:g} s")
+        if len(kept) < len(samples):
+            first = next(sample.utterance.place for sample in samples if sample.seconds > limit)
+            finding = f"{len(samples) - len(kept)} of {len(samples)} held-out utterances are longer than --max-duration"
+            log.warning("%s, and do not count in cer and wer; the first is %s", finding, first)
         return kept
 
     def model(self, embedding: MakeEmbedding) -> paddle.nn.Layer:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipes.ssd.boxes import areas, from_coco
 
+MOST_BYTES = 4 * 2**30
 ANNOTATION = np.dtype([("image", np.int32), ("bbox", np.float64, 4), ("class", np.int32), ("crowd", np.bool_)])
 
 _Pixels = Annotated[float, Field(gt=-1e9, lt=1e9, allow_inf_nan=False)]
@@ -54,6 +55,8 @@ class Coco(NamedTuple):
 def read_coco(path: Path, trained: list[Category] | None = None) -> Coco:
     """Held-out annotations are read with the categories that are `trained`."""
     try:
+        if path.stat().st_size > MOST_BYTES:
+            raise ValueError(f"it is larger than {MOST_BYTES // 2**30} GiB; leave out the outlines, or some images")
         document = json.loads(path.read_bytes(), object_hook=_without_outlines)
         categories = sorted(_entries(document, "categories", Category), key=lambda category: category.id)
         classes = _positions("categories", categories)
@@ -66,7 +69,9 @@ def read_coco(path: Path, trained: list[Category] | None = None) -> Coco:
         _check_boxes(annotations, images, path)
     except OSError as error:
         raise TrainerError("DataNotFound", f"cannot read {path}: {error.strerror}") from None
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+    except RecursionError:
+        raise TrainerError("BadData", f"{path} is nested too deep to be a COCO file") from None
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise TrainerError("BadData", f"{path} is not JSON in UTF-8: {error}; export or copy it again") from None
     except ValueError as error:
         raise TrainerError("BadData", f"{path}: {error}") from None

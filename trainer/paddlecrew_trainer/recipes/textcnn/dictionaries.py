@@ -1,17 +1,21 @@
 """Which number stands for each word, topic and label."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipes.textcnn.rows import Row, bad_line, read_lines
+from paddlecrew_trainer.lines import bad_line
+from paddlecrew_trainer.recipes.textcnn.rows import Row, read_lines
 
 KINDS = ("words", "topics", "labels")
 UNKNOWN = "<UNK>"
 # Words and topics count from 1, which is <UNK>, since 0 is padding. Labels count from 0.
 UNKNOWN_ID = 1
+
+_COUNT = re.compile(r"(\d[\d.,]*([eE]\+?\d+)?)?")
 
 
 class Dictionaries:
@@ -63,10 +67,12 @@ def read_dictionary(file: Path, kind: str) -> list[str]:
     entries: dict[str, int] = {}
     for number, (entry, *rest) in read_lines(file):
         is_one = entry and (kind == "topics" or len(entry.split()) == 1)
-        if not is_one or not "".join(rest or "0").isdecimal():
+        if not is_one or any(rest[1:]) or not _COUNT.fullmatch("".join(rest)):
             raise bad_line(file, number, f"must hold one of the {kind}, and at most a tab and a number after it")
         if entries.setdefault(entry, number) != number:
             raise bad_line(file, number, f"repeats {entry!r} from line {entries[entry]}")
     if not entries:
         raise TrainerError("BadData", f"{file} holds no {kind}")
+    if all(re.fullmatch(r".+[,;]\d+", entry) for entry in entries):
+        raise TrainerError("BadData", f"{file} has commas or semicolons before its numbers; save it with tabs")
     return list(entries)

@@ -1,16 +1,15 @@
 """Reads tab-separated rows: three tokenised titles, a topic, and labels."""
 
-import gzip
 import itertools
 import logging
 import re
 import unicodedata
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.lines import bad_line, numbered_lines
 
 TITLES = 3
 MOST_WORDS = 1000
@@ -46,22 +45,12 @@ def list_files(path: Path) -> list[Path]:
 
 def read_lines(file: Path) -> Iterator[tuple[int, list[str]]]:
     """The number and the fields of each line that is not blank."""
-    try:
-        with (gzip.open if file.suffix == ".gz" else open)(file, "rt", encoding="utf-8-sig") as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(MOST_CHARACTERS + 1), ""), 1):
-                if len(line) > MOST_CHARACTERS:
-                    raise bad_line(file, number, f"is longer than {MOST_CHARACTERS:,} characters")
-                if "\0" in line:
-                    raise bad_line(file, number, "is not text; save the file as UTF-8")
-                fields = [_unquote(field.strip()) for field in unicodedata.normalize("NFC", line).split("\t")]
-                if any(fields):
-                    yield number, fields
-    except UnicodeDecodeError as error:
-        raise TrainerError("BadData", f"{file} is not UTF-8 text ({error.reason}); save it as UTF-8") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise TrainerError("BadData", f"{file} is not a whole gzip file: {error}") from None
-    except OSError as error:
-        raise TrainerError("DataNotFound", f"cannot open {file}: {error.strerror}") from None
+    for number, line in numbered_lines(file, MOST_CHARACTERS):
+        if "\0" in line:
+            raise bad_line(file, number, "is not text: it has a NUL character")
+        fields = [_unquote(field.strip()) for field in unicodedata.normalize("NFC", line).split("\t")]
+        if any(fields):
+            yield number, fields
 
 
 def read_rows(file: Path, *, labelled: bool = True) -> Iterator[Row]:
@@ -87,10 +76,6 @@ def read_rows(file: Path, *, labelled: bool = True) -> Iterator[Row]:
             raise bad_line(file, number, f"has a title of more than {MOST_WORDS:,} words; shorten it")
         labels = _LABEL.findall("".join(fields[TITLES + 1 :]))
         yield Row(number, titles, " ".join(fields[TITLES].split()), list(dict.fromkeys(labels)))
-
-
-def bad_line(file: Path, number: int, fault: str) -> TrainerError:
-    return TrainerError("BadData", f"line {number} of {file} {fault}")
 
 
 def _unquote(field: str) -> str:
