@@ -14,6 +14,7 @@ def test_the_convolutions_are_those_of_each_row_alone_whatever_the_padding():
     from paddlecrew_trainer.engines.base import local_embedding
     from paddlecrew_trainer.recipes.textcnn.model import Tagger
 
+    paddle.seed(1)
     model = Tagger(local_embedding, 9, 2, 3)
     model.eval()
     titles = np.array([[1, 2, 3, 4, 5, 6], [0, 0, 0, 0, 0, 0], [7, 0, 0, 0, 0, 0], [8, 9, 0, 0, 0, 0]])
