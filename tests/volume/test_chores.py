@@ -2,8 +2,6 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from paddlecrew.inpod.staging.errors import StagingError
 from paddlecrew.inpod.staging.writing import private_name
@@ -35,14 +33,6 @@ def test_read_takes_any_part_of_a_file(volume, offset, limit, expected):
     assert volume.read("log", offset, limit) == expected
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(text=st.text("a\n", max_size=12).map(str.encode), lines=st.integers(0, 5))
-def test_tail_gives_the_last_lines_and_where_they_end(volume, monkeypatch, text, lines):
-    monkeypatch.setattr("paddlecrew.volume.volume._TAIL_STEP", 2)
-    fill(volume.root, {"log": text})
-    assert volume.tail("log", lines) == (b"".join(text.splitlines(True)[::-1][:lines][::-1]), len(text))
-
-
 def test_cp_makes_real_copies_by_the_rules_of_put(volume):
     fill(volume.root, {"a/b/run": b"1", "a/empty": None}).joinpath("a/b/run").chmod(0o755)
     volume.cp("a", "new/copy")
@@ -53,6 +43,14 @@ def test_cp_makes_real_copies_by_the_rules_of_put(volume):
     assert os.access(copy := volume.root / "new/copy/b/run", os.X_OK) and copy.stat().st_nlink == 1
     with pytest.raises(StagingError, match="into itself"):
         volume.cp("a", "a/b")
+
+
+def test_cp_copies_files_of_every_size_into_a_new_folder_and_over_an_old_one(volume):
+    for seed in (1, 2):
+        files = {f"{size % 3}/{size}": bytes([seed]) * size for size in (*range(150), 300_000, 1_100_000)}
+        fill(volume.root / "a", files)
+        volume.cp("a", "copy")
+        assert contents(volume.root / "copy") == files
 
 
 def test_rm_takes_a_folder_only_when_told_to(volume):

@@ -81,6 +81,7 @@ class Claim:
         return next(mode for mode in _MODES if mode in claim["spec"]["accessModes"])
 
     def missing(self) -> NotFoundError:
+        self._connection.check_namespace()
         flag = "" if self.name == DEFAULT_CLAIM else f" --claim {self.name}"
         where = f"the namespace {self._connection.namespace} has no claim {self.name}"
         return NotFoundError(f"{where}; `paddlecrew data init{flag}` makes it")

@@ -20,6 +20,7 @@ _MODULES = (
     "writers",
     "receiving",
     "chores",
+    "duplicating",
     "server",
 )
 # The image's settings must not reach the helper, nor its locale the names of files.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NamedTuple, TypeVar
 
-from paddlecrew.inpod.staging import chores
+from paddlecrew.inpod.staging import chores, duplicating
 from paddlecrew.inpod.staging.errors import CONFLICT, INVALID, StagingError
 from paddlecrew.inpod.staging.survey import FILE, FOLDER, LINK, PROGRAM
 from paddlecrew.inpod.staging.tree import join
@@ -22,7 +22,6 @@ LocalPath = str | os.PathLike[str]
 Kind = Literal["file", "folder", "link", "other"]
 
 _KINDS: dict[str, Kind] = {FILE: "file", PROGRAM: "file", FOLDER: "folder", LINK: "link"}
-_TAIL_STEP = 64 << 10
 
 
 class Entry(NamedTuple):
@@ -105,16 +104,6 @@ class Volume:
         """A negative offset counts from the end."""
         return self._run(lambda remote: b"".join(remote.series(chores.read, clean(path), offset, limit)))
 
-    def tail(self, path: str, lines: int) -> tuple[bytes, int]:
-        """The last lines, and the offset at which they end."""
-        start = end = self._run(lambda remote: remote.existing(clean(path)))[2]
-        text = b""
-        while lines and start and text.count(b"\n", 0, -1) < lines:
-            step = min(start, max(_TAIL_STEP, len(text)))
-            start -= step
-            text = self.read(path, start, step) + text
-        return b"\n".join(text[:-1].split(b"\n")[-lines:]) + text[-1:], end
-
     def mkdir(self, path: str) -> None:
         self._change(lambda remote: remote.call(chores.make_folders, [clean(path)]))
 
@@ -126,7 +115,7 @@ class Volume:
             target = clean(dest)
             if kind != FOLDER and (names_a_folder(dest) or remote.has_folder(target)):
                 target = join(target, path.rpartition("/")[2])
-            remote.call(chores.copy, path, target)
+            remote.call(duplicating.copy, path, target)
 
         self._change(work)
 

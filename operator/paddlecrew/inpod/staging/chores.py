@@ -9,10 +9,10 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Tuple
 
-from .errors import CONFLICT, INVALID, StagingError
-from .survey import BLOCK, FILE, PROGRAM, folders, is_hidden, kind_of, scan, statuses
-from .tree import OPEN_FLAGS, Tree, is_within, join, read_up_to
-from .writing import DRAFT, discard, lock_folder, private_name, publish, remove_all, set_executable, try_lock, write_all
+from .errors import INVALID, StagingError
+from .survey import BLOCK, folders, is_hidden, kind_of, statuses
+from .tree import OPEN_FLAGS, Tree, join, read_up_to
+from .writing import DRAFT, lock_folder, remove_all, set_executable, try_lock
 
 Description = Tuple[str, str, int, float]  # The path, kind, size and time of change.
 
@@ -96,39 +96,3 @@ def sweep(tree: Tree, leftovers: Sequence[tuple[str, bool]]) -> None:
 
 def rename(tree: Tree, source: str, dest: str) -> None:
     os.rename(tree.place(source), tree.place(dest))
-
-
-def copy(tree: Tree, source: str, dest: str) -> None:
-    if not os.path.isdir(tree.target(source)):
-        os.stat(tree.target(source))
-        make_folders(tree, [dest.rpartition("/")[0]])
-        _copy_file(tree, source, dest)
-        return
-    if is_within(tree.target(dest), tree.target(source)):
-        raise StagingError(f"cannot copy {source or '.'} into itself", CONFLICT)
-    for folder in [each for chunk in folders(tree, source) for each in chunk]:
-        make_folders(tree, [join(dest, folder)])
-        for chunk in scan(tree, [(join(source, folder), None)], follow=True):
-            for name, kind, _, _ in chunk:
-                if kind in (FILE, PROGRAM) and not is_hidden(folder, name):
-                    _copy_file(tree, join(source, join(folder, name)), join(dest, join(folder, name)))
-
-
-def _copy_file(tree: Tree, source: str, dest: str) -> None:
-    place = tree.place(dest)
-    if os.path.isdir(place) and not os.path.islink(place):
-        raise StagingError(f"{dest} is a folder, but {source} is a file", CONFLICT)
-    temporary = os.path.join(os.path.dirname(place), private_name())
-    with contextlib.ExitStack() as stack:
-        stack.callback(discard, temporary)
-        reading, status = tree.open(source)
-        stack.callback(os.close, reading)
-        mode = 0o777 if status.st_mode & stat.S_IXUSR else 0o666
-        writing = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL | OPEN_FLAGS, mode)
-        stack.callback(os.close, writing)
-        try_lock(writing, temporary)  # Against a sweep.
-        while block := os.read(reading, BLOCK):
-            write_all(writing, block)
-            tree.pulse(0)
-        os.fsync(writing)
-        publish(temporary, place)

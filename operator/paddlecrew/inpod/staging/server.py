@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from . import chores, survey
+from . import chores, duplicating, survey
 from .errors import BrokenStreamError, StagingError
 from .pipes import Pipes
 from .receiving import receive
@@ -29,7 +29,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
         chores.remove,
         chores.sweep,
         chores.rename,
-        chores.copy,
+        duplicating.copy,
     )
 }
 
