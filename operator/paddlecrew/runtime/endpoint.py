@@ -1,46 +1,78 @@
 """The HTTP endpoint that agents report to."""
 
+import asyncio
 import resource
+from weakref import WeakValueDictionary
 
 from aiohttp import web
-from pydantic import TypeAdapter, ValidationError
 
 from paddlecrew.inpod.protocol import PACE_HEADER, PATH, Envelope
 
-from .host import NotYetError
+from . import reports
+from .host import Caller, NotYetError
 from .jobs import Runtime
+from .reconciler import Reconciler
 
-# 256 ranks, each with its last lines and a stack.
-_MAX_REPORT_BYTES = 2**24
-_envelope = TypeAdapter(Envelope)
+# For the large reports of one namespace.
+_READS_AT_ONCE, _READ_SECONDS = 4, 5
+
+
+class _Endpoint:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._reads: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    async def report(self, request: web.Request) -> web.Response:
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        try:
+            caller = await self._runtime.host.identify(token)
+            if not caller:
+                raise web.HTTPUnauthorized(text="the token is not that of a TrainingJob's pod")
+            reconciler, envelope, weight = self._admit(caller, await self._read(request, caller.namespace))
+        except NotYetError as error:
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
+        except reports.BadReportError as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        orders = await reconciler.mailbox.exchange(caller.worker, envelope, weight)
+        headers = {PACE_HEADER: self._runtime.pace().encode()}
+        return web.Response(status=200 if orders else 204, body=orders.encoded if orders else None, headers=headers)
+
+    async def _read(self, request: web.Request, namespace: str) -> bytes:
+        # Not request.read(), which would keep the body for as long as the report is held.
+        size = request.content_length
+        if not size:
+            raise web.HTTPLengthRequired
+        if size <= reports.LIGHT:
+            return await request.content.readexactly(size)
+        if size > reports.LARGEST_REPORT:
+            raise web.HTTPRequestEntityTooLarge(reports.LARGEST_REPORT, size)
+        async with self._reads.setdefault(namespace, asyncio.Semaphore(_READS_AT_ONCE)):
+            try:
+                return await asyncio.wait_for(request.content.readexactly(size), _READ_SECONDS)
+            except TimeoutError:
+                raise web.HTTPRequestTimeout from None
+
+    def _admit(self, caller: Caller, body: bytes) -> tuple[Reconciler, Envelope, int]:
+        """Also returns what the report takes of its namespace's share."""
+        reconciler = self._runtime.jobs.get(caller.job_key)
+        if not reconciler or not reconciler.job or caller.worker not in reconciler.workers:
+            raise NotYetError("the pod's job is not known")
+        envelope, weight = reports.parse(body), reports.weight_of(body)
+        if weight <= reports.LIGHT:
+            return reconciler, envelope, 0
+        taken = self._runtime.weight_in(caller.namespace) - reconciler.mailbox.weights.get(caller.worker, 0)
+        has_room = taken + weight <= reports.SHARE
+        return reconciler, reports.trim(envelope, has_room), weight if has_room else 0
 
 
 async def serve(runtime: Runtime, address: str, port: int, *routes: web.RouteDef) -> web.AppRunner:
-    async def report(request: web.Request) -> web.Response:
-        try:
-            caller = await runtime.host.identify(request.headers.get("Authorization", "").removeprefix("Bearer "))
-        except NotYetError as error:
-            raise web.HTTPServiceUnavailable(text=str(error)) from None
-        if not caller:
-            raise web.HTTPUnauthorized(text="the token is not that of a TrainingJob's pod")
-        try:
-            envelope = _envelope.validate_json(await request.read())
-        except ValidationError as error:
-            raise web.HTTPBadRequest(text=str(error)) from None
-        reconciler = runtime.jobs.get(caller.job_key)
-        if not reconciler or not reconciler.job or caller.worker not in reconciler.workers:
-            raise web.HTTPServiceUnavailable(text="the pod's job is not known")
-        orders = await reconciler.mailbox.exchange(caller.worker, envelope)
-        headers = {PACE_HEADER: runtime.pace().encode()}
-        return web.Response(status=200 if orders else 204, body=orders.encoded if orders else None, headers=headers)
-
     # Each agent holds a connection, and containerd's soft limit is 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    app = web.Application(client_max_size=_MAX_REPORT_BYTES)
-    app.add_routes([web.post(PATH, report), *routes])
+    app = web.Application()
+    app.add_routes([web.post(PATH, _Endpoint(runtime).report), *routes])
     # An agent hangs up on its poll when it has news, or dies.
-    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
+    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1, auto_decompress=False)
     await runner.setup()
     await web.TCPSite(runner, address, port, backlog=4096).start()
     return runner

@@ -17,6 +17,10 @@ class Caller:
     job_key: str
     worker: str
 
+    @property
+    def namespace(self) -> str:
+        return self.job_key.partition("/")[0]
+
 
 class StaleJobError(Exception):
     """The job has changed, or is gone, since it was read. The host has told the runtime what it is now."""

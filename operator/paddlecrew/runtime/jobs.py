@@ -37,6 +37,10 @@ class Runtime:
     def _progress_seconds(self) -> float:
         return max(self.host.progress_seconds, self.pace().progress - Pace.progress)
 
+    def weight_in(self, namespace: str) -> int:
+        prefix = f"{namespace}/"
+        return sum(sum(each.mailbox.weights.values()) for key, each in self.jobs.items() if key.startswith(prefix))
+
     def start(self) -> None:
         """Call it once every existing worker has been seen: until then, one that is unknown may not be lost."""
         self.restart_clock()

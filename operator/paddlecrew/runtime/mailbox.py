@@ -17,6 +17,8 @@ _OVERDUE_SECONDS = 2
 class Mailbox:
     def __init__(self, mark_dirty: Callable[[], None], see_progress: Callable[[], None]) -> None:
         self.heard: dict[str, Heard] = {}
+        # What each of them takes of their namespace's share.
+        self.weights: dict[str, int] = {}
         self._mark_dirty, self._see_progress = mark_dirty, see_progress
         self._orders: dict[str, Orders] = {}
         self._sequences: dict[str, int] = {}
@@ -31,6 +33,7 @@ class Mailbox:
 
     def forget(self, name: str) -> None:
         self.heard.pop(name, None)
+        self.weights.pop(name, None)
         self._sequences.pop(name, None)
         self._overdue.pop(name, None)
 
@@ -38,11 +41,11 @@ class Mailbox:
         for name in self._polls:
             self._release(name)
 
-    async def exchange(self, name: str, envelope: Envelope) -> Orders | None:
+    async def exchange(self, name: str, envelope: Envelope, weight: int = 0) -> Orders | None:
         """Takes a report, and holds it until there are other orders than those that the agent has."""
         if envelope.sequence <= self._sequences.get(name, -1):
             return None
-        self._sequences[name] = envelope.sequence
+        self._sequences[name], self.weights[name] = envelope.sequence, weight
         self._take(name, envelope)
         self._release(name)
         poll = self._polls[name] = asyncio.get_running_loop().create_future()
