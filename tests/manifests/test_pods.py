@@ -138,3 +138,23 @@ def test_msrun_is_refused():
     parsed = TrainingJob.model_validate(job(command=["msrun", "a.py"], framework="mindspore"))
     with pytest.raises(SpecError, match="without msrun"):
         config_map_of(parsed, {"trainer": role_template(parsed, "trainer", DEFAULTS)})
+
+
+def test_a_pod_on_the_hosts_network_can_find_the_operator():
+    assert pod(template={"spec": {"hostNetwork": True}})["dnsPolicy"] == "ClusterFirstWithHostNet"
+
+
+def test_the_charts_template_changes_our_defaults():
+    wanted = {
+        "terminationGracePeriodSeconds": 300,
+        "automountServiceAccountToken": True,
+        "securityContext": {"seccompProfile": {"type": "Localhost", "localhostProfile": "ml.json"}},
+    }
+    notes = {"karpenter.sh/do-not-disrupt": "false"}
+    defaults = ClusterDefaults(pod_template={"metadata": {"annotations": notes}, "spec": wanted})
+    made = role_template(TrainingJob.model_validate(job()), "trainer", defaults)
+    assert wanted.items() <= made["spec"].items() and notes.items() <= made["metadata"]["annotations"].items()
+
+
+def test_a_template_may_delete_a_mapping():
+    assert pod(template={"spec": {"securityContext": {"$patch": "delete"}}})["securityContext"] == {}

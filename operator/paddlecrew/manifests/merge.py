@@ -25,7 +25,7 @@ _REPLACED_ITEMS = ("env", "volumes")
 
 def merge(base: Json, patch: Json, path: str) -> Json:
     """Changes neither argument. `path` is where the patch stands in the job, for errors."""
-    merged = {} if patch.get("$patch") == "replace" else dict(base)
+    merged = {} if patch.get("$patch") in ("replace", "delete") else dict(base)
     for name, value in patch.items():
         here, old = f"{path}.{name}", merged.get(name)
         if value is None or name == "$patch":

@@ -21,12 +21,25 @@ from .gangs import join, scheduling_layer
 from .merge import merge
 
 _HOME = "/var/run/paddlecrew"
-# A mesh's proxy answers for ports that nobody listens on yet, slows collectives, and may keep a finished pod alive.
-_NO_MESH = {
+# What the chart's template may change, as well as a job's.
+_BASE = {
     "metadata": {
+        # A mesh's proxy answers for ports that nobody listens on yet, slows collectives, and may keep a pod alive.
         "labels": {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"},
-        "annotations": {"linkerd.io/inject": "disabled"},
-    }
+        "annotations": {
+            "linkerd.io/inject": "disabled",
+            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+            "karpenter.sh/do-not-disrupt": "true",
+        },
+    },
+    "spec": {
+        "terminationGracePeriodSeconds": 30,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        # Otherwise a pod on the host's network asks its node's DNS, which does not know the operator's Service.
+        "dnsPolicy": "ClusterFirstWithHostNet",
+        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+    },
 }
 
 
@@ -85,7 +98,7 @@ def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Js
         "spec.template": spec.template and spec.template.to_json(),
         f"spec.{role}.template": own.template and own.template.to_json(),
     }
-    pod = merge(_NO_MESH, defaults.pod_template or {}, "the chart's pod defaults")
+    pod = merge(_BASE, defaults.pod_template or {}, "the chart's pod defaults")
     for path, layer in layers.items():
         if not layer:
             continue
