@@ -53,7 +53,8 @@ def test_a_wait_says_what_the_pod_needs_and_ends_by_itself():
     assert (sim.wait(800).status.phase, sim.status.reason) == ("Pending", "InsufficientGpus")
     assert sim.status.message == (
         "2 pods wait: trainer pod 1 needs 8 nvidia.com/gpu, 1Gi of memory, "
-        "and the scheduler says: 0/2 nodes are available."
+        "and the scheduler says: 0/2 nodes are available; "
+        "wait for room, lower trainer.replicas, or set trainer.minReplicas."
     )
     sim.waits.clear()
     assert (sim.settle().status.phase, sim.status.reason, sim.status.attempt) == ("Running", "", 0)
@@ -161,3 +162,13 @@ def test_a_spare_on_a_lost_node_gets_a_successor():
     sim.agents[name].cut_off = True
     sim.change_worker(name, unreachable=True, deleting=True)
     assert (sim.wait(5).status.ranks.running, sim.status.restarts) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "unplaced", "advice"),
+    [(16, [0, 1], "raise replicas."), (8, [1], "set trainer.minReplicas."), (1, [0, 1], "offers this resource.")],
+)
+def test_a_wait_for_gpus_says_what_to_do(gpu, unplaced, advice):
+    sim = Simulation(trainer={"replicas": 2, "gpu": gpu})
+    sim.waits = {f"trainer-{index}": Diagnosis("InsufficientGpus", "the scheduler says: no") for index in unplaced}
+    assert sim.settle().status.message.endswith(advice)

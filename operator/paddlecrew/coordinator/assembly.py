@@ -6,13 +6,14 @@ from .attempts import fail_attempt, next_attempt
 from .faults import Fault, root_cause
 from .groups import blocks_successor, must_regroup, start_over
 from .indexes import format_indexes
-from .losses import loss_of
+from .losses import awaits_verdict, loss_of
 from .nodes import barred_nodes
+from .rank_table import misfit
 from .sizing import is_enough
 from .standoff import give_way_if_due
 from .tally import tally_ranks
 from .turn import STARTING, Member, Turn
-from .waiting import ASSEMBLY_SECONDS, explain_wait, is_late, is_ready, wait_of
+from .waiting import explain_wait, is_late, is_ready, seconds_to_get_ready, wait_of
 from .world import Worker
 
 
@@ -32,6 +33,8 @@ def assemble(turn: Turn) -> None:
 
     # A worker of this attempt has its successor's name, so the attempt ends with it.
     spent_now = [member for member in spent if member.worker and member.worker.attempt == status.attempt]
+    if any(awaits_verdict(turn, member) for member in spent_now):
+        return
     faults = [fault for member in spent_now if (fault := loss_of(turn, member, awaited=True))]
     faults += [fault for member in fit if (fault := _unreadiness(turn, member))]
     if cause := root_cause(faults):
@@ -82,12 +85,12 @@ def _is_spent(turn: Turn, member: Member, worker: Worker) -> bool:
 
 
 def _unreadiness(turn: Turn, member: Member) -> Fault | None:
-    if member.report and (problem := member.report.problem):
+    if member.report and (problem := member.report.problem or misfit(turn, member)):
         return Fault(member, problem.reason, f": {problem.message}", turn.now, final=not problem.retry)
     if not is_late(turn, member):
         return None
     wait = wait_of(turn, member)
-    what = f"was not ready after {ASSEMBLY_SECONDS // 60} minutes" + (f": {wait.message}" if wait else "")
+    what = f"was not ready after {seconds_to_get_ready(member) // 60} minutes" + (f": {wait.message}" if wait else "")
     return Fault(member, wait.reason if wait else "NotReady", what, turn.now, unfit=True)
 
 

@@ -18,7 +18,6 @@ _FAILURES_BEFORE_MOVING = 3
 def next_attempt(turn: Turn, pause: float = 0) -> None:
     status = turn.status
     if status.started:
-        _earn_back(turn)
         status.phase = "Restarting"
     status.attempt += 1
     status.ranks, status.replicas = Ranks(), 0
@@ -33,8 +32,8 @@ def _has_advanced(turn: Turn) -> bool:
     return step > max((failure.step or 0 for failure in turn.status.failures), default=0)
 
 
-def _earn_back(turn: Turn) -> None:
-    if turn.status.started and turn.now - turn.since >= _EARN_BACK_SECONDS and _has_advanced(turn):
+def earn_back(turn: Turn) -> None:
+    if turn.now - turn.since >= _EARN_BACK_SECONDS and _has_advanced(turn):
         turn.status.restarts = 0
 
 
@@ -43,7 +42,6 @@ def fail_attempt(turn: Turn, fault: Fault) -> None:
     lasted = turn.now - turn.since if status.started else 0
     step = status.progress.step if status.progress else None
     advanced = _has_advanced(turn)
-    _earn_back(turn)
     fatal = fault.final or (not fault.disruption and status.restarts >= limit)
     _record(turn, fault, step, fatal)
     if fatal:

@@ -2,7 +2,7 @@
 
 from .faults import Fault
 from .turn import Member, Turn
-from .world import Ending
+from .world import Ending, Worker
 
 # An agent that has new orders answers within milliseconds.
 ANSWER_SECONDS = 10
@@ -19,6 +19,15 @@ def fails_to_answer(turn: Turn, member: Member) -> bool:
         return turn.silent_for(member, ANSWER_SECONDS / 2)
     told = heard and (heard.hung_up or heard.report.leaving_at)
     return turn.silent_for(member, _VERDICT_SECONDS if told else ANSWER_SECONDS)
+
+
+def awaits_verdict(turn: Turn, member: Member) -> bool:
+    """The kubelet shows a killed container at once, but an eviction only when the whole pod is down."""
+    return _is_unexplained(member.worker) and not fails_to_answer(turn, member)
+
+
+def _is_unexplained(worker: Worker | None) -> bool:
+    return bool(worker and worker.ending and not (worker.ending.disruption or worker.released or worker.gone))
 
 
 def loss_of(turn: Turn, member: Member, awaited: bool = False) -> Fault | None:
@@ -48,10 +57,11 @@ def loss_of(turn: Turn, member: Member, awaited: bool = False) -> Fault | None:
 
 
 def _ending(turn: Turn, member: Member, awaited: bool) -> Ending | None:
-    worker = member.worker
-    if worker and worker.ending:
+    worker, said_goodbye = member.worker, member.heard and member.heard.report.leaving_at
+    # A node that shuts down may be off before its kubelet has said why the agent was told to end.
+    if worker and worker.ending and not (said_goodbye and _is_unexplained(worker)):
         return worker.ending
-    if not worker or worker.gone or worker.deleting or (member.heard and member.heard.report.leaving_at):
+    if not worker or worker.gone or worker.deleting or said_goodbye:
         return Ending("PodDeleted", "lost its pod, which was deleted", disruption=True)
     if member.heard and member.heard.report.state == "stuck":
         return Ending("Stuck", "hangs, and cannot be stopped; a volume or a driver may be at fault")

@@ -22,6 +22,15 @@ def wait_for_npus(turn: Turn, member: Member) -> Diagnosis | None:
     return npus if isinstance(npus, Diagnosis) else None
 
 
+def misfit(turn: Turn, member: Member) -> Diagnosis | None:
+    """Only an agent can tell whether the image brings a table, so this is no rule of the schema."""
+    devices = turn.spec.trainer.gpu
+    if not _npus(turn, member) or not devices or len(member.ranks) == devices:
+        return None
+    why = f"spec.trainer.processes must be {devices}, since the generated rank table has one rank for each device"
+    return Diagnosis("InvalidSpec", f"{why}; remove it, or set RANK_TABLE_FILE to a table of your own", retry=False)
+
+
 def rank_table(turn: Turn, trainers: list[Member]) -> str | None:
     pods = [npus for member in trainers if isinstance(npus := _npus(turn, member), Npus)]
     if not pods:

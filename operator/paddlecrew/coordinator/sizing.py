@@ -6,7 +6,7 @@ from paddlecrew.inpod.protocol import Orders
 
 from .losses import loss_of
 from .turn import Member, Turn
-from .waiting import QUEUED, is_late, is_ready, wait_of
+from .waiting import ASSEMBLY_SECONDS, QUEUED, is_late, is_ready, wait_of
 
 # The scheduler may be about to find room, as when a pod that we removed is still terminating.
 _PATIENCE_SECONDS = 5
@@ -25,7 +25,8 @@ def is_enough(turn: Turn, ready: list[Member], absent: list[Member]) -> bool:
 def _is_not_coming(turn: Turn, member: Member) -> bool:
     wait = wait_of(turn, member)
     if not wait and not (turn.status.started and member.worker and _is_dead(turn, member)):
-        return False
+        placed_at = member.worker and member.worker.scheduled_at
+        return bool(placed_at and turn.passed(max(placed_at, turn.since) + ASSEMBLY_SECONDS))
     since = member.worker.created_at if member.worker else turn.since
     return turn.passed(since + (_PATIENCE_SECONDS if wait and wait.reason in QUEUED else _TROUBLE_SECONDS))
 

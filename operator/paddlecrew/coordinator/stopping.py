@@ -2,7 +2,7 @@
 
 from paddlecrew.inpod.protocol import Orders
 
-from .attempts import fail_attempt, next_attempt
+from .attempts import earn_back, fail_attempt, next_attempt
 from .deadline import fail_if_overdue
 from .faults import Fault, root_cause
 from .losses import fails_to_answer, loss_of
@@ -24,9 +24,11 @@ def stop(turn: Turn, gang: list[Member], busy: list[Member], faults: list[Fault]
         if not orders.hurry and not all(_has_halted(turn, member) for member in busy if member.role != "pserver"):
             turn.order([member for member in gang if member.role == "pserver"], Orders("hold", attempt))
         turn.explain("Stopping", "Stopping the ranks")
-    elif fail_if_overdue(turn):
         return
-    elif cause:
+    if fail_if_overdue(turn):
+        return
+    earn_back(turn)
+    if cause:
         fail_attempt(turn, cause)
     else:
         next_attempt(turn)

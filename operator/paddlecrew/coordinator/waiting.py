@@ -9,8 +9,11 @@ from .wording import count
 
 # Waits for room in the cluster. They are normal, have no deadline, and do not count toward activeDeadlineSeconds.
 QUEUED = ("InsufficientGpus", "Unschedulable", "QuotaExceeded", "Queued", "GaveWay")
-# From when a pod has its node, and so its GPUs. Pulling a large image takes minutes.
+CHANGING_OWNERSHIP = "ChangingOwnership"
+# From when a pod has its node, and so its GPUs.
 ASSEMBLY_SECONDS = 900
+# Pulling an image, applying fsGroup or running init containers may take far longer, and a new pod would start over.
+_SET_UP_SECONDS = 4 * 3600
 _FIRST_REPORT_SECONDS = 5
 
 
@@ -18,10 +21,18 @@ def is_ready(turn: Turn, member: Member) -> bool:
     return bool(member.report) and not wait_for_npus(turn, member)
 
 
+def seconds_to_get_ready(member: Member) -> int:
+    worker = member.worker
+    if not worker or worker.started_at or worker.unreachable or member.heard:
+        return ASSEMBLY_SECONDS
+    return ASSEMBLY_SECONDS if worker.waiting and worker.waiting.reason != CHANGING_OWNERSHIP else _SET_UP_SECONDS
+
+
 def is_late(turn: Turn, member: Member) -> bool:
     if is_ready(turn, member) or not member.worker or not member.worker.scheduled_at:
         return False
-    return turn.passed(max(member.worker.scheduled_at, turn.since, turn.world.listening_since) + ASSEMBLY_SECONDS)
+    began = max(member.worker.started_at or member.worker.scheduled_at, turn.since, turn.world.listening_since)
+    return turn.passed(began + seconds_to_get_ready(member))
 
 
 def wait_of(turn: Turn, member: Member) -> Diagnosis | None:
@@ -50,8 +61,19 @@ def explain_wait(turn: Turn, members: list[Member]) -> bool:
     first = min(waits, key=lambda wait: wait.reason in QUEUED)
     alike = sum(wait.reason == first.reason for wait in waits)
     others = f"{count(alike, 'pod')} wait: " if alike > 1 and first is not turn.world.obstacle else ""
-    turn.explain(first.reason, others + first.message)
+    advice = _advice_on_gpus(turn, members) if first.reason == "InsufficientGpus" else ""
+    turn.explain(first.reason, others + first.message + advice)
     return True
+
+
+def _advice_on_gpus(turn: Turn, members: list[Member]) -> str:
+    if turn.status.started or turn.preparing:
+        return ""
+    if any(member.role == "trainer" and member.worker and member.worker.node for member in members):
+        return "; wait for room, lower trainer.replicas, or set trainer.minReplicas"
+    if turn.spec.trainer.gpu > 1:
+        return "; gpu is for each pod, so if no node has that many, lower it and raise replicas"
+    return "; wait for room, or check that a node offers this resource"
 
 
 def _needs(turn: Turn, member: Member) -> str:
