@@ -5,3 +5,4 @@ type: application
 version: 0.2.0
 appVersion: "0.2.0"
 keywords: [paddlepaddle, training, operator]
+kubeVersion: ">=1.29.0-0" # for native sidecars

@@ -21,6 +21,7 @@ spec:
         checksum/config: {{ include "paddlecrew.config" . | sha256sum | quote }}
     spec:
       serviceAccountName: paddlecrew
+      priorityClassName: paddlecrew-operator
       enableServiceLinks: false
       # The image names a non-root user. Naming one here would be refused by clusters that assign their own.
       securityContext:

@@ -44,6 +44,6 @@ spec:
           podSelector:
             matchLabels: {{- include "paddlecrew.selector" $ | nindent 14 }}
       ports: [{port: 8080}]
-    # To find the operator. A node-local DNS cache is no pod, so this names no peer.
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    # To find the operator. A node-local DNS cache is no pod, so this names no peer. OpenShift's DNS pods use 5353.
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}, {port: 5353, protocol: UDP}, {port: 5353, protocol: TCP}]
 {{- end }}
