@@ -13,6 +13,7 @@ from paddlecrew.controller.audit import Audit
 from paddlecrew.controller.host import ClusterHost
 from paddlecrew.controller.kube import ApiError
 from paddlecrew.coordinator.world import Blocked, Decision, Group, Worker
+from paddlecrew.inpod.protocol import Envelope, Report
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.runtime.host import StaleJobError
@@ -64,7 +65,8 @@ def test_requests_beyond_the_burst_are_spaced_by_the_rate(against, monkeypatch):
     async def scenario(kube):
         monkeypatch.setattr(kube_module, "time", SimpleNamespace(monotonic=lambda: 100.0))
         monkeypatch.setattr(kube_module, "asyncio", SimpleNamespace(sleep=pause))
-        for _ in range(2003):
+        monkeypatch.setattr(kube_module, "_BURST_SECONDS", 0.01)
+        for _ in range(13):
             await kube.request("GET", "/")
 
     async def answer(_):
@@ -123,7 +125,7 @@ def test_a_watch_is_dead_when_a_change_has_not_come_by_the_next_check(against):
             if check == 2:
                 host.mirror.watched("pods", {"type": "ADDED", "object": pod(9)})
             await audit.check()
-            verdicts.append(set(audit.dead_watches))
+            verdicts.append(set(host.mirror.dead_watches))
         return verdicts
 
     assert against(lists([pod(9)]), scenario) == [set(), {"pods"}, set()]
@@ -137,7 +139,7 @@ def test_a_pod_whose_label_went_and_came_back_is_no_sign_of_a_dead_watch(against
         audit = Audit(kube, host.mirror)
         for _ in range(3):
             await audit.check()
-        return audit.dead_watches
+        return host.mirror.dead_watches
 
     assert against(lists([pod(9)]), scenario) == set()
 
@@ -233,3 +235,16 @@ def test_a_pod_with_copied_labels_is_no_member(against, stranger):
         return reconciler.workers
 
     assert against(unused, scenario) == {}
+
+
+def test_the_reports_of_a_finished_jobs_ended_pods_are_let_go(against):
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        for name, phase in (("ended", "Failed"), ("alive", "Running")):
+            host.mirror.see("pods", pod(5, uid=name, name=name) | {"status": {"phase": phase}})
+            await reconciler.mailbox.exchange(name, Envelope(Report(), 1, 0, hold=0), weight=7)
+        reconciler.job.status.phase = "Failed"
+        await host.settle(reconciler.job, Decision(reconciler.job.status))
+        return list(reconciler.mailbox.heard), host.runtime.weight_in("a")
+
+    assert against(unused, scenario) == (["alive"], 7)

@@ -1,10 +1,11 @@
+import asyncio
 from datetime import UTC, datetime
 
 import pytest
 from prometheus_client import CollectorRegistry
 
 from paddlecrew.api.status import Condition, Failure, JobStatus
-from paddlecrew.controller.metrics import JobMetrics
+from paddlecrew.controller.metrics import JobMetrics, serve_metrics
 
 
 def at(seconds):
@@ -66,3 +67,13 @@ def test_what_happened_before_the_operator_started_is_not_counted_again():
     read = replay((500, status("Running", 1, "NodeLost")), (510, None))
     assert [read(name) for name in ("start_seconds_count", "recovery_seconds_count")] == [0, 0]
     assert (read("restarts_total", reason="NodeLost"), read("jobs", phase="Running")) == (0, 0)
+
+
+def test_the_metrics_are_also_served_where_port_forward_looks():
+    async def addresses():
+        runner = await serve_metrics("127.0.0.2", 0)
+        bound = [address for address, _ in runner.addresses]
+        await runner.cleanup()
+        return bound
+
+    assert asyncio.run(addresses()) == ["127.0.0.2", "127.0.0.1"]

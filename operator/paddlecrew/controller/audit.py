@@ -31,13 +31,9 @@ class _Watch(NamedTuple):
 
 
 class Audit:
-    def __init__(self, kube: Kube, mirror: Mirror) -> None:
-        self._kube, self._mirror = kube, mirror
-        self.dead_watches: set[str] = set()
-        self.cover([])
-
-    def cover(self, namespaces: Sequence[str]) -> None:
+    def __init__(self, kube: Kube, mirror: Mirror, namespaces: Sequence[str] = ()) -> None:
         """No namespace means the whole cluster."""
+        self._kube, self._mirror = kube, mirror
         self._listed = {_Watch(plural, namespace): 0 for plural in SELECTORS for namespace in namespaces or [""]}
 
     async def catch_up(self) -> None:
@@ -89,9 +85,9 @@ class Audit:
         # A change that was there at the last check has had time enough to arrive.
         if any(kind.watched[namespace] < version <= self._listed[watch] for namespace, version in found.values()):
             _log.error("the watch on %s has fallen behind", watch)
-            self.dead_watches.add(str(watch))
+            self._mirror.dead_watches.add(str(watch))
         else:
-            self.dead_watches.discard(str(watch))
+            self._mirror.dead_watches.discard(str(watch))
         self._listed[watch] = listed
         if not watch.namespace:
             # Namespaces come and go. The list may have objects that the mirror has given up.

@@ -31,11 +31,17 @@ class BlockedError(Exception):
 
 
 class Creation:
+    """One that is blocked is run again, and then neither renders the roles nor posts the ConfigMap a second time."""
+
     def __init__(self, kube: Kube, mirror: Mirror, defaults: ClusterDefaults, job: TrainingJob) -> None:
         self._kube, self._mirror, self._defaults, self._job = kube, mirror, defaults, job
+        self._rendered: dict[Role, Json] = {}
         self._templates: dict[Role, Json] = {}
 
-    async def run(self, workers: list[Worker]) -> Diagnosis | None:
+    async def run(self, job: TrainingJob, workers: list[Worker]) -> Diagnosis | None:
+        if _basis(job) != _basis(self._job):
+            self._rendered = {}
+        self._job = job
         try:
             await self._run(workers)
         except SpecError as error:
@@ -46,16 +52,17 @@ class Creation:
 
     async def _run(self, workers: list[Worker]) -> None:
         job = self._job
-        self._templates = {role: role_template(job, role, self._defaults) for role in job.spec.roles()}
-        config_map = config_map_of(job, self._templates)
-        if workers[0].role == "prepare":
-            await self._try_later_roles()
+        if not self._rendered:
+            templates = {role: role_template(job, role, self._defaults) for role in job.spec.roles()}
+            if workers[0].role == "prepare":
+                await self._try_later_roles(templates)
+            await self._post_config_map(config_map_of(job, templates))
+            self._rendered = templates
         one_node = await self._needs_one_node()
-        for role, template in self._templates.items():
+        for role, template in self._rendered.items():
             self._templates[role] = away_from_bad_nodes(
                 job, on_one_node(job, template) if one_node else template, time.time()
             )
-        await self._post("configmaps", config_map, "the job's ConfigMap")
         if workers[0].group:
             await self._open_group(workers[0], workers[0].group)
         # One first, so that a refusal is not asked for many times over.
@@ -65,6 +72,14 @@ class Creation:
         for outcome in await asyncio.gather(*lanes, return_exceptions=True):
             if outcome:
                 raise outcome
+
+    async def _post_config_map(self, body: Json) -> None:
+        try:
+            await self._post("configmaps", body, "the job's ConfigMap")
+        except BlockedError as error:
+            # A quota is charged before the name is looked up, so a full one also refuses what exists already.
+            if error.obstacle.reason != "QuotaExceeded" or self._job.status.gang.revision != self._job.spec.revision:
+                raise
 
     async def _open_group(self, worker: Worker, group: Group) -> None:
         if group.queue:
@@ -95,10 +110,10 @@ class Creation:
         status = self._job.status
         return BlockedError(reason, message, retry=status.attempt > 0 or status.holds("Prepared"))
 
-    async def _try_later_roles(self) -> None:
+    async def _try_later_roles(self, templates: dict[Role, Json]) -> None:
         """A mistake in the trainers' template should not wait until an hour of preparing is over."""
-        for role in self._templates.keys() - {"prepare"}:
-            pod = pod_of(self._job, Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), self._templates[role])
+        for role in templates.keys() - {"prepare"}:
+            pod = pod_of(self._job, Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates[role])
             try:
                 await self._post("pods", pod, f"the {role} pod", dryRun="All")
             except BlockedError as error:
@@ -153,6 +168,10 @@ class Creation:
             if error.reason == "AlreadyExists":
                 return None
             raise _refusal(error, what) from None
+
+
+def _basis(job: TrainingJob) -> object:
+    return job.spec.revision, job.metadata.labels, job.status.attempt
 
 
 def _refusal(error: ApiError, what: str) -> Exception:

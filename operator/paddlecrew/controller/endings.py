@@ -16,8 +16,14 @@ _DISRUPTIONS = {
 _OWN_STORAGE = re.compile(
     r"exceeds the total limit|exceeded its local ephemeral storage limit|Usage of EmptyDir volume"
 )
-_NO_PYTHON = re.compile(r'"python3": executable file not found|`python3` not found|paddlecrew needs Python')
+NO_PYTHON = re.compile(r'"python3": executable file not found|`python3` not found|paddlecrew needs Python')
+NO_PYTHON_MESSAGE = (
+    "cannot start, because its image has no python3 of 3.8 or later on PATH; "
+    "add one to the image, or check a PATH in env, where $(PATH) does not expand"
+)
 _KILLED = 137
+_VANISHED = ("ContainerStatusUnknown", "Unknown")
+_REBOOTED = Ending("NodeLost", "was lost when its node restarted", disruption=True)
 
 
 def ending_of(pod: Json, conditions: dict[str, Json], terminated: Json | None) -> Ending | None:
@@ -48,17 +54,15 @@ def ending_of(pod: Json, conditions: dict[str, Json], terminated: Json | None) -
         return Ending(name, f"{what} ({reason}): {message}", disruption=True)
     if deleting and (not terminated or terminated.get("reason") != "OOMKilled"):
         return None
-    return _container_ending(terminated) if terminated else _init_ending(status)
+    return _container_ending(terminated) if terminated else _init_ending(pod)
 
 
 def _container_ending(terminated: Json) -> Ending:
     code, reason, text = terminated.get("exitCode"), terminated.get("reason"), terminated.get("message", "")
-    if reason in ("ContainerStatusUnknown", "Unknown"):
-        return Ending("NodeLost", "was lost when its node restarted", disruption=True)
-    if _NO_PYTHON.search(text):
-        what = "cannot start, because its image has no python3 of 3.8 or later on PATH"
-        what += "; add one to the image, or check a PATH in env, where $(PATH) does not expand"
-        return Ending("NoPython", what, disruption=True, log_tail=text)
+    if reason in _VANISHED:
+        return _REBOOTED
+    if NO_PYTHON.search(text):
+        return Ending("NoPython", NO_PYTHON_MESSAGE, disruption=True, log_tail=text)
     if reason in ("StartError", "ContainerCannotRun"):
         return Ending(
             "DeviceError" if "nvidia-container" in text else "StartError",
@@ -72,10 +76,14 @@ def _container_ending(terminated: Json) -> Ending:
     return Ending("AgentExited", f"lost its agent (exit code {code})", exit_code=code, log_tail=text)
 
 
-def _init_ending(status: Json) -> Ending:
-    for container in status.get("initContainerStatuses", []):
-        terminated = container.get("state", {}).get("terminated", {})
-        if code := terminated.get("exitCode"):
+def _init_ending(pod: Json) -> Ending:
+    # The kubelet kills these once the pod has failed.
+    sidecars = {each["name"] for each in pod["spec"].get("initContainers", []) if each.get("restartPolicy") == "Always"}
+    for container in pod["status"].get("initContainerStatuses", []):
+        terminated = (container.get("lastState", {}) | container.get("state", {})).get("terminated", {})
+        if container["name"] not in sidecars and (code := terminated.get("exitCode")):
+            if terminated.get("reason") in _VANISHED:
+                return _REBOOTED
             what = f"could not start, because its init container {container['name']} failed (exit code {code})"
             return Ending("InitContainerFailed", what, exit_code=code, log_tail=terminated.get("message", ""))
     return Ending("PodFailed", "failed before its agent started")

@@ -3,21 +3,34 @@
 import asyncio
 import logging
 
+from paddlecrew.api.model import Json
 from paddlecrew.names import HELPER_LABEL
 
 from .kube import REQUEST_ERRORS, Kube, path_of
 
 _log = logging.getLogger(__name__)
-_SECONDS = 15
-_FINISHED = {"labelSelector": HELPER_LABEL, "fieldSelector": "status.phase!=Pending,status.phase!=Running"}
+# Its client may still want to read why it ended.
+_SECONDS = 5
 
 
-async def sweep_helpers(kube: Kube, namespace: str) -> None:
-    while True:
-        await asyncio.sleep(_SECONDS)
-        try:
-            async for page in kube.pages(path_of("pods", namespace), True, **_FINISHED):
-                for pod in (item["metadata"] for item in page["items"]):
-                    await kube.delete(path_of("pods", pod["namespace"], pod["name"]), pod["uid"])
-        except REQUEST_ERRORS as error:
-            _log.warning("could not remove finished helper pods: %s", error or type(error).__name__)
+class Helpers:
+    def __init__(self, kube: Kube) -> None:
+        self._kube = kube
+        self._removals: dict[str, asyncio.Task[None]] = {}
+
+    def see(self, pod: Json) -> None:
+        metadata, uid = pod["metadata"], pod["metadata"]["uid"]
+        if HELPER_LABEL not in metadata.get("labels", {}) or "deletionTimestamp" in metadata or uid in self._removals:
+            return
+        if pod.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+            path = path_of("pods", metadata["namespace"], metadata["name"])
+            self._removals[uid] = asyncio.create_task(self._remove(path, uid))
+
+    async def _remove(self, path: str, uid: str) -> None:
+        while uid in self._removals:
+            await asyncio.sleep(_SECONDS)
+            try:
+                await self._kube.delete(path, uid)
+                del self._removals[uid]
+            except REQUEST_ERRORS as error:
+                _log.warning("could not remove a finished helper pod: %s", error or type(error).__name__)

@@ -31,7 +31,8 @@ class ClusterHost:
         self.mirror = Mirror(self.runtime)
         self._events, self._tokens = Events(kube), Tokens(kube, self.mirror)
         self._blocked: dict[str, Blocked] = {}
-        # By each job's reconciler, so that an entry goes with its job.
+        # Both by each job's reconciler, so that an entry goes with its job.
+        self._creations: WeakKeyDictionary[object, Creation] = WeakKeyDictionary()
         self._released: WeakKeyDictionary[object, Reservations] = WeakKeyDictionary()
 
     async def store_status(self, job: TrainingJob, status: JobStatus) -> None:
@@ -64,12 +65,16 @@ class ClusterHost:
             self.mirror.lose(PLURAL, job.metadata.uid)
 
     async def create(self, job: TrainingJob, workers: list[Worker]) -> Diagnosis | None:
+        reconciler = self.runtime.jobs[job.key]
+        creation = self._creations.pop(reconciler, None) or Creation(self._kube, self.mirror, self._defaults, job)
         try:
-            return await Creation(self._kube, self.mirror, self._defaults, job).run(workers)
+            obstacle = await creation.run(job, workers)
         finally:
             # The job may have given up the group while it was being made.
-            if reconciler := self.runtime.jobs.get(job.key):
-                self._released.pop(reconciler, None)
+            self._released.pop(reconciler, None)
+        if obstacle and obstacle.retry:
+            self._creations[reconciler] = creation
+        return obstacle
 
     def rivals(self) -> Iterator[Blocked]:
         # A deleted job has a record for as long as one of its pods is terminating.
@@ -83,6 +88,10 @@ class ClusterHost:
         else:
             self._blocked.pop(job.key, None)
         reconciler, reservations = self.runtime.jobs.get(job.key), decision.reservations
+        if reconciler and job.status.finished:
+            # Its pods stay for their logs, but their last reports are of no more use.
+            for name in [name for name, worker in reconciler.workers.items() if worker.released]:
+                reconciler.mailbox.forget(name)
         if reconciler and reservations and reservations != self._released.get(reconciler):
             self._released[reconciler] = reservations
             try:

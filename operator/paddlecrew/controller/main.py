@@ -20,11 +20,11 @@ from paddlecrew.runtime.endpoint import serve
 
 from . import metrics
 from .audit import Audit
-from .helpers import sweep_helpers
+from .helpers import Helpers
 from .host import ClusterHost
 from .kube import Kube
 from .lease import Lease
-from .scope import open_namespaces, until_one_opens
+from .scope import open_namespaces, until_jobs_are_served, until_one_opens
 from .troubles import follow_troubles
 from .watches import watch
 
@@ -61,10 +61,10 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float, namesp
     kube, lease_kube = Kube(configuration, _IN_FLIGHT, requests_per_second), Kube(configuration, 1, 10)
     host = ClusterHost(kube, defaults)
     lease = Lease(lease_kube, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"])
-    audit, stop = Audit(kube, host.mirror), asyncio.Event()
+    stop = asyncio.Event()
 
     async def alive(_: web.Request) -> web.Response:
-        dead = ", ".join(sorted(audit.dead_watches))
+        dead = ", ".join(sorted(host.mirror.dead_watches))
         return web.Response(status=500, text=f"the watch on {dead} is dead") if dead else web.Response(text="ok")
 
     async def ready(_: web.Request) -> web.Response:
@@ -75,19 +75,19 @@ async def _operate(defaults: ClusterDefaults, requests_per_second: float, namesp
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def control(scope: list[str]) -> None:
-        audit.cover(scope)
+        audit = Audit(kube, host.mirror, scope)
         await audit.catch_up()
         host.runtime.start()
         _log.info("in control of %d jobs", len(host.runtime.jobs))
-        sweeps = [sweep_helpers(kube, namespace) for namespace in scope or [""]]
-        await asyncio.gather(audit.run(), follow_troubles(kube, host.mirror), *sweeps)
+        await asyncio.gather(audit.run(), follow_troubles(kube, host.mirror))
 
     async def lead() -> None:
+        await until_jobs_are_served(kube)
         scope = await open_namespaces(kube, namespaces)
         await lease.acquire()
         await _until_one_ends(
             lease.hold(host.runtime.restart_clock),
-            watch(configuration, host.mirror, scope, take_signals),
+            watch(configuration, host.mirror, Helpers(kube), scope, take_signals),
             control(scope),
             until_one_opens(kube, sorted(set(namespaces) - set(scope))),
         )

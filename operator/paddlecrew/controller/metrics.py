@@ -1,5 +1,6 @@
 """What Prometheus sees. No label holds a name or a user's text, so there are few series and no tenant sees another."""
 
+import logging
 import time
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from paddlecrew.coordinator.signatures import EXCEPTION, EXITED, KILLED, SIGNATU
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
+_log = logging.getLogger(__name__)
 _PHASES: tuple[Phase, ...] = get_args(Phase)
 _ACTIVE = ("Pending", "Preparing", "Running", "Restarting")
 _BUCKETS = (0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 3600, 14400)
@@ -25,7 +27,7 @@ REASONS = {signature.reason for signature in (*SIGNATURES, KILLED, EXCEPTION, EX
     *("InitContainerFailed", "StartError", "AgentExited", "PodDeadlineExceeded", "PserverNeverListened", "Stalled"),
     *("NotReady", "ImagePullFailed", "MountFailed", "SandboxFailed", "ContainerNotStarting", "SecretMissing"),
     *("ConfigMapMissing", "ClaimSingleNode", "AgentNotReporting", "RankTablePending", "NoPython", "PodFailed"),
-    *("Requested", "Other"),
+    *("ChangingOwnership", "Requested", "Other"),
 }
 
 
@@ -99,9 +101,14 @@ OPEN_REQUESTS = Gauge("paddlecrew_open_api_requests", "Requests that wait or are
 REQUESTS = Counter("paddlecrew_api_requests", "Requests to the API server.", ["code"], registry=REGISTRY)
 
 
-async def serve_metrics(address: str, port: int) -> None:
+async def serve_metrics(address: str, port: int) -> web.AppRunner:
     app = web.Application()
     app.router.add_get("/metrics", make_aiohttp_handler(REGISTRY))
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, address, port).start()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", port).start()
+    except OSError as error:
+        _log.warning("kubectl port-forward will not reach the metrics: %s", error)
+    return runner

@@ -53,6 +53,8 @@ class Mirror:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.kinds = {"pods": Kind(), PLURAL: Kind()}
+        # Those that the audit has found to be behind.
+        self.dead_watches: set[str] = set()
 
     def watched(self, plural: str, event: Json) -> None:
         kind, resource = self.kinds[plural], event["object"]

@@ -1,15 +1,28 @@
-"""Which of its namespaces a confined operator has rights in. A deleted one takes our RoleBinding along."""
+"""What there is to watch: TrainingJobs, in the namespaces where we have rights. A deleted one takes those along."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
 from http import HTTPStatus
 
+from paddlecrew.api.job import GROUP, VERSION
+
 from .kube import REQUEST_ERRORS, ApiError, Kube, path_of
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
 _LOOK_SECONDS = 15
+
+
+async def until_jobs_are_served(kube: Kube) -> None:
+    """kopf looks for a resource only once, and a CRD is served some time after it was applied."""
+    while True:
+        try:
+            await kube.request("GET", f"/apis/{GROUP}/{VERSION}")
+            return
+        except REQUEST_ERRORS as error:
+            _log.warning("waits for the CRD of TrainingJobs: %s", error or type(error).__name__)
+            await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def open_namespaces(kube: Kube, namespaces: Sequence[str]) -> list[str]:

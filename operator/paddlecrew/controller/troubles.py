@@ -1,11 +1,13 @@
 """Looks up the Events of pods that have a node but do not start. It asks only while there are such pods."""
 
 import asyncio
+import itertools
 import logging
 import time
 from collections import defaultdict
 from datetime import datetime
 
+from paddlecrew.coordinator.waiting import CHANGING_OWNERSHIP
 from paddlecrew.inpod.protocol import Diagnosis
 
 from .kube import REQUEST_ERRORS, Kube, path_of
@@ -14,32 +16,40 @@ from .waits import wait_from_event
 
 _log = logging.getLogger(__name__)
 _SECONDS = 3
-# The kubelet tries a mount again every two minutes at least, so an older complaint is settled.
-_FRESH_SECONDS = 300
+# Each list reads all of a namespace's Events from etcd, so pods that have been slow for long get fewer.
+_EAGER_SECONDS, _EVERY_NTH = 120, 10
+# The kubelet tries a mount every two minutes at least, and after 25 Events tells of one try in five minutes.
+_FRESH_SECONDS = 450
 
 
 async def follow_troubles(kube: Kube, mirror: Mirror) -> None:
-    while True:
+    for look in itertools.count():
         await asyncio.sleep(_SECONDS)
         slow: dict[str, dict[str, Entry]] = defaultdict(dict)
+        due: set[str] = set()
         for uid, entry in mirror.kinds["pods"].entries.items():
             worker = entry.worker
             if worker and worker.scheduled_at and not (worker.started_at or worker.waiting or worker.released):
                 slow[entry.namespace][uid] = entry
-        for namespace, entries in slow.items():
+                if look % _EVERY_NTH == 0 or time.time() - worker.scheduled_at < _EAGER_SECONDS:
+                    due.add(entry.namespace)
+        for namespace in due:
             try:
-                await _look_up(kube, mirror, namespace, entries)
+                await _look_up(kube, mirror, namespace, slow[namespace])
             except REQUEST_ERRORS as error:
                 _log.warning("could not list the Events of %s: %s", namespace, error or type(error).__name__)
 
 
 async def _look_up(kube: Kube, mirror: Mirror, namespace: str, entries: dict[str, Entry]) -> None:
-    troubles: dict[str, Diagnosis] = {}
+    told: list[tuple[datetime, str, Diagnosis]] = []
     async for page in kube.pages(path_of("events", namespace), fieldSelector="involvedObject.kind=Pod,type=Warning"):
         for event in page["items"]:
             seen_at = datetime.fromisoformat(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"])
             if time.time() - seen_at.timestamp() < _FRESH_SECONDS and (wait := wait_from_event(event)):
-                troubles.setdefault(event["involvedObject"].get("uid"), wait)
+                told.append((seen_at, event["involvedObject"].get("uid"), wait))
+    # The latest word counts, but a mount that takes long because of fsGroup is also said to have timed out.
+    told.sort(key=lambda each: (each[2].reason == CHANGING_OWNERSHIP, each[0]))
+    troubles = {uid: wait for _, uid, wait in told}
     for uid, entry in entries.items():
         if mirror.kinds["pods"].entries.get(uid) is entry:
             entry.trouble = troubles.get(uid)

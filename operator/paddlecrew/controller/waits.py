@@ -4,13 +4,19 @@ import re
 
 from paddlecrew.api.model import Json
 from paddlecrew.api.spec import KUEUE_LABEL
+from paddlecrew.coordinator.waiting import CHANGING_OWNERSHIP
 from paddlecrew.coordinator.world import Group
 from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.manifests.containers import is_gpu
 from paddlecrew.manifests.gangs import GANG_SCHEDULERS, KUEUE_GATE
-from paddlecrew.manifests.labels import JOB_UID
+from paddlecrew.manifests.labels import JOB_UID, MAIN
 
-_PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
+from .endings import NO_PYTHON, NO_PYTHON_MESSAGE
+
+_ON_ITS_WAY = ("", "ContainerCreating", "PodInitializing")
+_PULL_FAULT = re.compile("Image|Registry|Signature")
+# A busy kubelet says so while it starts to watch a ConfigMap, and gets over it at its next try.
+_COLD_CACHE = re.compile(r"failed to sync \w+ cache")
 ONE_NODE_HINT = "use a ReadWriteMany claim, or one pod with several processes"
 
 
@@ -26,14 +32,17 @@ def wait_of(pod: Json, conditions: dict[str, Json], group: Group | None) -> Diag
     for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
         waiting = container.get("state", {}).get("waiting", {})
         reason, message = waiting.get("reason", ""), waiting.get("message", "")
-        if reason in _PULL_REASONS:
+        if _PULL_FAULT.search(reason):
             hint = "check its name, that it was pushed, and imagePullSecrets"
             return Diagnosis(
                 "ImagePullFailed", f"cannot pull the image {container['image']}; {hint}: {message or reason}"
             )
-        if reason in ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff"):
+        # CRI-O looks for the command when it creates a container, and containerd when it starts one.
+        if container["name"] == MAIN and NO_PYTHON.search(message):
+            return Diagnosis("NoPython", NO_PYTHON_MESSAGE)
+        if reason not in _ON_ITS_WAY:
             return Diagnosis(
-                _missing(message) or "ContainerNotStarting", f"cannot start {container['name']}: {message}"
+                _missing(message) or "ContainerNotStarting", f"cannot start {container['name']}: {message or reason}"
             )
     return None
 
@@ -74,7 +83,9 @@ def wait_from_event(event: Json) -> Diagnosis | None:
         return Diagnosis(
             "ClaimSingleNode", f"cannot mount a claim that another node is using; {ONE_NODE_HINT}: {message}"
         )
-    if reason in ("FailedMount", "FailedAttachVolume"):
+    if reason == "VolumePermissionChangeInProgress":
+        return Diagnosis(CHANGING_OWNERSHIP, "waits while its node gives every file of a volume to the pod's fsGroup")
+    if reason in ("FailedMount", "FailedAttachVolume") and not _COLD_CACHE.search(message):
         return Diagnosis(_missing(message) or "MountFailed", f"cannot mount a volume: {message}")
     if reason == "FailedCreatePodSandBox":
         return Diagnosis("SandboxFailed", f"cannot be set up by its node: {message}")

@@ -11,7 +11,10 @@ from kubernetes.aio.client.configuration import Configuration
 from paddlecrew.api.job import GROUP, PLURAL, VERSION
 
 from .audit import SELECTORS
+from .helpers import Helpers
 from .mirror import Mirror
+
+_RETRY_SECONDS = 1
 
 
 class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
@@ -22,12 +25,18 @@ class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
 
 
 async def watch(
-    configuration: Configuration, mirror: Mirror, namespaces: Sequence[str], take_signals: Callable[[], None]
+    configuration: Configuration,
+    mirror: Mirror,
+    helpers: Helpers,
+    namespaces: Sequence[str],
+    take_signals: Callable[[], None],
 ) -> None:
-    registry = kopf.OperatorRegistry()
+    registry, logins = kopf.OperatorRegistry(), itertools.count()
 
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.ConnectionInfo:
+        if number := next(logins):
+            await asyncio.sleep(_RETRY_SECONDS)
         header = await configuration.get_api_key_with_prefix("BearerToken")
         return kopf.ConnectionInfo(
             server=configuration.host,
@@ -35,11 +44,14 @@ async def watch(
             token=header.partition(" ")[2] if header else None,
             certificate_path=configuration.cert_file,
             private_key_path=configuration.key_file,
+            # kopf gives up if it gets the same credentials again, but one 401 does not make a token bad.
+            priority=number,
         )
 
     @kopf.on.event("", "v1", "pods", registry=registry)
     async def pod_changed(event: Any, **_: Any) -> None:
         mirror.watched("pods", event)
+        helpers.see(event["object"])
 
     @kopf.on.event(GROUP, VERSION, PLURAL, registry=registry)
     async def job_changed(event: Any, **_: Any) -> None:
@@ -54,7 +66,7 @@ async def watch(
     # An idle worker holds on to its last event, and by default for so long that a list of all pods piles up.
     settings.queueing.idle_timeout = 0.05
     # By default kopf gives a watch up after a minute without an API server.
-    settings.networking.error_backoffs = itertools.repeat(1)
+    settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)
     # Without an identity kopf names itself after the user, and fails for one that has no passwd entry.
     identity: Any = "paddlecrew"
     tasks = await kopf.spawn_tasks(

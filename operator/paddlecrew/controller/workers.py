@@ -32,6 +32,8 @@ def worker_of(pod: Json) -> Worker:
     main: Json = next((each for each in status.get("containerStatuses", []) if each["name"] == labels.MAIN), {})
     container: Json = next((each for each in pod["spec"].get("containers", []) if each["name"] == labels.MAIN), {})
     state = main.get("state", {})
+    # A container that its runtime has lost, as in a reboot, is shown as waiting to be made again.
+    ended = state.get("terminated") or main.get("lastState", {}).get("terminated")
     created_at = _seconds(metadata["creationTimestamp"]) or 0
     ready = {kind: conditions.get(kind, {}).get("status") for kind in ("Ready", "ContainersReady")}
     group = parse_group(metadata.get("annotations", {}).get(labels.GROUP_NOTE, ""))
@@ -55,7 +57,7 @@ def worker_of(pod: Json) -> Worker:
         started_at=_seconds(state.get("running", state.get("terminated", {})).get("startedAt")),
         grace_seconds=pod["spec"].get("terminationGracePeriodSeconds", 30),
         waiting=wait_of(pod, conditions, group),
-        ending=ending_of(pod, conditions, state.get("terminated")),
+        ending=ending_of(pod, conditions, ended),
         npus=npus_of(pod, container),
         # When a node falls silent, the node controller turns only the first of these to False.
         unreachable=ready == {"Ready": "False", "ContainersReady": "True"} and not pod["spec"].get("readinessGates"),
