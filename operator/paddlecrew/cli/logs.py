@@ -1,5 +1,6 @@
 """paddlecrew logs."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -40,6 +41,8 @@ def logs(
         from_volume=from_volume,
         claim=claim,
     )
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.write_through:
+        sys.stdout.reconfigure(write_through=False)  # PYTHONUNBUFFERED would cost a system call for each line.
     silent = True
     for line in lines:
         silent = False
