@@ -46,8 +46,7 @@ def test_a_killed_collective_run_ends_with_the_weights_of_one_that_was_never_kil
     np.testing.assert_equal(train("killed", [("trainer-1", 1)], passes=6), train("whole", passes=6))
 
 
-def test_a_parameter_server_run_whose_pserver_and_trainer_are_killed_ends_within_2_points(train):
-    killed, _ = train("killed", [("pserver-0", 1), ("trainer-0", 6)], pserver={}, passes=12)
-    whole, _ = train("whole", pserver={}, passes=12)
-    print(f"accuracy {killed} when killed, and {whole} when not")
-    assert killed >= whole - 0.02
+def test_a_parameter_server_run_whose_pserver_and_trainer_are_killed_learns_as_well_as_the_template_must(train):
+    # No two of these runs are alike, so a second one would be a shaky measure. Unbroken, they reach 0.94 to 0.95.
+    accuracy, _ = train("killed", [("pserver-0", 1), ("trainer-0", 6)], pserver={}, passes=12)
+    assert accuracy >= 0.92
