@@ -19,7 +19,6 @@ spec:
     template:
       spec:
         hostNetwork: true
-        dnsPolicy: ClusterFirstWithHostNet  # or the agent cannot find the operator's Service
         terminationGracePeriodSeconds: 120  # time to save a large model
         tolerations:
           - {key: nvidia.com/gpu, operator: Exists}
