@@ -4,6 +4,8 @@ from typing import Any, Final, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
+from paddlecrew.names import default_output
+
 from .model import Model, Rule
 from .spec import JobSpec
 from .status import JobStatus
@@ -77,4 +79,4 @@ class TrainingJob(Model):
 
     @property
     def default_output(self) -> str:
-        return f"runs/{self.metadata.name}-{self.metadata.uid[:8]}"
+        return default_output(self.metadata.name, self.metadata.uid)

@@ -4,7 +4,8 @@ import json
 from hashlib import sha256
 from typing import NamedTuple
 
-from paddlecrew.names import HELPER_LABEL, JOB_UID_LABEL
+from paddlecrew.manifests import labels
+from paddlecrew.names import HELPER_LABEL
 from paddlecrew.volume.program import keeper_command
 
 from .connection import Connection, Json, path_of
@@ -95,7 +96,7 @@ def helper_pod(mount: Mount, defaults: Json, image: str | None, resources: Json)
     metadata = {
         "name": helper_name(mount.claim),
         # A mesh's sidecar would keep the pod running for ever.
-        "labels": {HELPER_LABEL: "data", JOB_UID_LABEL: "", "sidecar.istio.io/inject": "false"},
+        "labels": {HELPER_LABEL: "data", labels.JOB_UID: "", "sidecar.istio.io/inject": "false"},
         "annotations": {ACCESS: mount.access_mode, "linkerd.io/inject": "disabled"},
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec | _beside(mount.holder)}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paddlecrew.inpod import curves
+from paddlecrew.inpod.history import FILE_NAME
 
 from .data import Data
 from .errors import NotFoundError
@@ -16,8 +17,6 @@ from .jobs import Jobs
 from .outputs import Folder, folder_of
 from .places import left_behind, open_data, ranks_in, stored_job
 from .volume_logs import CHUNK_BYTES, Splitter
-
-_FILE_NAME = "progress.jsonl"
 
 _log = logging.getLogger("paddlecrew")
 
@@ -53,7 +52,7 @@ def _stored_history(data: Data, folder: Folder, rank: int | None) -> History:
     for name in ranks_in(data, folder) if rank is None else [f"trainer-{rank}"]:
         with suppress(NotFoundError):
             if name.startswith("trainer-"):
-                return parse_history(_lines(data, f"{folder.path}/logs/{name}/{_FILE_NAME}"))
+                return parse_history(_lines(data, f"{folder.path}/logs/{name}/{FILE_NAME}"))
     return History("step", {}, [])
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from paddlecrew.manifests import labels
+
 from .connection import Connection, Json, path_of
 from .errors import ConflictError, InvalidError, NotFoundError
 from .watching import watch
@@ -20,17 +22,17 @@ def is_finished(document: Json) -> bool:
 
 
 def pod_selector(job: Json) -> str:
-    return f"paddlecrew.io/job-uid={job['metadata']['uid']}"
+    return f"{labels.JOB_UID}={job['metadata']['uid']}"
 
 
 def place_of(pod: Json) -> tuple[str, int]:
-    labels = pod["metadata"]["labels"]
-    return labels["paddlecrew.io/role"], int(labels["paddlecrew.io/index"])
+    marks = pod["metadata"]["labels"]
+    return marks[labels.ROLE], int(marks[labels.INDEX])
 
 
 def main_state(pod: Json) -> Json:
     statuses = pod.get("status", {}).get("containerStatuses", [])
-    return next((each["state"] for each in statuses if each["name"] == "main"), {})
+    return next((each["state"] for each in statuses if each["name"] == labels.MAIN), {})
 
 
 class NoJobError(NotFoundError):

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from paddlecrew.manifests import labels
+
 from .connection import Json
 from .errors import InvalidError, PaddlecrewError
 from .following import Follower
@@ -48,7 +50,7 @@ def _hold_everything(pods: list[Json], job: Json) -> bool:
     status = job.get("status", {})
     if not pods:
         return not status.get("attempt") and not (is_finished(job) and status.get("replicas"))
-    labels = [pod["metadata"]["labels"] for pod in pods]
-    trainers = sum(each["paddlecrew.io/role"] == "trainer" for each in labels)
-    first = all(each["paddlecrew.io/first-attempt"] == "0" for each in labels)
+    marks = [pod["metadata"]["labels"] for pod in pods]
+    trainers = sum(each[labels.ROLE] == "trainer" for each in marks)
+    first = all(each[labels.ATTEMPT] == "0" for each in marks)
     return first and trainers >= status.get("replicas", 0) and not job["spec"].get("suspend")

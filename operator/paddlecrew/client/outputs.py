@@ -6,7 +6,8 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from paddlecrew.names import DEFAULT_CLAIM
+from paddlecrew.manifests import labels
+from paddlecrew.names import DEFAULT_CLAIM, default_output
 
 from .connection import Json, path_of
 from .errors import ConflictError, NotFoundError, PaddlecrewError
@@ -36,7 +37,7 @@ def output_of(document: Json) -> str | None:
     volume, metadata = document["spec"].get("volume"), document["metadata"]
     if volume is None:
         return None
-    return volume.get("output") or (f"runs/{metadata['name']}-{metadata['uid'][:8]}" if "uid" in metadata else None)
+    return volume.get("output") or (default_output(metadata["name"], metadata["uid"]) if "uid" in metadata else None)
 
 
 def folder_of(document: Json) -> Folder | None:
@@ -88,7 +89,7 @@ def create_alone(jobs: Jobs, document: Json) -> Json:
 def _await_leaving_pods(jobs: Jobs, mark: str) -> None:
     query = {"labelSelector": f"{OUTPUT_LABEL}={mark}", "fieldSelector": "status.phase=Running"}
     for pods in watch(jobs.connection, path_of("pods", jobs.namespace), query, _LEAVING_SECONDS):
-        owners = {pod["metadata"]["labels"].get("paddlecrew.io/job-uid"): pod for pod in pods.values()}
+        owners = {pod["metadata"]["labels"].get(labels.JOB_UID): pod for pod in pods.values()}
         orphans = [pod for uid, pod in owners.items() if not _exists(jobs, pod, uid)]
         if not orphans:
             return
@@ -100,6 +101,6 @@ def _await_leaving_pods(jobs: Jobs, mark: str) -> None:
 
 def _exists(jobs: Jobs, pod: Json, uid: str) -> bool:
     try:
-        return bool(jobs.get(pod["metadata"]["labels"]["paddlecrew.io/job"])["metadata"]["uid"] == uid)
+        return bool(jobs.get(pod["metadata"]["labels"][labels.JOB])["metadata"]["uid"] == uid)
     except NotFoundError:
         return False

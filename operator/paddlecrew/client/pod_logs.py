@@ -12,6 +12,8 @@ from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+from paddlecrew.manifests.labels import MAIN
+
 from .connection import Json, path_of
 from .errors import ForbiddenError, PaddlecrewError
 from .jobs import Jobs, main_state, place_of
@@ -52,7 +54,7 @@ class PodLogs:
         if not (pod := next((pod for pod in wanted if place_of(pod)[0] == "trainer"), wanted[0] if wanted else None)):
             return False
         path = path_of("pods", self._jobs.namespace, pod["metadata"]["name"]) + "/log"
-        query = {"container": "main", "timestamps": "true", "limitBytes": 64}
+        query = {"container": MAIN, "timestamps": "true", "limitBytes": 64}
         with suppress(PaddlecrewError), self._jobs.connection.stream("GET", path, None, query, "*/*") as log:
             (state,) = main_state(pod).values()
             if (first := stamp_of(log.read())) and state.get("startedAt"):
@@ -92,7 +94,7 @@ class PodLogs:
     def _blocks(self, name: str, follow: bool, tail: int | None = None) -> Iterator[list[bytes]]:
         cursor = self._cursors[name]
         since = cursor.stamp[:19].decode() + "Z" if cursor.stamp else None
-        query = {"container": "main", "timestamps": "true", "follow": follow or None, "sinceTime": since}
+        query = {"container": MAIN, "timestamps": "true", "follow": follow or None, "sinceTime": since}
         path = path_of("pods", self._jobs.namespace, name) + "/log"
         with self._jobs.connection.stream("GET", path, None, query | {"tailLines": tail}, "*/*", _QUIET_SECONDS) as log:
             # For one who follows, a line that was cut short comes whole the next time.

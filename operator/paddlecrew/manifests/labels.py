@@ -1,14 +1,13 @@
-"""How a pod says what it is."""
+"""How a pod says what it is. It imports nothing, so that quick commands stay quick."""
 
-from paddlecrew.api.job import GROUP
-from paddlecrew.names import JOB_UID_LABEL
-
-JOB = f"{GROUP}/job"
-JOB_UID = JOB_UID_LABEL
-ROLE = f"{GROUP}/role"
-INDEX = f"{GROUP}/index"
-ATTEMPT = f"{GROUP}/first-attempt"
-REVISION = f"{GROUP}/revision"
+JOB = "paddlecrew.io/job"
+# The operator watches the pods that have this label. It is empty on those of no job.
+JOB_UID = "paddlecrew.io/job-uid"
+ROLE = "paddlecrew.io/role"
+INDEX = "paddlecrew.io/index"
+ATTEMPT = "paddlecrew.io/first-attempt"
+REVISION = "paddlecrew.io/revision"
 # An annotation.
-GROUP_NOTE = f"{GROUP}/group"
+GROUP_NOTE = "paddlecrew.io/group"
+
 MAIN = "main"

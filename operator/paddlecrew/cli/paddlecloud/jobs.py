@@ -6,6 +6,7 @@ from paddlecrew.client.client import Client
 from paddlecrew.client.connection import Json, path_of
 from paddlecrew.client.errors import InvalidError, NotFoundError
 from paddlecrew.client.jobs import Jobs, is_finished, main_state, phase_of, place_of
+from paddlecrew.manifests import labels
 
 from ..printing import print_table
 
@@ -20,9 +21,9 @@ def get(client: Client, _: dict[str, Any], *words: str) -> None:
     match words:
         case ["jobs"]:
             titles = ("NAME", "ACTIVE", "SUCC", "FAIL", "START", "COMP", "PS_READY", "PS_TOTAL", "STATUS")
-            query = {"labelSelector": "paddlecrew.io/role=pserver", "fieldSelector": "status.phase=Running"}
+            query = {"labelSelector": f"{labels.ROLE}=pserver", "fieldSelector": "status.phase=Running"}
             pods = client.connection.items(path_of("pods", client.namespace), query)
-            owners = [pod["metadata"]["labels"]["paddlecrew.io/job-uid"] for pod in pods]
+            owners = [pod["metadata"]["labels"][labels.JOB_UID] for pod in pods]
             print_table([titles, *(_job_row(job, owners.count(job["metadata"]["uid"])) for job in client.documents())])
         case ["workers", name]:
             print_table([("NAME", "STATUS", "START", "EXIT_CODE", "MSG"), *map(_worker_row, client.pods(name))])
