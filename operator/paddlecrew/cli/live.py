@@ -9,11 +9,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.status import Progress
 from paddlecrew.coordinator.wording import plain
 from paddlecrew.inpod.protocol import RankReport
 
-from .plain import PlainDisplay, describe_metrics
+from .describing import describe_metrics, share_done
+from .plain import PlainDisplay
 
 _COLOURS = {"succeeded": "green", "failed": "red", "running": "cyan"}
 _ROWS = 10
@@ -58,17 +58,9 @@ def _table(ranks: dict[str, RankReport]) -> Table:
 
 def _bar(job: TrainingJob) -> RenderableType:
     status = job.status
-    share = 1 if status.phase == "Succeeded" else _share(status.progress)
+    share = 1 if status.phase == "Succeeded" else share_done(status)
     unknown = share is None and not status.finished
     line = Table.grid(Column(no_wrap=True), Column(ratio=1), Column(no_wrap=True), padding=(0, 1), expand=True)
     summary = status.progress.summary if status.progress else ""
     line.add_row(status.phase, ProgressBar(None if unknown else 1, share or 0), summary or status.ranks.summary)
     return line
-
-
-def _share(progress: Progress | None) -> float | None:
-    if progress and progress.steps and progress.step is not None:
-        return progress.step / progress.steps
-    if progress and progress.passes and progress.pass_:
-        return (progress.pass_ - 1) / progress.passes
-    return None

@@ -7,21 +7,11 @@ from contextlib import suppress
 from typing import TextIO
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.status import Progress
 from paddlecrew.inpod.protocol import RankReport
 
+from .describing import describe_progress, headline
+
 _PROGRESS_SECONDS = 5
-
-
-def describe_metrics(metrics: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
-
-
-def describe_progress(progress: Progress | None) -> str:
-    if not progress:
-        return ""
-    rate = f"{progress.samples_per_second:,.0f} samples/s" if progress.samples_per_second else ""
-    return ", ".join(filter(None, [progress.summary, describe_metrics(progress.metrics), rate]))
 
 
 class PlainDisplay:
@@ -44,10 +34,10 @@ class PlainDisplay:
         self._show_progress(job, ranks)
         # The last word waits for the ranks' last lines, and passing states are not worth a line.
         if not status.finished and status.phase != "Suspended" and status.reason not in ("Starting", "Stopping"):
-            headline = _headline(job)
-            if headline != self._headline and status.start_time:
-                self._headline = headline
-                self.note(headline)
+            line = headline(job)
+            if line != self._headline and status.start_time:
+                self._headline = line
+                self.note(line)
 
     def _show_progress(self, job: TrainingJob, ranks: dict[str, RankReport]) -> None:
         progress, now = describe_progress(job.status.progress), time.monotonic()
@@ -61,10 +51,4 @@ class PlainDisplay:
         if progress := describe_progress(self._job.status.progress):
             self.note(f"{self._job.metadata.name}: {progress}")
         interrupted = self._job.status.phase == "Suspended"
-        self.note(f"{self._job.metadata.name}: Interrupted" if interrupted else _headline(self._job))
-
-
-def _headline(job: TrainingJob) -> str:
-    status = job.status
-    reason = f" ({status.reason})" if status.reason and status.phase != "Succeeded" else ""
-    return f"{job.metadata.name}: {status.phase}{reason}" + (f": {status.message}" if status.message else "")
+        self.note(f"{self._job.metadata.name}: Interrupted" if interrupted else headline(self._job))

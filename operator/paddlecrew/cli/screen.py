@@ -17,7 +17,7 @@ from paddlecrew.inpod import curves
 from paddlecrew.names import DEFAULT_CLAIM
 
 from .chart import draw_curve
-from .plain import describe_metrics
+from .describing import describe_metrics, describe_phase, share_done
 from .printing import age, span
 
 # A larger job gets a map of its ranks in place of a row for each pod.
@@ -56,7 +56,6 @@ def _wrapped(label: str, text: str, room: int, most: int | None = None) -> Itera
 
 def _title(job: TrainingJob) -> Text:
     status = job.status
-    reason = f" ({status.reason})" if status.reason not in ("", "Completed", status.phase) else ""
     facts = []
     if status.start_time and status.completion_time:
         facts.append(f"took {age(status.start_time, status.completion_time)}, ended {age(status.completion_time)} ago")
@@ -64,18 +63,14 @@ def _title(job: TrainingJob) -> Text:
         facts.append(f"submitted {age(status.start_time)} ago")
     if status.restarts:
         facts.append(f"{status.restarts} of {count(job.spec.recovery.max_restarts, 'restart')}")
-    phase = (status.phase + reason, f"bold {_COLOURS.get(status.phase, 'yellow')}")
+    phase = (describe_phase(status), f"bold {_COLOURS.get(status.phase, 'yellow')}")
     return Text.assemble((job.metadata.name, "bold"), "  ", phase, "  ", ", ".join(facts))
 
 
 def _progress(status: JobStatus, room: int) -> Iterator[Text]:
     if not (progress := status.progress):
         return
-    label, share = "Progress", None
-    if progress.steps and progress.step is not None:
-        share = progress.step / progress.steps
-    elif progress.passes and progress.pass_:
-        share = 1 if status.phase == "Succeeded" else (progress.pass_ - 1) / progress.passes
+    label, share = "Progress", share_done(status)
     running = status.phase == "Running"
     if share is not None:
         size, share = max(10, room - 28), min(share, 1)
@@ -126,9 +121,7 @@ def _rank_map(status: JobStatus, room: int) -> Iterator[Text]:
     ]
     shown = [next(state for state in _STATES if state in cell) for cell in cells]
     if ranks.total <= 16:
-        yield _row(
-            "", Text("  ").join(Text.assemble(f"{rank}", _STATES[state]) for rank, state in enumerate(shown[:16]))
-        )
+        yield _row("", Text("  ").join(Text.assemble(f"{rank}", _STATES[state]) for rank, state in enumerate(shown)))
         return
     for first in range(0, len(shown), across):
         yield _row(

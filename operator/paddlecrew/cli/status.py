@@ -38,7 +38,7 @@ def status(
     elif sys.stdout.isatty():
         _watch(client, job)
     else:
-        from .headlines import news
+        from .following import news
 
         for line in news(client.watch(job), with_progress=True):
             print(line, flush=True)

@@ -108,7 +108,7 @@ def report(client: Client, job: "TrainingJob", wait: bool, output: str | None) -
     if not output:
         print(name, flush=True)
     if wait:
-        from .headlines import follow
+        from .following import follow
 
         follow(client, job, output)
     elif output:

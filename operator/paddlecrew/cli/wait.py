@@ -9,7 +9,8 @@ from paddlecrew.client.client import Client
 from paddlecrew.client.errors import InvalidError
 
 from .cluster import on_cluster
-from .headlines import as_stored, headline
+from .describing import headline
+from .following import as_stored
 from .options import Everything, JobNames, Output, Selector, check_choice, seconds
 from .printing import note, print_document, print_list
 

@@ -1,4 +1,4 @@
-"""A job's state in one line, and how the commands that wait for a job report on it."""
+"""How the commands that wait for a job report on it."""
 
 import sys
 import threading
@@ -13,16 +13,10 @@ from paddlecrew.client.client import Client
 from paddlecrew.client.connection import Json
 from paddlecrew.client.errors import NotFoundError, PaddlecrewError
 
-from .plain import describe_progress
+from .describing import describe_progress, headline
 from .printing import note, print_document, span
 
 _PASSING = ("NotTakenUp", "Starting", "Stopping")
-
-
-def headline(job: TrainingJob) -> str:
-    status = job.status
-    reason = f" ({status.reason})" if status.reason not in ("", "Completed", status.phase) else ""
-    return f"{job.metadata.name}: {status.phase}{reason}" + (f": {status.message}" if status.message else "")
 
 
 def as_stored(client: Client, job: TrainingJob) -> Json:
