@@ -36,7 +36,7 @@ class SavedModel:
     def __init__(self, path: Path, recipe: str) -> None:
         saved = find_saved(path)
         self.folder, self.facts = saved.folder, saved.about
-        # While mnist was the only recipe, a model did not name it.
+        # A stored model of mnist may name no recipe.
         if self.facts.get("recipe", "mnist") != recipe:
             raise TrainerError("ModelMismatch", f"{self.folder} was not saved by `paddlecrew-train {recipe}`")
         if saved.weights is None:

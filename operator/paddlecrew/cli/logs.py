@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from paddlecrew.client.client import Client
+from paddlecrew.client.loglines import AGENT
 from paddlecrew.names import DEFAULT_CLAIM
 
 from .cluster import on_cluster
@@ -46,7 +47,7 @@ def logs(
     silent = True
     for line in lines:
         silent = False
-        sys.stdout.write(f"{line if rank is None or line.source == 'paddlecrew' else line.text}\n")
+        sys.stdout.write(f"{line if rank is None or line.source == AGENT else line.text}\n")
         if follow:
             sys.stdout.flush()
     sys.stdout.flush()

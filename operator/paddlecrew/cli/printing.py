@@ -40,7 +40,7 @@ def _tidy(document: Json) -> Json:
 def _yaml(documents: Iterable[Json]) -> str:
     import yaml
 
-    class Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    class Dumper(yaml.CSafeDumper):
         def ignore_aliases(self, data: object) -> bool:
             return True
 

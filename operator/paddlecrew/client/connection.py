@@ -25,7 +25,7 @@ Query = dict[str, Any]
 _ANSWER_SECONDS = 60
 _TRIES = 6
 _PAGE = 500
-_ROOTS = {"trainingjobs": "/apis/paddlecrew.io/v1", "leases": "/apis/coordination.k8s.io/v1"}
+_ROOTS = {"trainingjobs": "/apis/paddlecrew.io/v1"}
 
 
 class ExpiredError(PaddlecrewError):
@@ -99,26 +99,19 @@ class Connection:
         """A new connection, past the proxy and the TLS handshake, for a protocol of the caller's own."""
         return self._sockets.open()
 
-    def request(
-        self,
-        method: str,
-        path: str,
-        body: Json | None = None,
-        query: Query | None = None,
-        accept: str = "application/json",
-    ) -> Json:
+    def request(self, method: str, path: str, body: Json | None = None, query: Query | None = None) -> Json:
         """A PATCH is a merge patch."""
-        with self.stream(method, path, body, query, accept) as response:
+        with self.stream(method, path, body, query) as response:
             content = response.read()
         try:
             return dict(json.loads(content))
         except (ValueError, TypeError):
             raise UnreachableError(f"{self.server} does not answer as a Kubernetes API server does") from None
 
-    def pages(self, path: str, query: Query | None = None, accept: str = "application/json") -> Iterator[Json]:
+    def pages(self, path: str, query: Query | None = None) -> Iterator[Json]:
         more = None
         while True:
-            page = self.request("GET", path, None, (query or {}) | {"limit": _PAGE, "continue": more}, accept)
+            page = self.request("GET", path, None, (query or {}) | {"limit": _PAGE, "continue": more})
             yield page
             if not (more := page["metadata"].get("continue")):
                 return

@@ -1,8 +1,6 @@
 """Finds the cluster, the user and the namespace by kubectl's rules.
 
-No library serves in place of this, credentials.py and proxies.py. In CPU time, a whole `paddlecrew list` takes 0.23 s,
-importing kubernetes.config 0.27 s, and kr8s 0.20 0.32 s. lightkube 1.0 takes 0.16 s, but refuses credential plugins of
-version v1, and passes over `proxy-url` and `as`, so that it would act as another user than kubectl does.
+No library serves in place of this, credentials.py and proxies.py: docs/architecture.md says why.
 """
 
 import base64

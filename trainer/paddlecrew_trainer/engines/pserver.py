@@ -108,7 +108,7 @@ class PserverEngine(Engine):
 
     def start_with(self, state: Arrays) -> None:
         self.team.on_leader(lambda: self._upload(section(state, "model")))
-        # Trainer 0's moments stand for all. A checkpoint from when the servers kept them has none, and they begin anew.
+        # Trainer 0's moments stand for all. Where a checkpoint has none, they begin anew.
         self._set_optimizer(self._from_leader(section(state, "optimizer")))
         if self.team.leads:
             set_weights(self.model, section(state, "model"))

@@ -1,6 +1,5 @@
 """Utterances as DeepSpeech2 takes them: checked, ordered by length, normalised, masked and padded."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -23,8 +22,6 @@ LENGTH_JITTER = 0.1
 MASKS = 2
 MASKED_BINS, MASKED_SECONDS, MASKED_SHARE = 0.2, 0.4, 0.1
 """The widest mask: as a share of the bins, in seconds, and as a share of the utterance."""
-
-log = logging.getLogger(__name__)
 
 
 class Sample(NamedTuple):
