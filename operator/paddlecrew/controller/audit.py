@@ -50,7 +50,7 @@ class Audit:
             # The namespace has just gone, and only a new start leaves it out.
             if isinstance(error, ApiError) and error.code == HTTPStatus.FORBIDDEN and watch.namespace:
                 raise
-            _log.warning("could not list %s: %s", watch, error or type(error).__name__)
+            _log.warning("could not list %s: %r", watch, error)
             await asyncio.sleep(_RETRY_SECONDS)
             return False
         # What is deleted before kopf's own list never comes, so the caller lists again.
@@ -73,7 +73,7 @@ class Audit:
             try:
                 await self._check(watch)
             except REQUEST_ERRORS as error:
-                _log.warning("could not list %s: %s", watch, error or type(error).__name__)
+                _log.warning("could not list %s: %r", watch, error)
                 self._listed[watch] = 0
 
     async def _check(self, watch: _Watch) -> None:

@@ -67,4 +67,4 @@ class Events:
         try:
             await self._kube.request("POST", path_of("events", metadata.namespace), event)
         except REQUEST_ERRORS as error:
-            _log.warning("could not post an Event for %s: %s", job.stem, error or type(error).__name__)
+            _log.warning("could not post an Event for %s: %r", job.stem, error)

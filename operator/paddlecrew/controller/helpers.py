@@ -33,4 +33,4 @@ class Helpers:
                 await self._kube.delete(path, uid)
                 del self._removals[uid]
             except REQUEST_ERRORS as error:
-                _log.warning("could not remove a finished helper pod: %s", error or type(error).__name__)
+                _log.warning("could not remove a finished helper pod: %r", error)

@@ -59,7 +59,7 @@ class Lease:
         try:
             return await self._take_or_renew()
         except REQUEST_ERRORS as error:
-            _log.warning("could not take or renew the Lease: %s", error or type(error).__name__)
+            _log.warning("could not take or renew the Lease: %r", error)
             return None
 
     async def _take_or_renew(self) -> bool:

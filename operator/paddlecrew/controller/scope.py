@@ -21,7 +21,7 @@ async def until_jobs_are_served(kube: Kube) -> None:
             await kube.request("GET", f"/apis/{GROUP}/{VERSION}")
             return
         except REQUEST_ERRORS as error:
-            _log.warning("waits for the CRD of TrainingJobs: %s", error or type(error).__name__)
+            _log.warning("waits for the CRD of TrainingJobs: %r", error)
             await asyncio.sleep(_RETRY_SECONDS)
 
 
@@ -51,7 +51,7 @@ async def _open_among(kube: Kube, namespaces: Sequence[str]) -> list[str]:
     try:
         verdicts = await asyncio.gather(*(_is_open(kube, namespace) for namespace in namespaces))
     except REQUEST_ERRORS as error:
-        _log.warning("could not check its rights: %s", error or type(error).__name__)
+        _log.warning("could not check its rights: %r", error)
         return []
     return [namespace for namespace, is_open in zip(namespaces, verdicts, strict=True) if is_open]
 

@@ -37,7 +37,7 @@ async def follow_troubles(kube: Kube, mirror: Mirror) -> None:
             try:
                 await _look_up(kube, mirror, namespace, slow[namespace])
             except REQUEST_ERRORS as error:
-                _log.warning("could not list the Events of %s: %s", namespace, error or type(error).__name__)
+                _log.warning("could not list the Events of %s: %r", namespace, error)
 
 
 async def _look_up(kube: Kube, mirror: Mirror, namespace: str, entries: dict[str, Entry]) -> None:

@@ -143,7 +143,7 @@ class Reconciler:
             obstacle = await self._host.create(job, workers)
         except Exception as error:
             _log.exception("could not create the workers of %s; trying again", job.stem)
-            obstacle = Diagnosis("CreateFailed", f"could not create the pods: {error or type(error).__name__}")
+            obstacle = Diagnosis("CreateFailed", f"could not create the pods: {str(error) or type(error).__name__}")
         self._obstacle, self._obstacle_revision = obstacle, job.spec.revision
         self.mark_dirty()
         if obstacle:
