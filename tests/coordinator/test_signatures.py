@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from paddlecrew.coordinator.diagnosis import diagnose
 from paddlecrew.coordinator.indexes import format_indexes, parse_indexes
-from paddlecrew.coordinator.signatures import diagnose
 from paddlecrew.coordinator.wording import head, stored_size, tail
 
 TRACEBACK = "Traceback (most recent call last):\n  File 'train.py', line 1\n"

@@ -8,9 +8,10 @@ from functools import lru_cache
 
 from paddlecrew.inpod.protocol import RankReport
 
+from .diagnosis import diagnose, ends_in_exception
 from .faults import Fault
 from .nodes import DEVICE_FAULTS
-from .signatures import KILLED, diagnose, ends_in_exception
+from .signatures import KILLED
 from .turn import Member, Turn
 
 _LISTEN_SECONDS = 600

@@ -1,10 +1,7 @@
-"""What a failed rank's exit code and last lines say. The first row that matches wins."""
+"""The known ways in which a rank fails. The first row that matches wins."""
 
-import re
 import signal
 from dataclasses import dataclass
-
-from .wording import head, plain
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ _PEER_HINT = "no other rank failed first, so check the network between the pods 
 KILLED = Signature("KilledBySignal", "", "was killed by")
 EXCEPTION = Signature("PythonException", r"^Traceback \(most recent call last\)", "raised an exception")
 EXITED = Signature("NonZeroExit", "", "failed")
-_DIVERGED = Signature(
+DIVERGED = Signature(
     "LossNotFinite",
     r"(?i)\bloss\b.{0,20}(\bnan\b|\binf\b|not finite)|There are NAN or INF",
     "has a loss that is not finite",
@@ -149,7 +146,7 @@ SIGNATURES = (
         "could not find a file",
         "correct the path, or stage the file with `paddlecrew data put`",
     ),
-    _DIVERGED,
+    DIVERGED,
     Signature(
         "HostnameUnresolved",
         r"Unable to find address for",
@@ -189,58 +186,8 @@ SIGNATURES = (
     ),
 )
 
-_SIGNAL_HINTS = {
+SIGNAL_HINTS = {
     signal.SIGKILL: "if nobody killed it, it ran out of memory",
     signal.SIGBUS: _SHM_HINT,
     signal.SIGILL: "the node's CPU may lack AVX, which Paddle needs",
 }
-# FatalError is what Paddle's handler prints for a signal.
-_EXCEPTION_LINE = re.compile(r"^(?!FatalError)[\w.]+(Error|Exception|Exit|Interrupt)\b")
-# PyTorch puts this before each line of a traceback.
-_RANK_PREFIX = re.compile(r"^\[rank\d+\]:", re.MULTILINE)
-# From here on torchrun tells only that a worker has failed.
-_TORCHRUN_REPORT = re.compile(r"^[EW]\d{4} .* torch/distributed/elastic/multiprocessing/api\.py", re.MULTILINE)
-
-
-def diagnose(exit_code: int | None, log_tail: str, loss_not_finite: bool = False) -> tuple[Signature, str]:
-    """Returns the signature, and the rest of a sentence that begins with the rank."""
-    lines = _lines(log_tail)
-    number = signal.Signals(exit_code - 128) if exit_code and 128 < exit_code < 160 else None
-    # What the rank died of begins at its last exception. Earlier lines may tell of errors that it survived.
-    deaths = [at for at, line in enumerate(lines) if _EXCEPTION_LINE.match(line) or line.startswith("terminate called")]
-    last_words = lines[deaths[-1] :] if deaths else lines[-3:]
-    # These give no last words, so the log is about something else.
-    for signature in SIGNATURES if number not in (signal.SIGKILL, signal.SIGTERM) else ():
-        scope = lines if signature.foretold or (signature.echo and not deaths) else last_words
-        evidence = _last_match(signature.pattern, scope[-signature.last_lines :] if signature.final else scope)
-        fits = not signature.exit_codes or exit_code in signature.exit_codes
-        if evidence and fits and not (signature.final and number):
-            return signature, _describe(signature.what, exit_code, evidence, signature.hint)
-    if number:
-        return KILLED, _describe(f"{KILLED.what} {number.name}", exit_code, "", _SIGNAL_HINTS.get(number, ""))
-    last = _last_match(_EXCEPTION_LINE.pattern, lines) or (lines[-1] if lines else "")
-    if loss_not_finite:
-        return _DIVERGED, _describe(_DIVERGED.what, exit_code, last, _DIVERGED.hint)
-    if _last_match(EXCEPTION.pattern, lines) or ends_in_exception(log_tail):
-        return EXCEPTION, _describe(EXCEPTION.what, exit_code, last)
-    return EXITED, _describe(EXITED.what, exit_code, lines[-1] if lines else "")
-
-
-def ends_in_exception(log_tail: str) -> bool:
-    return any(map(_EXCEPTION_LINE.match, _lines(log_tail)[-1:]))
-
-
-def _lines(log_tail: str) -> list[str]:
-    text = _RANK_PREFIX.sub("", plain(log_tail))
-    workers = _TORCHRUN_REPORT.split(text)[0]
-    return [line.strip() for line in (workers if "Traceback" in workers else text).splitlines() if line.strip()][-60:]
-
-
-def _last_match(pattern: str, lines: list[str]) -> str:
-    return next((line for line in reversed(lines) if re.search(pattern, line)), "")
-
-
-def _describe(what: str, exit_code: int | None, evidence: str, hint: str = "") -> str:
-    quoted = f": {head(evidence.rstrip('.'), 200)}" if evidence else ""
-    code = "" if exit_code is None else f" (exit code {exit_code})"
-    return f"{what}{code}{quoted}" + (f"; {hint}" if hint else "")

@@ -15,7 +15,7 @@ TITLES = 3
 MOST_WORDS = 1000
 MOST_CHARACTERS = 100_000
 
-_FIELDS = TITLES + 2
+FIELDS = TITLES + 2
 _LABEL = re.compile(r"[^\s,，、]+")
 # As a spreadsheet writes a cell that holds a comma or a quote. In tokenised text a space follows a quote.
 _QUOTED = re.compile(r'"(?! )(?:[^"]|"")*"')
@@ -59,14 +59,14 @@ def read_rows(file: Path, *, labelled: bool = True) -> Iterator[Row]:
     captions = list(itertools.takewhile(lambda line: not any(line[1][TITLES + 1 :]), top))
     if len(captions) < len(top) and _is_header(file, *top[len(captions)]):
         top = top[len(captions) :]
-    elif labelled and top and len(top[0][1]) >= _FIELDS and not any(top[0][1][1:]):
+    elif labelled and top and len(top[0][1]) >= FIELDS and not any(top[0][1][1:]):
         log.warning("line %d of %s is read as a row with no labels; remove it if it is a caption", top[0][0], file)
     for number, fields in itertools.chain(top, lines):
-        if len(fields) < _FIELDS - (not labelled) or any(fields[_FIELDS:]):
+        if len(fields) < FIELDS - (not labelled) or any(fields[FIELDS:]):
             raise bad_line(
                 file,
                 number,
-                f"has {len(fields)} tab-separated field{'s' * (len(fields) > 1)}, and a row needs {_FIELDS}: "
+                f"has {len(fields)} tab-separated field{'s' * (len(fields) > 1)}, and a row needs {FIELDS}: "
                 "three titles, a topic and the labels, with the tabs kept around any that is empty",
             )
         if _is_header(file, number, fields):

@@ -8,8 +8,8 @@ import numpy as np
 
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.export import SavedModel
-from paddlecrew_trainer.recipes.textcnn.corpus import Encoded
 from paddlecrew_trainer.recipes.textcnn.dictionaries import Dictionaries
+from paddlecrew_trainer.recipes.textcnn.encoded import Encoded
 from paddlecrew_trainer.recipes.textcnn.listing import TaggingOptions
 from paddlecrew_trainer.recipes.textcnn.rows import list_files, read_rows
 from paddlecrew_trainer.recipes.textcnn.scores import likeliest
