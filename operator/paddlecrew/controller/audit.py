@@ -4,13 +4,12 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from http import HTTPStatus
 from typing import NamedTuple
 
 from paddlecrew.api.job import PLURAL
 from paddlecrew.manifests import labels
 
-from .kube import REQUEST_ERRORS, ApiError, Kube, path_of
+from .kube import REQUEST_ERRORS, ForbiddenError, Kube, path_of
 from .mirror import Mirror, version_of
 from .workers import job_key_of
 
@@ -48,7 +47,7 @@ class Audit:
             _, awaited = await self._list(watch)
         except REQUEST_ERRORS as error:
             # The namespace has just gone, and only a new start leaves it out.
-            if isinstance(error, ApiError) and error.code == HTTPStatus.FORBIDDEN and watch.namespace:
+            if isinstance(error, ForbiddenError) and watch.namespace:
                 raise
             _log.warning("could not list %s: %r", watch, error)
             await asyncio.sleep(_RETRY_SECONDS)

@@ -16,7 +16,7 @@ from paddlecrew.manifests.placement import away_from_bad_nodes, on_one_node
 from paddlecrew.manifests.podgroups import pod_group_of
 from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_template
 
-from .kube import ApiError, Kube, path_of
+from .kube import ApiError, Kube, NotFoundError, path_of
 from .mirror import Mirror
 from .reservations import pod_groups_path
 from .waits import ONE_NODE_HINT
@@ -88,9 +88,7 @@ class Creation:
             body, path = pod_group_of(self._job, group, self._templates), pod_groups_path(group.gang, self._namespace)
             try:
                 await self._post_to(path, body, "the job's PodGroup")
-            except ApiError as error:
-                if error.code != HTTPStatus.NOT_FOUND:
-                    raise
+            except NotFoundError:
                 lacking = f"{scheduler.title} is not installed: the cluster has no PodGroup of {scheduler.api_version}"
                 raise self._cannot_queue(f"{lacking}; install it, or remove spec.scheduling.gang") from None
 
@@ -126,9 +124,7 @@ class Creation:
         for name in claims_of(self._job):
             try:
                 claim = await self._kube.request("GET", path_of("persistentvolumeclaims", self._namespace, name))
-            except ApiError as error:
-                if error.code != HTTPStatus.NOT_FOUND:
-                    raise
+            except NotFoundError:
                 message = (
                     f"namespace {self._namespace} has no PersistentVolumeClaim {name}; create it, and the job goes on"
                 )

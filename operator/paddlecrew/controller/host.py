@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from http import HTTPStatus
 from weakref import WeakKeyDictionary
 
 from paddlecrew.api.job import KIND, PLURAL, TrainingJob
@@ -15,7 +14,7 @@ from paddlecrew.runtime.jobs import Runtime
 
 from .creation import Creation
 from .events import Events
-from .kube import ApiError, Kube, path_of
+from .kube import ConflictError, Kube, NotFoundError, path_of
 from .mirror import Mirror
 from .reservations import release
 from .tokens import Tokens
@@ -44,9 +43,7 @@ class ClusterHost:
         body = {"apiVersion": job.api_version, "kind": KIND, "metadata": metadata, "status": status.to_json()}
         try:
             stored = await self._kube.request("PUT", f"{_path(job)}/status", body)
-        except ApiError as error:
-            if error.code not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
-                raise
+        except (ConflictError, NotFoundError):
             await self._read_again(job)
             raise StaleJobError from None
         self._events.tell(job, status)
@@ -55,9 +52,7 @@ class ClusterHost:
     async def _read_again(self, job: TrainingJob) -> None:
         try:
             current = await self._kube.request("GET", _path(job))
-        except ApiError as error:
-            if error.code != HTTPStatus.NOT_FOUND:
-                raise
+        except NotFoundError:
             current = None
         if current and current["metadata"]["uid"] == job.metadata.uid:
             self.mirror.see(PLURAL, current)

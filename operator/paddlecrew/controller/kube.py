@@ -29,6 +29,19 @@ class ApiError(Exception):
         self.code, self.reason = code, reason
 
 
+class ForbiddenError(ApiError):
+    pass
+
+
+class NotFoundError(ApiError):
+    pass
+
+
+class ConflictError(ApiError):
+    pass
+
+
+_ERRORS: dict[int, type[ApiError]] = {403: ForbiddenError, 404: NotFoundError, 409: ConflictError}
 REQUEST_ERRORS = (ApiError, aiohttp.ClientError, TimeoutError)
 
 
@@ -67,7 +80,8 @@ class Kube:
         is_json = response.content_type == "application/json"
         answer: Json = json.loads(text) if is_json else {"message": text[:300].decode(errors="replace")}
         if not response.ok:
-            raise ApiError(response.status, answer.get("reason", ""), answer.get("message", ""))
+            kind = _ERRORS.get(response.status, ApiError)
+            raise kind(response.status, answer.get("reason", ""), answer.get("message", ""))
         return answer
 
     async def _send(
@@ -105,7 +119,5 @@ class Kube:
         options = {"preconditions": {"uid": uid, **preconditions}, "propagationPolicy": "Background"}
         try:
             return await self.request("DELETE", path, options)
-        except ApiError as error:
-            if error.code not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
-                raise
+        except (ConflictError, NotFoundError):
             return None

@@ -9,9 +9,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from http import HTTPStatus
 
-from .kube import REQUEST_ERRORS, ApiError, Kube, path_of
+from .kube import REQUEST_ERRORS, Kube, NotFoundError, path_of
 
 _log = logging.getLogger(__name__)
 _NAME = "paddlecrew"
@@ -67,9 +66,7 @@ class Lease:
         ours = {"holderIdentity": self._identity, "leaseDurationSeconds": _DURATION_SECONDS, "renewTime": now}
         try:
             lease = await self._kube.request("GET", self._path)
-        except ApiError as error:
-            if error.code != HTTPStatus.NOT_FOUND:
-                raise
+        except NotFoundError:
             await self._kube.request(
                 "POST", path_of("leases", self._namespace), {"metadata": {"name": _NAME}, "spec": ours}
             )

@@ -1,15 +1,13 @@
 """Frees what jobs no longer want in Kueue and in gang schedulers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http import HTTPStatus
+from contextlib import suppress
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.coordinator.world import Reservations
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.gangs import GANG_SCHEDULERS, KUEUE
 
-from .kube import ApiError, Kube
+from .kube import Kube, NotFoundError
 
 
 def pod_groups_path(gang: str, namespace: str) -> str:
@@ -19,12 +17,12 @@ def pod_groups_path(gang: str, namespace: str) -> str:
 async def release(kube: Kube, job: TrainingJob, reservations: Reservations) -> None:
     gangs = {group.gang for group in reservations.former} | {job.spec.scheduling.gang if job.spec.scheduling else ""}
     for gang in gangs & GANG_SCHEDULERS.keys():
-        with _unless_missing():
+        with suppress(NotFoundError):
             await _delete_pod_groups(kube, job, gang, reservations.wanted.name if reservations.wanted else None)
     for group in reservations.abandoned:
         # The name was read from a pod, which others may edit.
         if group.queue and group.name.startswith(f"{job.stem}-"):
-            with _unless_missing():
+            with suppress(NotFoundError):
                 version = (await kube.request("GET", f"/apis/{KUEUE}"))["preferredVersion"]["groupVersion"]
                 await kube.request(
                     "DELETE", f"/apis/{version}/namespaces/{job.metadata.namespace}/workloads/{group.name}"
@@ -38,12 +36,3 @@ async def _delete_pod_groups(kube: Kube, job: TrainingJob, gang: str, kept: str 
         for metadata in (item["metadata"] for item in page["items"]):
             if metadata["name"] != kept:
                 await kube.delete(f"{path}/{metadata['name']}", metadata["uid"])
-
-
-@contextmanager
-def _unless_missing() -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.code != HTTPStatus.NOT_FOUND:
-            raise

@@ -3,11 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from http import HTTPStatus
 
 from paddlecrew.api.job import GROUP, VERSION
 
-from .kube import REQUEST_ERRORS, ApiError, Kube, path_of
+from .kube import REQUEST_ERRORS, ForbiddenError, Kube, path_of
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
@@ -59,8 +58,6 @@ async def _open_among(kube: Kube, namespaces: Sequence[str]) -> list[str]:
 async def _is_open(kube: Kube, namespace: str) -> bool:
     try:
         await kube.request("GET", path_of("pods", namespace), limit="1")
-    except ApiError as error:
-        if error.code != HTTPStatus.FORBIDDEN:
-            raise
+    except ForbiddenError:
         return False
     return True
