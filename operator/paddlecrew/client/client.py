@@ -236,6 +236,9 @@ class Client:
         """Also removes their copies of the code, with all that they wrote there, and returns those paths."""
         from .work import delete_with_work
 
+        # A TrainingJob may be of another namespace, where its name would mean another job.
+        if not all(isinstance(job, str) for job in jobs):
+            raise InvalidError("delete_with_work takes the names of jobs in the client's namespace")
         return delete_with_work(self._jobs(), [self._find(job)[1] for job in jobs])
 
     def doctor(self, claim: str = DEFAULT_CLAIM, timeout: float = 120) -> Iterator[Finding]:

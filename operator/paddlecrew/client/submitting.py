@@ -12,13 +12,18 @@ from .places import open_data
 if TYPE_CHECKING:
     from .data import Progress
 
+# An annotation. It tells our copy from a folder of the user's own, such as work/my-model, which may be their only one.
+COPY_NOTE = "paddlecrew.io/code-copy"
+
 
 def with_working_folder(document: Json) -> Json:
     """Each job works in a copy of its own, so that what it writes beside its code reaches no other job."""
-    volume = (document["spec"].get("volume") or {}) | {
-        "workingDir": f"work/{random_name(document['metadata']['name'])}"
+    metadata, spec = document["metadata"], document["spec"]
+    path = f"work/{random_name(metadata['name'])}"
+    return document | {
+        "metadata": metadata | {"annotations": (metadata.get("annotations") or {}) | {COPY_NOTE: path}},
+        "spec": spec | {"volume": (spec.get("volume") or {}) | {"workingDir": path}},
     }
-    return document | {"spec": document["spec"] | {"volume": volume}}
 
 
 def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | None") -> Json:

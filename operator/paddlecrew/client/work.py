@@ -1,35 +1,40 @@
 """Removes, with a job, the copy of its code that `submit` made for it."""
 
 import logging
-import re
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import groupby
+from contextlib import ExitStack, suppress
 
 from .connection import Json
 from .errors import ConflictError, NotFoundError
 from .jobs import Jobs, is_finished, phase_of
 from .outputs import Folder, folder_of, on_claim
 from .places import open_data
-
-_COPY = re.compile(r"work/[-a-z0-9]+-[a-z0-9]{5}")
+from .submitting import COPY_NOTE
 
 _log = logging.getLogger("paddlecrew")
 
 
 def delete_with_work(jobs: Jobs, names: list[str]) -> list[str]:
-    """Deletes no job unless all may go."""
+    """Deletes no job unless all may go and their volumes can be reached: only a job knows where its copy is."""
     chosen = [jobs.get(name) for name in dict.fromkeys(names)]
-    copies = {copy for copy in map(_copy_of, chosen) if copy}
-    for job in chosen:
-        jobs.delete(job["metadata"]["name"], job["metadata"]["uid"])
-    return list(_remove(jobs, copies, chosen))
+    copies = _unused(jobs, {copy for copy in map(_copy_of, chosen) if copy}, chosen)
+    with ExitStack() as stack:
+        claims = {copy.claim for copy in copies}
+        volumes = {claim: stack.enter_context(open_data(jobs.connection, claim)) for claim in claims}
+        present = []
+        for copy in copies:
+            with suppress(NotFoundError):  # The claim may be gone too.
+                present += [copy] if volumes[copy.claim].exists(copy.path) else []
+        for job in chosen:
+            jobs.delete(job["metadata"]["name"], job["metadata"]["uid"])
+        for claim, path in present:
+            volumes[claim].rm(path, recursive=True)
+    return [copy.path for copy in present]
 
 
 def _copy_of(job: Json) -> Folder | None:
     """None also for a working directory that the user has staged. Refuses a job whose ranks may yet write there."""
-    path = job["spec"].get("volume", {}).get("workingDir", "")
-    if not _COPY.fullmatch(path):
+    path = _working_dir(job)
+    if not path or path != job["metadata"].get("annotations", {}).get(COPY_NOTE):
         return None
     if not is_finished(job) and phase_of(job) != "Suspended":
         name = job["metadata"]["name"]
@@ -37,18 +42,20 @@ def _copy_of(job: Json) -> Folder | None:
     return on_claim(job, path)
 
 
-def _remove(jobs: Jobs, copies: set[Folder], deleted: list[Json]) -> Iterator[str]:
+def _working_dir(job: Json) -> str:
+    return str(job["spec"].get("volume", {}).get("workingDir", ""))
+
+
+def _unused(jobs: Jobs, copies: set[Folder], chosen: list[Json]) -> list[Folder]:
     """A retry works in the copy of the job before it, and any job may write into one."""
-    remaining = jobs.find() if copies else []
-    used = [folder_of(job) for job in deleted + remaining]
-    used += [on_claim(job, path) for job in remaining if (path := job["spec"].get("volume", {}).get("workingDir"))]
-    for claim, folders in groupby(sorted(copies), key=lambda folder: folder.claim):
-        paths = [f"{each.path}/" for each in used if each and each.claim == claim]
-        with open_data(jobs.connection, claim) as data:
-            for _, path in folders:
-                if any(other.startswith(f"{path}/") for other in paths):
-                    _log.warning("kept %s, as another job works there or an output folder is in it", path)
-                    continue
-                with suppress(NotFoundError):
-                    data.rm(path, recursive=True)
-                    yield path
+    going = {job["metadata"]["uid"] for job in chosen}
+    others = [job for job in (jobs.find() if copies else []) if job["metadata"]["uid"] not in going]
+    used = [folder for folder in map(folder_of, chosen + others) if folder]
+    used += [on_claim(job, path) for job in others if (path := _working_dir(job))]
+    unused = []
+    for copy in sorted(copies):
+        if any(each.claim == copy.claim and f"{each.path}/".startswith(f"{copy.path}/") for each in used):
+            _log.warning("kept %s, as another job works there or an output folder is in it", copy.path)
+        else:
+            unused.append(copy)
+    return unused
