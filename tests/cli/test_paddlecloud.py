@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,8 +8,9 @@ from paddlecrew import Client
 from paddlecrew.cli.paddlecloud.flags import parse
 from paddlecrew.cli.paddlecloud.main import SUBMIT_FLAGS, run
 from paddlecrew.cli.paddlecloud.pfs import home, on_volume
-from paddlecrew.cli.paddlecloud.submit import job_of
+from paddlecrew.cli.paddlecloud.submit import _replace_package, job_of
 from paddlecrew.client.errors import InvalidError
+from tests.volume.harness import LocalVolume, contents, fill
 
 
 def spec_of(line):
@@ -57,6 +60,17 @@ def test_home_comes_from_the_old_configuration_or_else_from_the_entry(tmp_path, 
         "current-datacenter: b\ndatacenters: [{name: a}, {name: b, username: 007}]"
     )
     assert home("/pfs/dc1/home/u") == "/pfs/b/home/007"
+
+
+def test_a_new_package_takes_the_old_ones_files_away_but_none_that_its_job_wrote(tmp_path):
+    def submit(name, files):
+        _replace_package(data, data.snapshot(fill(tmp_path / name, files), files), list(files), "jobs/a")
+
+    with closing(LocalVolume(fill(tmp_path / "volume", {}))) as data:
+        submit("first", {"train.py": b"1", "lib/old.py": b"1", "model/weights": b"random"})
+        folder = fill(data.root / "jobs/a", {"model/weights": b"trained", "notes": b"new"})
+        submit("second", {"train.py": b"2"})
+    assert contents(folder) == {"train.py": b"2", "model/weights": b"trained", "notes": b"new"}
 
 
 @pytest.mark.parametrize(

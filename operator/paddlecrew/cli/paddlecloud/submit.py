@@ -4,7 +4,6 @@ import json
 import os
 import posixpath
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,16 +46,22 @@ def submit(client: Client, flags: dict[str, Any], package: str) -> None:
 
 
 def _replace_package(data: Data, snapshot: str, files: list[str], folder: str) -> None:
-    """The files of an earlier package go. What its job wrote among them stays, as that may be a model."""
+    """The files of an earlier package go. What its job wrote among them, or over them, stays: it may be a model."""
     record = f"{posixpath.dirname(folder)}/.{posixpath.basename(folder)}.json"
-    earlier = json.loads(data.read(record)) if data.exists(record) else []
-    for name in sorted(set(earlier) - set(files)):
-        with suppress(NotFoundError, ConflictError):
-            data.rm(f"{folder}/{name}")
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "files").write_text(json.dumps(files))
-        data.put(Path(scratch, "files"), record)
+    if data.exists(record) and data.exists(folder):
+        earlier = json.loads(data.read(record))
+        for name, stamp in _stamps(data, folder, earlier.keys() - files).items():
+            if stamp == earlier[name]:
+                data.rm(f"{folder}/{name}")
     data.cp(snapshot, folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "files").write_text(json.dumps(_stamps(data, folder, set(files))))
+        data.put(Path(scratch, "files"), record)
+
+
+def _stamps(data: Data, folder: str, names: set[str]) -> dict[str, list[float]]:
+    entries = data.ls(folder, recursive=True) if names else []
+    return {entry.path: [entry.size, entry.modified] for entry in entries if entry.path in names}
 
 
 def job_of(flags: dict[str, Any], package: str) -> Json:
