@@ -62,10 +62,10 @@ def test_a_pods_lines_keep_their_rank_and_text_however_they_arrive(texts, size):
     assert lines == [*(("trainer-7", text) for text in texts), ("paddlecrew", "the kubelet's own")]
 
 
-@pytest.mark.parametrize("tail", [0, 1, 2, 4])
-def test_a_tail_from_the_volume_has_whole_lines_of_any_length(tmp_path, monkeypatch, tail):
+@pytest.mark.parametrize(("tail", "end"), [(0, "\n"), (1, "\n"), (2, "\r\n"), (4, "\n"), (1, "\r")])
+def test_a_tail_from_the_volume_has_whole_lines_of_any_length(tmp_path, monkeypatch, tail, end):
     lines = ["a", "b" * 100_000, "c"]
-    volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": "\n".join(lines).encode()}))
+    volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": end.join(lines).encode()}))
     monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
     read = volume_logs.volume_logs(
         SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, False), None
@@ -74,16 +74,21 @@ def test_a_tail_from_the_volume_has_whole_lines_of_any_length(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("first_line_at", "readable", "text"),
-    [("00:00:20", True, "the pod's"), ("03:00:00", True, "the volume's"), ("03:00:00", False, "the pod's")],
+    ("first_line_at", "kept", "text"),
+    [
+        ("00:00:20", b"the volume's", "the pod's"),
+        ("03:00:00", b"the volume's", "the volume's"),
+        ("03:00:00", b"", "the pod's"),
+        ("03:00:00", None, "the pod's"),
+    ],
 )
 def test_a_log_that_the_node_has_rotated_is_read_from_the_volume(
-    server, tmp_path, monkeypatch, caplog, first_line_at, readable, text
+    server, tmp_path, monkeypatch, caplog, first_line_at, kept, text
 ):
     def open_data(*_):
-        if not readable:
+        if kept is None:
             raise ForbiddenError("no exec")
-        return closing(LocalVolume(fill(tmp_path / "volume", {"out/logs/trainer-0/log.txt": b"the volume's"})))
+        return closing(LocalVolume(fill(tmp_path / "volume", {"out/logs/trainer-0/log.txt": kept})))
 
     monkeypatch.setattr(volume_logs, "open_data", open_data)
     labels = {"paddlecrew.io/role": "trainer", "paddlecrew.io/index": "0", "paddlecrew.io/first-attempt": "0"}
@@ -93,4 +98,4 @@ def test_a_log_that_the_node_has_rotated_is_read_from_the_volume(
     log = f"2027-01-01T{first_line_at}.5Z [trainer-0] the pod's\n".encode()
     server.answers = [(200, body) for body in (stored, {"items": [pod], "metadata": {}}, log, log)]
     assert [line.text for line in Client(kubeconfig=server.kubeconfig()).logs("job")] == [text]
-    assert ("may be missing" in caplog.text) != readable
+    assert ("may be missing" in caplog.text) == (kept is None)

@@ -34,7 +34,8 @@ def job_logs(jobs: Jobs, name: str, wish: Wish, from_volume: bool, claim: str) -
     if folder and wish.tail is None and logs.may_be_rotated(pods):
         try:
             lines = _from_volume(jobs, folder, wish, job)
-            return chain(list(islice(lines, 1)), lines)
+            if first := list(islice(lines, 1)):
+                return chain(first, lines)
         except PaddlecrewError as error:
             _log.warning("the start of this log may be missing, as the volume cannot be read: %s", error)
     return chain(logs.so_far(pods), Follower(jobs, job, logs).lines() if wish.follow else ())

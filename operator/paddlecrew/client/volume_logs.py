@@ -70,9 +70,10 @@ def _tail(data: Data, path: str, size: int, count: int) -> tuple[bytes, int]:
     while True:
         start = max(0, size - length)
         text = data.read(path, start)
-        lines = text[:-1].split(b"\n")
-        if len(lines) > count or not start:
-            return b"\n".join(lines[-count:]) + text[-1:] if count else b"", start + len(text)
+        # Where each line but the first begins, and where the last one ends.
+        bounds = [*(end.end() for end in _LINE_END.finditer(text) if end.end() < len(text)), len(text)]
+        if len(bounds) > count or not start:
+            return text[bounds[-count - 1] if len(bounds) > count else 0 :], start + len(text)
         length *= 4
 
 
