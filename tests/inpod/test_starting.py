@@ -187,10 +187,27 @@ def test_paddles_own_handler_of_sigterm_is_taken_away(start, tmp_path):
     assert rank["exit_code"] == 143
 
 
-def test_a_programs_handler_of_sigterm_stays(start, tmp_path):
-    stage_paddle(tmp_path)
+def test_a_programs_handler_of_sigterm_outlasts_the_import_of_paddle(start, tmp_path):
+    stage_paddle(tmp_path, init="import ctypes; ctypes.CDLL(None).signal(15, 0)")
     source = "signal.signal(15, lambda *_: sys.exit(7)); import paddle; os.kill(os.getpid(), 15); time.sleep(600)"
     assert start(program(source), working_dir=".").run().ended()["exit_code"] == 7
+
+
+def test_another_import_hook_that_asks_all_finders_and_wraps_the_loader_still_works(start, tmp_path):
+    stage_paddle(tmp_path)
+    source = """
+        class Tracer:
+            def find_spec(self, name, *rest):
+                if name == "paddle":
+                    spec = next(filter(None, (f.find_spec(name, *rest) for f in sys.meta_path if f is not self)))
+                    usual = spec.loader.exec_module
+                    spec.loader.exec_module = lambda module: (print("traced"), usual(module))
+                    return spec
+        sys.meta_path.insert(1, Tracer())
+        import paddle
+    """
+    pod = start(program(source), working_dir=".").run()
+    assert (pod.ended()["state"], pod.log()) == ("succeeded", b"traced\n")
 
 
 def test_a_rank_meets_paddles_master_only_once_it_listens(start, tmp_path):

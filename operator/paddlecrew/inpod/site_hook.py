@@ -99,22 +99,24 @@ def _without_collecting(load, module):  # type: (Any, object) -> None
             gc.enable()
 
 
-def _end_quietly_on_sigterm():  # type: () -> None
-    """Paddle's handler ends the process too, but first spends 60 ms on a C++ stack that reads like a crash."""
+def _take_back_sigterm():  # type: () -> None
+    """Paddle's handler spends 60 ms on a C++ stack that reads like a crash, and displaces the program's own."""
     import contextlib
     import signal
 
     # Only the main thread may do this. Python knows nothing of Paddle's handler.
     with contextlib.suppress(ValueError):
-        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        handler = signal.getsignal(signal.SIGTERM)
+        if handler is not None:
+            signal.signal(signal.SIGTERM, handler)
 
 
 def _wrap_import(loader):  # type: (Any) -> None
+    usual = loader.exec_module  # Another hook may have wrapped it too.
+
     def load(module):  # type: (object) -> None
-        del loader.exec_module
-        _without_collecting(loader.exec_module, module)
-        _end_quietly_on_sigterm()
+        _without_collecting(usual, module)
+        _take_back_sigterm()
 
     loader.exec_module = load
 
@@ -122,19 +124,26 @@ def _wrap_import(loader):  # type: (Any) -> None
 class _PaddleImport:
     """It leaves the finding to the other finders, and only steps in around the import of Paddle."""
 
+    # Another hook may ask all finders in turn, as this one does.
+    _asking = False
+
     def find_spec(self, name, path=None, target=None):  # type: (str, Any, Any) -> Any
         if name == "paddle.distributed":
             sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
             core = sys.modules.get("paddle.base.core")
             _hasten_rendezvous(core)
             _name_the_interface(core)
-        if name != "paddle":
+        if name != "paddle" or self._asking:
             return None
         from importlib.machinery import SourceFileLoader
 
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
-        spec = next(filter(None, specs), None)
+        self._asking = True
+        try:
+            spec = next(filter(None, specs), None)
+        finally:
+            self._asking = False
         if spec and type(spec.loader) is SourceFileLoader:
             _wrap_import(spec.loader)
         return spec
