@@ -77,3 +77,13 @@ def test_a_rank_that_is_given_several_gpus_uses_the_first():
 def test_a_variable_that_is_no_number_is_named():
     with pytest.raises(TrainerError, match="PADDLE_TRAINERS_NUM"):
         read_placement({"PADDLE_TRAINERS_NUM": "two"})
+
+
+def test_a_folder_of_another_user_is_named_without_a_traceback(tmp_path, monkeypatch, capsys):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(tmp_path), "is_dir", refuse)
+        code = main(["ssd", "--only-create-dataset", "--data", str(tmp_path), "--output", str(tmp_path / "out")])
+    assert code == 1 and f"cannot use {tmp_path}: Permission denied" in capsys.readouterr().err

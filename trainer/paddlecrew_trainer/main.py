@@ -36,11 +36,21 @@ def main(arguments: Sequence[str] | None = None, recipes: Mapping[str, Listing] 
         placement = read_placement(os.environ)
         return int(import_with_paddle(_TRAIN)(listing, settings, placement, progress))
     except TrainerError as error:
-        progress.report_error(error)
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        return _fail(error, progress)
+    except PermissionError as error:
+        # Even asking whether a file exists raises this, in a folder that only another user may open.
+        if not error.filename:
+            raise
+        advice = f"user {os.getuid()} or group {os.getgid()} must be able to open it, and the folders above it"
+        return _fail(TrainerError("DataNotFound", f"cannot use {error.filename}: {error.strerror}; {advice}"), progress)
     finally:
         progress.flush()
+
+
+def _fail(error: TrainerError, progress: Progress) -> int:
+    progress.report_error(error)
+    print(f"error: {error}", file=sys.stderr)
+    return 1
 
 
 def _log_to_stdout() -> None:

@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None, recipes: Mapping[str, Listing] 
         for line in predictor(model, values["inputs"], take_own(values, listing.predict_options)):
             print(line if isinstance(line, str) else json.dumps(line, ensure_ascii=False))
         sys.stdout.flush()
-    except TrainerError as error:
+    except (TrainerError, PermissionError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except BrokenPipeError:  # As into `head`. Python would complain again when it flushes on exit.
