@@ -66,8 +66,7 @@ def write_corpus(folder: Path, speech: NDArray[np.int16], count: int, seconds: f
 def compare(files: str, kind: str, loose: Path, packed: Path, runs: int) -> Iterator[Result]:
     """Lhotse reads the loose files in both rows."""
     ours, theirs = loose.with_name("ours.npz"), loose.with_name("theirs.npz")
-    # Most of the time for FLAC goes to the decoder, which is the same on both sides.
-    must = {"lhotse": None if "flac" in files else 2.5}
+    must = {"lhotse": 2.5}
     rows = {each: Comparison(f"cmvn, {kind}, ten hours in {each.name} {files}", "s", must) for each in (loose, packed)}
     for _ in range(runs):
         seconds = _time(*LHOTSE, loose, theirs, kind)
