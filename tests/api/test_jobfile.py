@@ -132,7 +132,7 @@ values = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@settings(max_examples=200)
 @given(
     st.binary(max_size=30).map(lambda noise: HEAD.encode() + noise)
     | st.dictionaries(st.sampled_from(["env", "trainer", "volume", "template", "prepare"]), values).map(

@@ -18,7 +18,7 @@ def spec_of(line):
     return Client().draft(job_of(flags, "/pfs/code"))["spec"]
 
 
-@settings(derandomize=True, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(st.text(), st.sampled_from(["-", "--"]), st.booleans(), st.lists(st.text()))
 def test_a_flag_takes_any_value_in_any_spelling_and_flags_end_at_the_first_argument(value, dashes, joined, rest):
     words = [f"{dashes}entry={value}"] if joined else [f"{dashes}entry", value]

@@ -28,7 +28,7 @@ _SKETCHES = st.text() | st.builds(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(st.lists(_SKETCHES, max_size=4))
 def test_whatever_an_agent_sends_the_curve_stays_small_and_status_comes_to_rest(sketches):
     sim = Simulation().settle()

@@ -1,6 +1,6 @@
 # ruff: noqa: E501
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlecrew.coordinator.diagnosis import diagnose
@@ -8,7 +8,6 @@ from paddlecrew.coordinator.indexes import format_indexes, parse_indexes
 from paddlecrew.coordinator.wording import head, stored_size, tail
 
 TRACEBACK = "Traceback (most recent call last):\n  File 'train.py', line 1\n"
-quick = settings(derandomize=True, deadline=None, database=None)
 
 
 @pytest.mark.parametrize(
@@ -71,13 +70,11 @@ def test_a_failure_gets_its_reason(code, log, reason, final):
     assert f"exit code {code}" in what
 
 
-@quick
 @given(st.integers(0, 255), st.text())
 def test_any_output_gets_a_short_diagnosis(code, log):
     assert 0 < len(diagnose(code, log * 50)[1]) < 450
 
 
-@quick
 @given(st.text(), st.integers(16, 200))
 def test_clipped_text_fits_and_holds_no_control_characters(text, size):
     for clipped in (head(text * 9, size), tail(text * 9, size)):
@@ -85,7 +82,6 @@ def test_clipped_text_fits_and_holds_no_control_characters(text, size):
         assert not set(clipped) & {"\x1b", "\x00", "\r"}
 
 
-@quick
 @given(st.sets(st.integers(0, 40)))
 def test_indexes_come_back_as_they_went_in(indexes):
     assert parse_indexes(format_indexes(indexes)) == sorted(indexes)

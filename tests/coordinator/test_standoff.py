@@ -113,7 +113,7 @@ def test_patience_starts_anew_only_once_the_scheduler_has_turned_the_pods_away(l
     assert tenant.decide().status.gang.gave_way == count
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=25)
 @given(st.lists(st.integers(2, 4), min_size=2, max_size=4), st.randoms(use_true_random=False))
 def test_jobs_that_each_fit_all_finish_in_whatever_order_their_pods_are_placed(sizes, random):
     tenants = arrive(*(Tenant(f"job-{at}", size) for at, size in enumerate(sizes)))

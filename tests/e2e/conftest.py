@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from paddlecrew import Client
 from tests.cluster import Cluster
 from tests.cluster.cluster import OPERATOR_NAMESPACE
 from tests.e2e.namespace import Namespace, Volume
@@ -71,3 +72,22 @@ def volume(_test_cluster, here, image):
 def image(here):
     config = here.get("configmap", "paddlecrew", "--namespace", OPERATOR_NAMESPACE)["data"]["config.json"]
     return json.loads(config)["cpuImage"]
+
+
+@pytest.fixture
+def client(here, tmp_path, monkeypatch):
+    """Of a user who has only the role edit, and whose kubeconfig is the one that commands find."""
+    here.as_editor(tmp_path / "kubeconfig")
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with Client() as client:
+        yield client
+
+
+@pytest.fixture
+def data(client):
+    with client.data() as data:
+        data.init("1Gi")
+        yield data

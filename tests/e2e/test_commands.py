@@ -1,4 +1,3 @@
-# ruff: noqa: F811 (fixtures are imported)
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,6 @@ from paddlecrew import TrainingJob
 from paddlecrew.client.errors import ConflictError, NotFoundError
 from tests.cli.shell import paddlecrew
 from tests.cluster import wait_until
-from tests.e2e.user import client, data  # noqa: F401
 from tests.jobs import job
 from tests.volume.harness import fill
 

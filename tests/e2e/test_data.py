@@ -1,7 +1,5 @@
 """`paddlecrew data` and its helper pod, for a user who has only the role edit."""
 
-# ruff: noqa: F811 (fixtures are imported)
-
 import json
 import random
 import subprocess
@@ -16,7 +14,6 @@ from paddlecrew.client.errors import ConflictError, NotFoundError, PaddlecrewErr
 from paddlecrew.inpod.staging.survey import BLOCK
 from paddlecrew.names import HELPER_LABEL
 from tests.cluster import wait_until
-from tests.e2e.user import client, data  # noqa: F401
 from tests.volume.harness import contents, fill
 
 

@@ -1,4 +1,3 @@
-# ruff: noqa: F811 (fixtures are imported)
 import os
 import shutil
 import subprocess
@@ -6,7 +5,6 @@ import sys
 from pathlib import Path
 
 from paddlecrew.cli.paddlecloud.main import run
-from tests.e2e.user import client, data  # noqa: F401
 from tests.volume.harness import fill
 
 HOME = "/pfs/dc1/home/user@example.com"

@@ -107,7 +107,7 @@ def test_a_tar_with_links_to_equal_files_is_read(tmp_path):
     assert read_duration(utterance(tmp_path / "a.tar", "b.wav")) == 0.2
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(max_examples=150)
 @given(st.dictionaries(st.integers(0, 47), st.integers(0, 255), max_size=3), st.integers(0, 400))
 def test_a_damaged_header_gives_samples_or_a_complaint(tmp_path_factory, damage, cut):
     path = write_noise(tmp_path_factory.getbasetemp() / "damaged.wav", 0.01)

@@ -13,7 +13,7 @@ from paddlecrew_trainer.speech.statistics import Statistics
 from tests.speech.recordings import sentences
 
 
-@settings(derandomize=True, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(st.lists(st.floats(0, 30), min_size=1, max_size=40), st.integers(1, 50))
 def test_a_pass_has_every_utterance_once(seconds, batch_size):
     assert sorted(bucketed(np.array(seconds), batch_size, np.random.default_rng(0))) == list(range(len(seconds)))

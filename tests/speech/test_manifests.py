@@ -135,7 +135,7 @@ def test_a_manifest_with_nothing_to_read_is_refused(speech, tmp_path, content, p
 TEXTS = st.text(st.sampled_from('a é语\u2028\x85\n\r\\"'))
 
 
-@settings(derandomize=True, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(st.lists(TEXTS, min_size=1, max_size=4), st.sampled_from(["\n", "\r\n", "\r", "\n \n"]), st.booleans())
 def test_how_the_file_is_saved_changes_nothing(tmp_path_factory, texts, line_end, marked):
     manifest = tmp_path_factory.getbasetemp() / "saved.jsonl"
@@ -154,7 +154,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(max_examples=150)
 @given(st.lists(st.dictionaries(KEYS, VALUES, max_size=3).map(json.dumps).map(str.encode) | st.binary(), max_size=3))
 def test_each_line_becomes_an_utterance_or_a_complaint(tmp_path_factory, lines):
     manifest = tmp_path_factory.getbasetemp() / "any.jsonl"

@@ -29,7 +29,7 @@ def test_either_form_is_written(speech, tmp_path, options, expected):
     assert (tmp_path / "v").read_text() == expected
 
 
-@settings(derandomize=True, deadline=None, max_examples=100)
+@settings(max_examples=100)
 @given(st.text(st.characters(categories=["L", "N", "P", "S", "Z"]), min_size=1), st.sampled_from(FORMS))
 def test_any_text_comes_back_through_its_vocabulary(tmp_path_factory, text, form):
     folder, text = tmp_path_factory.getbasetemp(), Utterance("", None, f"a{text}").text

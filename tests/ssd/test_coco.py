@@ -101,7 +101,7 @@ def test_a_few_empty_or_overhanging_boxes_are_no_error(read, caplog, monkeypatch
     assert "1 boxes are empty" in caplog.text and "annotations[1]" in caplog.text
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=150)
 @given(
     st.sampled_from([(section, field) for section, entries in document().items() for field in entries[0]]),
     st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | st.text(), st.lists, max_leaves=5),

@@ -12,7 +12,7 @@ from paddlecrew_trainer.recipes.ssd.priors import BACKGROUND, IGNORED, Objects, 
 from paddlecrew_trainer.recipes.ssd.sizes import SIZES
 
 PRIORS = prior_boxes(SIZES["small"])
-seeded = settings(max_examples=40, derandomize=True, deadline=None)
+seeded = settings(max_examples=40)
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
 
 

@@ -69,7 +69,7 @@ WORDS = st.lists(WORD, max_size=3, unique=True)
 
 
 @seed(1)
-@settings(database=None, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(st.lists(st.tuples(st.lists(WORDS, min_size=3, max_size=3), WORD, WORDS), max_size=4))
 def test_rows_come_back_as_they_were_written(tmp_path_factory, rows):
     lines = ["\t".join([*map(" ".join, titles), topic, ",".join(labels)]) for titles, topic, labels in rows]

@@ -2,7 +2,7 @@ import gzip
 
 import numpy as np
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given, seed
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
@@ -10,7 +10,6 @@ from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.idx import encode_idx, read_idx
 
 any_array = arrays(np.uint8, array_shapes(min_dims=1, max_dims=3, max_side=6))
-repeatable = settings(database=None, deadline=None)
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +23,6 @@ def test_reads_sizes_as_big_endian_and_data_row_by_row(file):
 
 
 @seed(1)
-@repeatable
 @given(array=any_array, zipped=st.booleans())
 def test_any_array_comes_back_plain_or_gzipped(file, array, zipped):
     content = encode_idx(array)
@@ -33,7 +31,6 @@ def test_any_array_comes_back_plain_or_gzipped(file, array, zipped):
 
 
 @seed(2)
-@repeatable
 @given(array=any_array, zipped=st.booleans(), draws=st.data())
 def test_a_file_cut_anywhere_is_refused_by_name(file, array, zipped, draws):
     content = gzip.compress(encode_idx(array)) if zipped else encode_idx(array)
@@ -43,7 +40,6 @@ def test_a_file_cut_anywhere_is_refused_by_name(file, array, zipped, draws):
 
 
 @seed(3)
-@repeatable
 @given(array=any_array, flip=st.integers(1, 255), draws=st.data())
 def test_a_change_to_any_byte_of_the_header_is_refused(file, array, flip, draws):
     content = bytearray(encode_idx(array))

@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given, seed, settings
+from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from paddlecrew_trainer.meetings import MOST_STEPS_APART, Meetings
@@ -7,7 +7,6 @@ from paddlecrew_trainer.sharding import Sharding
 
 
 @seed(1)
-@settings(database=None, deadline=None)
 @given(samples=st.integers(1, 100), batch_size=st.integers(1, 40), ranks=st.integers(1, 12))
 def test_the_ranks_split_each_global_batch_evenly_and_use_every_sample_once(samples, batch_size, ranks):
     order = np.arange(samples)

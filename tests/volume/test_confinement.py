@@ -4,7 +4,7 @@ import contextlib
 import os
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew.inpod.staging.errors import StagingError
@@ -52,7 +52,7 @@ def test_an_absolute_path_starts_at_the_volumes_root(volume, source, outside):
     assert contents(volume.root) == {f"{str(outside)[1:]}/a": b"1"}
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=200)
 @given(st.lists(st.sampled_from(["", ".", "..", "a", "up", "out", "self", "loop", "\0"]), max_size=6).map("/".join))
 def test_any_path_stays_inside_or_is_refused(source, outside, path):
     if not (source / "a").exists():

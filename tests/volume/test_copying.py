@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew.inpod.staging.errors import StagingError
@@ -54,7 +54,7 @@ def flat(tree, prefix=""):
     return files
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40)
 @given(before=trees, after=trees)
 def test_a_put_that_deletes_turns_any_tree_into_any_other(volume, source, before, after):
     there = fill(Path(tempfile.mkdtemp(dir=volume.root)), flat(before))
