@@ -3,6 +3,7 @@
 import json
 import re
 from functools import partial
+from statistics import median
 
 import pytest
 import yaml
@@ -37,7 +38,7 @@ def test_packed_recordings_train_and_the_model_scores_as_reported(here, volume, 
     first, *later = map(float, re.findall(r"step \d+/15: loss ([\d.]+)", log))
     print(f"the loss went from {first} to {later}")
     # With a pserver, the last of so few steps and what is learnt by then vary from run to run.
-    assert min(later) < first / 2
+    assert median(later[-3:]) < first / 2
     assert mode == "pserver" or 0 < reported["cer"] < 1
     run("paddlecrew", "-n", here.name, "data", "get", f"{status['outputDir']}/model", "model")
     scores = json.loads(run("paddlecrew-predict", "deepspeech2", "--model=model", "--score", "dev"))

@@ -89,6 +89,13 @@ def test_a_flac_with_one_changed_bit_is_refused(tmp_path, share):
         read_samples(utterance(path), 16000)
 
 
+def test_two_flacs_joined_into_one_file_are_refused(tmp_path):
+    path = write_noise(tmp_path / "a.flac", seconds=2)
+    path.write_bytes(path.read_bytes() * 2)
+    with pytest.raises(Unusable, match="more audio than its header says"):
+        read_samples(utterance(path), 16000)
+
+
 def test_a_day_of_audio_is_read_only_in_parts(tmp_path):
     content = bytearray(write_noise(path := tmp_path / "a.wav", rate=1000).read_bytes())
     content[40:44] = (24 * 3600 * 2000).to_bytes(4, "little")

@@ -88,7 +88,11 @@ def _open(utterance: Utterance) -> Iterator[_Sound]:
 
                 def read(first: int, count: int) -> Samples:
                     if file.format == "FLAC" and count == file.frames:
-                        return _whole_flac(stored, file.channels)
+                        whole = _whole_flac(stored, file.channels)
+                        # It reads to the end of the bytes, whatever length the header states.
+                        if len(whole) > count:
+                            raise Unusable("the file has more audio than its header says; encode it again")
+                        return whole
                     try:
                         # Some encodings, such as GSM, allow no seeking.
                         skip = 0 if file.seekable() else first
