@@ -13,7 +13,8 @@ marks = Path(sys.argv[1])
 
 
 def mark(kind: str) -> None:
-    (marks / f"{kind} {time.time()}").touch()
+    # Ranks that run in step can read the same time, and pods can have the same pids.
+    (marks / f"{kind} {time.time()} {os.getpid()}-{dist.get_rank()}").touch()
 
 
 dist.init_parallel_env()

@@ -1,5 +1,6 @@
 """A plain parameter-server script that leaves the time of its first step in a folder."""
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -24,5 +25,5 @@ else:
     executor.run(paddle.static.default_startup_program())
     fleet.init_worker()
     executor.run(feed={"x": np.ones((64, 784), "float32")}, fetch_list=[loss])
-    (Path(sys.argv[1]) / f"step {time.time()}").touch()
+    (Path(sys.argv[1]) / f"step {time.time()} {os.getpid()}").touch()
     fleet.stop_worker()
