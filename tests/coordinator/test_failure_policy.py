@@ -2,6 +2,7 @@
 
 import pytest
 
+from paddlecrew.coordinator.nodes import barred_nodes, shunned_nodes
 from paddlecrew.coordinator.world import Ending
 from paddlecrew.inpod.protocol import Diagnosis, RankProgress
 from tests.coordinator.simulation import PROBLEMS, Simulation
@@ -147,3 +148,13 @@ def test_an_elastic_job_that_gets_no_further_stops_restarting_for_pods_that_then
     for _ in range(70):
         sim.wait(1)
     assert summary(sim) == ("Running", 50, 0)
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_a_node_that_evicts_under_pressure_is_avoided_but_never_barred(planned):
+    sim = running()
+    for _ in range(2):
+        ends_as("Evicted", planned=planned)(sim)
+        sim.settle()
+    nodes = {failure.node for failure in sim.status.failures}
+    assert (shunned_nodes(sim.status), barred_nodes(sim.status, sim.now)) == (set() if planned else nodes, {})

@@ -4,6 +4,7 @@ from paddlecrew.api.status import Failure, Ranks
 
 from .failure_policy import LONG_ATTEMPT_SECONDS, Ruling, further_position, judge
 from .faults import Fault
+from .nodes import shun
 from .turn import MESSAGE_BYTES, Turn
 from .wording import count, head, sentence, tail
 
@@ -46,6 +47,10 @@ def fail_attempt(turn: Turn, fault: Fault, advanced: bool = False) -> None:
         fail_job(turn, fault, ruling, spent)
         return
     _record(turn, fault, ruling, fatal=False)
+    worker = fault.member.worker
+    # A node under pressure rejects new pods at once, but the scheduler learns of that only seconds later.
+    if fault.reason == "Evicted" and not fault.imposed and worker and worker.node:
+        shun(status, {worker.node})
     if ruling.action == "Restart":
         status.restarts += 1
         status.phase = "Restarting"

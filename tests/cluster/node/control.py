@@ -48,6 +48,9 @@ class Control:
         victim = self._active(namespace, pod)
         victim.context.node.events.warn("EvictionThresholdMet", f"Attempting to reclaim {resource}")
         message = f"The node was low on resource: {resource}. Threshold quantity: 100Mi, available: 51200Ki. "
+        if resource == "memory":
+            message += f"Container {victim.containers[-1].name} was using 2Gi, request is 0, has larger consumption of memory. "
+        victim.context.node.come_under_pressure("MemoryPressure" if resource == "memory" else "DiskPressure")
         victim.evict(Failure("Evicted", message, disruption=True))
 
     async def exceed_storage_limit(self, namespace: str, pod: str) -> None:
