@@ -25,5 +25,7 @@ real-cluster: install real-images
 
 TESTS ?= tests/e2e
 
+# Each of two processes has a cluster, and so namespaces, of its own.
 test-real: install real-images recordings titles fashion-mnist promtool .tools/paddlenlp-wheels
-	PADDLECREW_TEST_REAL_NODES=1 exec tests/cluster/real/enter.sh pytest --durations 20 $(TESTS)
+	PADDLECREW_TEST_REAL_NODES=1 exec pytest --tx '2*popen//python=tests/cluster/real/enter.sh python' \
+		--dist worksteal --durations 20 $(TESTS)

@@ -14,7 +14,13 @@ from tests.cluster.real import network
 from tests.cluster.waiting import wait_until
 
 BUILD = CHECKOUT / ".tools/real"
-_MEMORY, _KUBELET_DISK = "3G", "4G"
+_MEMORY, _KUBELET_DISK = "2560M", "4G"
+
+
+def _core_of(node: int) -> int:
+    """Each system call in a guest wakes its kernel, which is five times quicker on the same core."""
+    cores, worker = sorted(os.sched_getaffinity(0)), int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    return cores[(node + worker) % len(cores)]
 
 
 class Guest:
@@ -46,9 +52,8 @@ class Guest:
             *network.interfaces_of(self.number),
         ]
         # In a pid namespace, one signal ends all its processes. Its console cannot be a file.
-        self._daemons.start(
-            self.name, ["unshare", "--pid", "--kill-child", "sh", "-c", '"$@" 2>&1 | cat', "sh", *kernel]
-        )
+        command = ["unshare", "--pid", "--kill-child", "sh", "-c", '"$@" 2>&1 | cat', "sh", *kernel]
+        self._daemons.start(self.name, ["taskset", "--cpu-list", str(_core_of(self.number)), *command])
         self.is_on = True
 
     def power_off(self) -> None:

@@ -1,5 +1,6 @@
 """Gets this checkout's images onto the nodes. Large layers are unpacked once, into the disk that all start from."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -17,6 +18,13 @@ _MOST_BYTES_AT_BOOT = 30 * 2**20
 
 def offer_images(state: Path, daemons: Daemons) -> None:
     """Leaves an archive for the guests to import as they boot, without the layers that their disk has."""
+    # Clusters that start together share the disk.
+    with open(BUILD / "disk.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _offer(state, daemons)
+
+
+def _offer(state: Path, daemons: Daemons) -> None:
     if _write_archive(state / "host") > _MOST_BYTES_AT_BOOT:
         print("Unpacking the images into the nodes' disk, which takes a few minutes", flush=True)
         (state / "unpacking").mkdir()
