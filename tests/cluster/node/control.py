@@ -49,7 +49,8 @@ class Control:
         victim.context.node.events.warn("EvictionThresholdMet", f"Attempting to reclaim {resource}")
         message = f"The node was low on resource: {resource}. Threshold quantity: 100Mi, available: 51200Ki. "
         if resource == "memory":
-            message += f"Container {victim.containers[-1].name} was using 2Gi, request is 0, has larger consumption of memory. "
+            name = victim.containers[-1].name
+            message += f"Container {name} was using 2Gi, request is 0, has larger consumption of memory. "
         victim.context.node.come_under_pressure("MemoryPressure" if resource == "memory" else "DiskPressure")
         victim.evict(Failure("Evicted", message, disruption=True))
 
