@@ -111,9 +111,9 @@ def test_the_helper_fits_a_quota_and_a_limit_range(here, data, bounds):
 
 @pytest.mark.parametrize(("fault", "said"), [("pullable", "(?i)pull"), ("python", "python3")])
 def test_a_helper_that_cannot_start_says_why_and_leaves_no_pod(cluster, here, client, data, fault, said):
-    cluster.set_image("bad", **{fault: False})
+    cluster.set_image("example.com/bad", **{fault: False})
     with pytest.raises(PaddlecrewError, match=said):
-        client.data(image="bad").ls()
+        client.data(image="example.com/bad").ls()
     wait_until(lambda: not helpers(here), "the pod to go", interval=0.3)
 
 
@@ -151,8 +151,8 @@ def test_on_a_claim_for_one_node_the_helper_yields_to_a_job_and_then_joins_it(cl
         data.mkdir("a")
     node = next(node for node in cluster.nodes[1:] if node != helpers(here)[0]["spec"]["nodeName"])
     # The test cluster attaches nothing, so an image holds the pod back as the claim would.
-    cluster.set_image("held", pullable=False)
-    hold_claim(here, node, "held")
+    cluster.set_image("example.com/held", pullable=False)
+    hold_claim(here, node, "example.com/held")
     with client.data() as data:
         data.ls()
         assert all("deletionTimestamp" in pod["metadata"] for pod in helpers(here))

@@ -160,7 +160,7 @@ for part in ("train", "t10k"):
 
 
 def test_paddlenlp_is_installed_from_its_requirements_and_resumes_after_a_kill(here, cluster, tmp_path):
-    program, data = SUITES["paddlenlp"].lasting(saves=12), cluster.create_claim(here.name)
+    program, data = SUITES["paddlenlp"].lasting(saves=50), cluster.create_claim(here.name)
     code = program.stage(tmp_path)
     shutil.copy(ROOT / "tests/suites/requirements/paddlenlp.txt", code / "requirements.txt")
     shutil.copytree(ROOT / ".tools/paddlenlp-wheels", data / "wheels")
@@ -209,10 +209,10 @@ def test_mnist_ends_with_the_weights_of_an_unbroken_run_after_30_faults(here, cl
     data, chance = cluster.create_claim(here.name), random.Random(SEED)
     shutil.copytree(digits, data / "mnist")
 
-    def train(name, passes):
-        command = ["paddlecrew-train", "mnist", "--data=/data/mnist", "--device=cpu", "--save-steps=8"]
+    def train(name, *options):
+        command = ["paddlecrew-train", "mnist", "--data=/data/mnist", "--device=cpu", *options]
         spec = {"trainer": {"replicas": 2, **OWN_NODE}, "volume": {"output": name}, "recovery": {"maxRestarts": FAULTS}}
-        here.apply(job(name, command=command, passes=passes, **spec))
+        here.apply(job(name, command=command, passes=300, **spec))
 
     def newest_step():
         return max((int(path.name[5:]) for path in data.glob("job/checkpoints/step-*")), default=0)
@@ -233,8 +233,8 @@ def test_mnist_ends_with_the_weights_of_an_unbroken_run_after_30_faults(here, cl
         "nfs hangs": hang,
         "nfs restarts": lambda pod, node: cluster.restart_volume_server(),
     }
-    plan, passes = chance.sample(list(faults) * (FAULTS // len(faults)), FAULTS), 400
-    train("job", passes)
+    plan = chance.sample(list(faults) * (FAULTS // len(faults)), FAULTS)
+    train("job", "--save-steps=8")
     for kind in plan:
         step = newest_step()
         wait_until(lambda step=step: newest_step() > step, f"a new checkpoint before {kind}", 400, 0.1)
@@ -245,7 +245,7 @@ def test_mnist_ends_with_the_weights_of_an_unbroken_run_after_30_faults(here, cl
             here.until(lambda status, attempt=attempt: status["attempt"] > attempt and status["ranks"]["running"] == 2)
         cluster.clear_faults()
     print(Counter(each["reason"] for each in here.reaches("Succeeded", timeout=1200)["failures"]))
-    train("whole", passes)
+    train("whole")
     here.reaches("Succeeded", "whole", timeout=1200)
     np.testing.assert_equal(read_weights(data / "job"), read_weights(data / "whole"))
     wait_until(lambda: not cluster.processes(here.name), "every process to end", 400, 1)

@@ -43,6 +43,9 @@ for cpu in {0..63}; do
 done
 for list in online possible present; do echo 0 > /run/cpu/$list; done
 mount --bind /run/cpu /sys/devices/system/cpu
+# So that the job templates fit unchanged, it also claims 256 GiB. kubelet.yaml knows how much of that is real.
+sed '/^MemTotal/c MemTotal: 268435456 kB' /proc/meminfo > /run/meminfo
+mount --bind /run/meminfo /proc/meminfo
 
 modprobe -a overlay veth bridge br_netfilter nf_conntrack iptable_{nat,filter,mangle,raw} nfsv3 nfsv4
 sysctl -q net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
@@ -75,7 +78,8 @@ cmp -s /host/images.id /etc/images.id || {
 # The test's way in, on a second cable that is never pulled.
 busybox nc -ll -p 23 -e /bin/bash &
 if [ -e /host/kubeconfig ]; then
-    keep kubelet --config /host/kubelet.yaml --kubeconfig /host/kubeconfig --node-ip "10.200.0.1$node"
+    keep kubelet --config /host/kubelet.yaml --kubeconfig /host/kubeconfig --node-ip "10.200.0.1$node" \
+        --experimental-allocatable-ignore-eviction
     keep kube-proxy --kubeconfig /host/kubeconfig --proxy-mode iptables --cluster-cidr 10.244.0.0/16
 fi
 wait

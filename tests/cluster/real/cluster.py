@@ -170,7 +170,7 @@ class RealCluster(ClusterBase):
             stats = self.api.request(
                 "GET", f"/api/v1/nodes/{first.guest.name}/proxy/stats/summary?only_cpu_and_memory=true"
             )
-            size, path = stats["node"]["memory"]["availableBytes"] - 300 * 2**20, f"{root}/dev/shm/hog"
+            size, path = 2200 * 2**20 - stats["node"]["memory"]["workingSetBytes"], f"{root}/dev/shm/hog"
         else:
             size, path = "$(($(stat -f -c '%a * %S' /var/lib/kubelet) - 2**27))", f"{root}/run/paddlecrew/scratch/hog"
         first.guest.run(f"echo $$ > {first.cgroup}/cgroup.procs; fallocate -l {size} {path}")

@@ -8,9 +8,10 @@ cgroupDriver: cgroupfs
 resolvConf: ""
 clusterDNS: [10.96.0.10]
 clusterDomain: cluster.local
+# Pods are evicted once 2000Mi of the claimed 256Gi are in use, which leaves 500Mi of the real memory.
+evictionHard: {memory.available: 260144Mi, nodefs.available: 10%}
 # The rest only spares the tests some waiting.
 nodeLeaseDurationSeconds: 12
-evictionHard: {memory.available: 500Mi, nodefs.available: 10%}
 evictionPressureTransitionPeriod: 1s
 volumeStatsAggPeriod: 5s
 crashLoopBackOff: {maxContainerRestartPeriod: 5s}
