@@ -74,6 +74,6 @@ dist: cluster-tools | $(UV)
 
 crds: install
 	python -m paddlecrew.api.crd > crds/trainingjobs.yaml
-	python -m paddlecrew.api.reference > docs/api.md
+	python -m paddlecrew.api.reference > docs/reference/api.md
 
 include $(wildcard tests/*/*.mk benchmarks/*.mk) images/images.mk

@@ -7,7 +7,7 @@ from tests.jobs import ROOT, job
 
 def test_the_crd_and_the_reference_are_not_stale():
     assert (ROOT / "crds/trainingjobs.yaml").read_text() == crd_text(), "run `make crds`"
-    assert (ROOT / "docs/api.md").read_text() == reference_text(), "run `make crds`"
+    assert (ROOT / "docs/reference/api.md").read_text() == reference_text(), "run `make crds`"
 
 
 def undescribed(schema, path):

@@ -12,12 +12,12 @@ from markdown_it.token import Token
 
 from tests.jobs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 _BETWEEN_COMMANDS = {"&&", "||", "|", ";", ">", ">>", "do"}
 
 
 def name_of(page: Path) -> str:
-    return page.name
+    return str(page.relative_to(ROOT))
 
 
 @cache

@@ -28,10 +28,15 @@ MISTAKES = {
 }
 
 
+def module_of(page):
+    """Pages in different folders may share a name."""
+    return re.sub(r"\W", "_", name_of(page))
+
+
 @pytest.fixture(scope="module")
 def errors(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
-    texts = {page.stem: page.read_text() for page in PAGES}
+    texts = {module_of(page): page.read_text() for page in PAGES}
     texts |= {name: f"```python\nfrom paddlecrew import Client\n{line}\n```" for name, (line, _) in MISTAKES.items()}
     for name, text in texts.items():
         (folder / f"docs_{name}.py").write_text(GIVEN + "\n".join(blocks(text, "python")))
@@ -43,7 +48,7 @@ def errors(tmp_path_factory):
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_example_fits_the_real_signatures(errors, page):
-    assert errors[page.stem] == []
+    assert errors[module_of(page)] == []
 
 
 @pytest.mark.parametrize("name", MISTAKES)

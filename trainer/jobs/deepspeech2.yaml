@@ -1,5 +1,5 @@
 # Speech recognition on four GPUs and one parameter server.
-# The volume needs speech/train.jsonl and speech/dev.jsonl, with their audio: docs/speech.md shows how.
+# The volume needs speech/train.jsonl and speech/dev.jsonl, with their audio: docs/recipes/speech.md shows how.
 # On CPU: remove gpu, and change the size to small.
 apiVersion: paddlecrew.io/v1
 kind: TrainingJob
@@ -31,7 +31,7 @@ spec:
   trainer:
     gpu: 4
     cpu: 4
-    # Not measured on GPUs, and perhaps too little: see "On a cluster" in docs/speech.md.
+    # Not measured on GPUs, and perhaps too little: see "On a cluster" in docs/recipes/speech.md.
     memory: 10Gi
   pserver:
     replicas: 1

@@ -1,5 +1,5 @@
 # Tagging titles on two trainers and two parameter servers, on CPU.
-# The volume needs a folder titles/ of tab-separated rows: docs/textcnn.md shows how.
+# The volume needs a folder titles/ of tab-separated rows: docs/recipes/textcnn.md shows how.
 apiVersion: paddlecrew.io/v1
 kind: TrainingJob
 metadata:
