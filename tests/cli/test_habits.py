@@ -47,8 +47,8 @@ def test_a_quick_command_loads_nothing_heavy(server, line, unwanted):
 
 
 def test_the_cluster_commands_load_without_the_extras_or_the_agents_own_modules():
-    modules = [home.partition(":")[0] for home in _HOMES.values()] + [
-        "screen",
+    modules = ["commands." + home.partition(":")[0] for home in _HOMES.values()] + [
+        "display.status_screen",
         "paddlecloud.submit",
         "paddlecloud.files",
     ]
@@ -57,7 +57,7 @@ import importlib, pkgutil, sys
 sys.modules.update(dict.fromkeys(["pwd", "grp", "resource", "kopf", "paddle", "matplotlib", "numpy"]))
 import paddlecrew.client
 for name in {modules}: importlib.import_module("paddlecrew.cli." + name)
-for each in pkgutil.iter_modules(paddlecrew.client.__path__, "paddlecrew.client."): importlib.import_module(each.name)
+for each in pkgutil.walk_packages(paddlecrew.client.__path__, "paddlecrew.client."): importlib.import_module(each.name)
 """
     subprocess.run([sys.executable, "-c", source], check=True)
 

@@ -10,7 +10,7 @@ from paddlecrew.cli.paddlecloud.main import SUBMIT_FLAGS, run
 from paddlecrew.cli.paddlecloud.pfs import home, on_volume
 from paddlecrew.cli.paddlecloud.submit import _replace_package, job_of
 from paddlecrew.client.errors import InvalidError
-from tests.volume.harness import LocalVolume, contents, fill
+from tests.staging.harness import LocalVolume, contents, fill
 
 
 def spec_of(line):

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from paddlecrew.cli.plot import plot
+from paddlecrew.cli.commands.plot import plot
 from paddlecrew.client.errors import InvalidError
-from paddlecrew.client.plotting import new_figure
+from paddlecrew.client.metrics.plot import new_figure
 
 
 def test_a_plot_replaces_an_earlier_plot_but_a_picture_of_the_users_only_when_named(tmp_path, monkeypatch):

@@ -1,8 +1,7 @@
 import pytest
 
-from paddlecrew.cli.chart import draw_curve
-from paddlecrew.cli.screen import screen
-from paddlecrew.client.reading import typed
+from paddlecrew.cli.display.status_screen import draw_curve, screen
+from paddlecrew.client.jobs.parsing import typed
 from tests.jobs import job
 
 MESSAGE = "trainer 5 on node gpu-7 ran out of GPU memory (exit code 1): [bold]Out of memory; lower the batch size. " * 2

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.client.server import Server, serving
+from tests.kube.server import Server, serving
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlecrew.client import code
-from paddlecrew.client.code import code_files
+from paddlecrew.client.code import selection
+from paddlecrew.client.code.selection import code_files
 from paddlecrew.client.errors import InvalidError
-from tests.volume.harness import fill
+from tests.staging.harness import fill
 
 
 @pytest.fixture(autouse=True)
@@ -84,7 +84,7 @@ def test_the_repositorys_rules_hold_in_a_subfolder_but_for_those_that_ignore_all
 
 def test_a_folder_full_of_data_is_refused_with_the_way_to_stage_data(tmp_path):
     (tmp_path / "set.tar").touch()
-    os.truncate(tmp_path / "set.tar", code.MOST_BYTES + 1)
+    os.truncate(tmp_path / "set.tar", selection.MOST_BYTES + 1)
     with pytest.raises(InvalidError, match=r"set\.tar.*data put"):
         code_files(tmp_path)
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from paddlecrew.client.doctor import network, probe
-from paddlecrew.client.doctor.pods import LOADER, TrialError, program
+from paddlecrew.client.doctor import network, trial_job
+from paddlecrew.client.doctor.trial_pods import LOADER, TrialError, program
 from paddlecrew.client.doctor.volume import across_nodes, in_new_folder, on_one_node
 from paddlecrew.client.errors import PaddlecrewError
 
@@ -164,13 +164,13 @@ def test_a_slow_pod_is_waited_for_and_only_what_its_agent_met_is_blamed(
     monkeypatch, reason, lasts, log, verdict, words, takes
 ):
     slept = []
-    monkeypatch.setattr(probe, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
+    monkeypatch.setattr(trial_job, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
 
     def job():
         status = {"phase": "Pending", "reason": reason} if sum(slept) < lasts else {"phase": "Succeeded"}
         return {"metadata": {"namespace": "team"}, "status": status}
 
-    found = probe.outcome(job, lambda _: log, 120, "http://it", "see its log")
+    found = trial_job.outcome(job, lambda _: log, 120, "http://it", "see its log")
     said = f"{found.text} {found.fix}"
     assert (found.verdict, round(sum(slept))) == (verdict, takes) and words in said
     assert all(blamed == words for blamed in ("DNS", "NetworkPolicies") if blamed in said)

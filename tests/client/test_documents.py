@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from paddlecrew import Client, TrainingJob
 from paddlecrew.api.jobfile import JobFileError, read_job
-from paddlecrew.client.changes import changed, parse_change
-from paddlecrew.client.drafts import Draft, checking_changes
 from paddlecrew.client.errors import InvalidError
-from paddlecrew.client.reading import typed
+from paddlecrew.client.jobs.overrides import changed, parse_change
+from paddlecrew.client.jobs.parsing import typed
+from paddlecrew.client.jobs.validation import Draft, checking_changes
 from paddlecrew.coordinator.ending import _result
 from tests.jobs import job
 

@@ -9,16 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew import Client
-from paddlecrew.client import pod_lines, volume_logs
 from paddlecrew.client.errors import ForbiddenError
-from paddlecrew.client.loglines import Wish
-from paddlecrew.client.outputs import Folder
-from paddlecrew.client.pod_lines import Cursor, blocks_of, parse
-from paddlecrew.client.volume_logs import Splitter
+from paddlecrew.client.jobs.output_folder import Folder
+from paddlecrew.client.logs import kubelet_format, volume_logs
+from paddlecrew.client.logs.kubelet_format import Cursor, blocks_of, parse
+from paddlecrew.client.logs.lines import Wish
+from paddlecrew.client.logs.volume_logs import Splitter
 from paddlecrew.inpod.log_file import LogFile
 from paddlecrew.inpod.output import LINE_COUNT
 from tests.jobs import job
-from tests.volume.harness import LocalVolume, fill
+from tests.staging.harness import LocalVolume, fill
 
 
 @settings(max_examples=50)
@@ -61,7 +61,7 @@ def test_the_end_of_a_log_is_read_even_if_the_volume_still_lists_its_earlier_siz
 def test_a_pods_lines_keep_their_rank_and_text_however_they_arrive(texts, size):
     log = "".join(f"2027-01-01T00:00:01.5Z [trainer-7] {text}\n" for text in texts) + "the kubelet's own"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pod_lines, "_BLOCK_BYTES", size)
+        patch.setattr(kubelet_format, "_BLOCK_BYTES", size)
         lines = [parse(line) for block in blocks_of(BytesIO(log.encode()), True) for line in block]
     assert lines == [*(("trainer-7", text) for text in texts), ("paddlecrew", "the kubelet's own")]
 

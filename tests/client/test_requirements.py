@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 from paddlecrew import Client
+from paddlecrew.client.code.requirements import check_staged
 from paddlecrew.client.errors import InvalidError
-from paddlecrew.client.requirements import check_staged
 from tests.jobs import job
-from tests.volume.harness import fill
+from tests.staging.harness import fill
 
 
 @pytest.fixture(autouse=True)

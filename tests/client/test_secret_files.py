@@ -19,8 +19,8 @@ from cryptography.hazmat.primitives import serialization as formats
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from paddlecrew.client.code import code_files
-from tests.volume.harness import fill
+from paddlecrew.client.code.selection import code_files
+from tests.staging.harness import fill
 
 PEM, DER = formats.Encoding.PEM, formats.Encoding.DER
 PKCS8, OLD, SSH = (

@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from paddlecrew.client.connection import Connection, path_of
 from paddlecrew.client.errors import InvalidError, NotFoundError
+from paddlecrew.kube.connection import Connection, path_of
 from tests.cluster import wait_until
 from tests.cluster.programs import find_program
 

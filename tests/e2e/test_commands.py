@@ -10,7 +10,7 @@ from paddlecrew.client.errors import ConflictError, NotFoundError
 from tests.cli.shell import paddlecrew
 from tests.cluster import wait_until
 from tests.jobs import job
-from tests.volume.harness import fill
+from tests.staging.harness import fill
 
 # It saves after step 2, and without FIXED=1 then fails at step 4.
 TRAINS = """

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from paddlecrew.client import helper, helper_pod
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, NotFoundError, PaddlecrewError
-from paddlecrew.inpod.staging.survey import BLOCK
 from paddlecrew.names import HELPER_LABEL
+from paddlecrew.staging.pod import helper, manifest
+from paddlecrew.staging.remote.scanning import BLOCK
 from tests.cluster import wait_until
-from tests.volume.harness import contents, fill
+from tests.staging.harness import contents, fill
 
 
 def run(*args, code=0):
@@ -36,9 +36,7 @@ def create(here, kind, name, **body):
 
 def hold_claim(here, node, image="any"):
     """Stands for a job's pod."""
-    pod = helper_pod.helper_pod(
-        helper_pod.Mount("training-data", "", True, None), helper_pod.WITHOUT_THE_CHART, image, {}
-    )
+    pod = manifest.helper_pod(manifest.Mount("training-data", "", True, None), manifest.WITHOUT_THE_CHART, image, {})
     pod["spec"]["containers"][0]["command"] = ["sleep", "600"]
     create(here, "Pod", "job", spec=pod["spec"] | ({"nodeName": node} if node else {}))
 
@@ -79,7 +77,7 @@ def test_a_transfer_outlives_its_helper_pod(here, data, tmp_path):
 
 
 def test_an_idle_helper_goes_away_altogether(here, data, monkeypatch):
-    for module in (helper, helper_pod):
+    for module in (helper, manifest):
         monkeypatch.setattr(module, "idle_seconds", lambda _: 2)
     data.mkdir("a")
     wait_until(lambda: not helpers(here), "the helper to go", interval=1)

@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 
-from paddlecrew.client.connection import Connection
-from paddlecrew.client.doctor import probe
-from paddlecrew.client.doctor.pods import admitted_resources
-from paddlecrew.client.helper_pod import published_defaults
-from paddlecrew.client.jobs import Jobs
+from paddlecrew.client.doctor import trial_job
+from paddlecrew.client.doctor.trial_pods import admitted_resources
+from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.inpod.settings import variable_for
+from paddlecrew.kube.connection import Connection
+from paddlecrew.staging.pod.manifest import published_defaults
 from tests.cluster import wait_until
 
 RANGE = {"limits": [{"type": "Container", "min": {"cpu": "50m"}, "max": {"cpu": "500m"}}]}
@@ -35,17 +35,17 @@ def test_a_test_job_is_throttled_only_where_the_namespace_demands_it(here, conne
     chart = published_defaults(connection)
     wait_until(lambda: all(each.get("status") for each in here.items("resourcequotas")), "the quota to be counted")
     wait_until(lambda: admitted_resources(connection, chart, 2)["limits"]["cpu"] == limit, "the rule to hold", 20)
-    with probe.trial_job(Jobs(connection), chart, ["true"], admitted_resources(connection, chart, 2), 2) as name:
+    with trial_job.trial_job(Jobs(connection), chart, ["true"], admitted_resources(connection, chart, 2), 2) as name:
         pods = wait_until(lambda: len(pods := here.pods(name)) == 2 and pods, "both pods to be admitted")
     assert {pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] for pod in pods.values()} == {limit}
 
 
 def test_the_doctor_quotes_what_keeps_an_agent_from_the_operator(cluster, connection, monkeypatch):
-    trial_job = probe.trial_job
-    monkeypatch.setattr(probe, "_LASTING_SECONDS", 1)
+    honest = trial_job.trial_job
+    monkeypatch.setattr(trial_job, "_LASTING_SECONDS", 1)
     with socket.socket() as deaf:
         deaf.bind((cluster.host_address, 0))
         astray = [{"name": variable_for("url"), "value": "http://{}:{}".format(*deaf.getsockname())}]
-        monkeypatch.setattr(probe, "trial_job", lambda *args: trial_job(*args, env=astray))
-        *_, found = probe.probe(connection, published_defaults(connection), 120)
+        monkeypatch.setattr(trial_job, "trial_job", lambda *args: honest(*args, env=astray))
+        *_, found = trial_job.probe(connection, published_defaults(connection), 120)
     assert found[:2] == ("pods", "failed") and "Connection refused" in found.text and "logs" in found.fix

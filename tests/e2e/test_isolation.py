@@ -1,8 +1,8 @@
 """Jobs' NetworkPolicies and the doctor's trial of the volume, with the chart's own rights."""
 
-from paddlecrew.client.connection import Connection
 from paddlecrew.client.doctor.volume import check_volume
-from paddlecrew.client.helper_pod import published_defaults
+from paddlecrew.kube.connection import Connection
+from paddlecrew.staging.pod.manifest import published_defaults
 from tests.cluster import wait_until
 from tests.jobs import job
 

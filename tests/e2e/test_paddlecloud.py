@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from paddlecrew.cli.paddlecloud.main import run
-from tests.volume.harness import fill
+from tests.staging.harness import fill
 
 HOME = "/pfs/dc1/home/user@example.com"
 SCRIPT = f"""

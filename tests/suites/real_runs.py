@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from paddlecrew.client.history import parse_history
+from paddlecrew.client.metrics.history import parse_history
 from tests.cluster import wait_until
 from tests.e2e.conftest import _test_cluster, cluster, here  # noqa: F401
 from tests.jobs import job

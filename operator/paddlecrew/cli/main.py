@@ -19,18 +19,18 @@ _COMMANDS = {
         "submit": ("submit:submit", "Run a job file, or a folder of code, on the cluster."),
     },
     "Follow": {
-        "list": ("listing:list_jobs", "List jobs, or rank them by a metric."),
+        "list": ("list:list_jobs", "List jobs, or rank them by a metric."),
         "status": ("status:status", "Show a job's ranks, progress, loss and diagnosis."),
         "logs": ("logs:logs", "Print a job's output, also after it is gone."),
         "wait": ("wait:wait", "Wait for jobs to end, and exit with their result."),
         "plot": ("plot:plot", "Draw the metrics of jobs as a picture."),
     },
     "Steer": {
-        "suspend": ("steer:suspend", "Stop jobs and free their pods."),
-        "resume": ("steer:resume", "Let suspended jobs go on."),
-        "scale": ("steer:scale", "Change the number of a job's trainer pods."),
-        "retry": ("retry:retry", "Continue from the checkpoint of a job that has ended."),
-        "delete": ("steer:delete", "Delete jobs. Their data stays."),
+        "suspend": ("manage:suspend", "Stop jobs and free their pods."),
+        "resume": ("manage:resume", "Let suspended jobs go on."),
+        "scale": ("manage:scale", "Change the number of a job's trainer pods."),
+        "retry": ("submit:retry", "Continue from the checkpoint of a job that has ended."),
+        "delete": ("manage:delete", "Delete jobs. Their data stays."),
     },
     "Check": {
         "render": ("render:render", "Print the pods that a job file would make."),
@@ -55,7 +55,7 @@ class _LazyGroup(TyperGroup):
             self.commands = dict.fromkeys(_HOMES, self)  # Typer suggests from these names.
             return None
         file, _, attribute = _HOMES[cmd_name].partition(":")
-        module = import_module(f"{__package__}.{file}")
+        module = import_module(f"{__package__}.commands.{file}")
         found = getattr(module, attribute)
         holder = typer.Typer(**_PLAIN)
         if isinstance(found, typer.Typer):

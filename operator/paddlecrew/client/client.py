@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from paddlecrew.kube.connection import Connection, Json
 from paddlecrew.names import DEFAULT_CLAIM
 
-from .connection import Connection, Json
 from .errors import InvalidError
-from .jobs import Jobs
+from .jobs.resource import Jobs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from paddlecrew.api.job import TrainingJob
     from paddlecrew.api.status import Phase
 
-    from .changes import Changes
     from .data import Data, Progress
-    from .drafts import JobSource
-    from .findings import Finding
-    from .history import History
-    from .loglines import LogLine
+    from .doctor.findings import Finding
+    from .jobs.overrides import Changes
+    from .jobs.validation import JobSource
+    from .logs.lines import LogLine
+    from .metrics.history import History
 
     # A job, or the name of one in the client's namespace.
     Job = TrainingJob | str
@@ -65,7 +65,7 @@ class Client:
 
     def data(self, claim: str = DEFAULT_CLAIM, image: str | None = None) -> Data:
         """The volume: put, get, ls, rm and more. Use it in a `with`."""
-        from .places import open_data
+        from .jobs.output_folder import open_data
 
         return open_data(self.connection, claim, image)
 
@@ -80,7 +80,7 @@ class Client:
         generate_name: bool = False,
     ) -> Json:
         """The checked document that `submit` would send. It needs no cluster."""
-        from .drafts import Draft
+        from .jobs.validation import Draft
 
         draft = Draft(job, changes, generate_name)
         draft.require(_path(code), _path(requirements), pip)
@@ -103,8 +103,8 @@ class Client:
         `code` is a folder to stage as its working directory, and `changes` are by path: {"trainer.gpu": 4}.
         `requirements` is a pip requirements file, and `pip` has more packages to install.
         """
-        from .drafts import Draft
-        from .submitting import submit
+        from .jobs.submit import submit
+        from .jobs.validation import Draft
 
         draft = Draft(job, changes, generate_name)
         draft.require(_path(code), _path(requirements), pip)
@@ -126,13 +126,13 @@ class Client:
         progress: Progress | None = None,
     ) -> TrainingJob:
         """Creates a job that goes on in the output folder of one that has ended."""
-        from .steering import retry
+        from .jobs.update import retry
 
         return _typed(retry(*self._find(job), changes or {}, name, _path(code), progress))
 
     def render(self, job: JobSource, *, changes: Changes | None = None) -> builtins.list[Json]:
         """The pods that the job would start with."""
-        from .rendering import render
+        from .jobs.render import render
 
         return render(self.draft(job, changes=changes), lambda: self.connection)
 
@@ -160,7 +160,7 @@ class Client:
 
     def watch(self, job: Job, timeout: float | None = None) -> Iterator[TrainingJob]:
         """The job as it is, and after each change, until it has ended."""
-        from .waiting import versions
+        from .jobs.wait import versions
 
         return map(_typed, versions(*self._find(job), timeout))
 
@@ -177,7 +177,7 @@ class Client:
         until: Phase | None = None,
     ) -> Iterator[TrainingJob]:
         """As `wait`, for many jobs of one namespace. With no `jobs`: all that match, also those that come meanwhile."""
-        from .waiting import arrivals
+        from .jobs.wait import arrivals
 
         found = [self._find(job) for job in jobs or ()]
         if len({home.namespace for home, _ in found}) > 1:
@@ -199,15 +199,15 @@ class Client:
         claim: str = DEFAULT_CLAIM,
     ) -> Iterator[LogLine]:
         """The ranks' lines over all attempts. A job that is gone, or an output folder, is looked for on `claim`."""
-        from .loglines import Wish
-        from .logs import job_logs
+        from .logs.job_logs import job_logs
+        from .logs.lines import Wish
 
         wish = Wish(role or (None if rank is None else "trainer"), rank, tail, follow)
         return job_logs(*self._find(job), wish, from_volume, claim)
 
     def history(self, job: Job, *, rank: int | None = None, claim: str = DEFAULT_CLAIM) -> History:
         """The metrics of a rank over all steps: by default, of the lowest that reported any."""
-        from .history import job_histories
+        from .metrics.history import job_histories
 
         (history,) = job_histories([self._find(job)], rank, claim).values()
         return history
@@ -216,8 +216,8 @@ class Client:
         self, *jobs: Job, metrics: Sequence[str] = (), rank: int | None = None, claim: str = DEFAULT_CLAIM
     ) -> Figure:
         """The jobs' metrics as a matplotlib figure."""
-        from .history import job_histories
-        from .plotting import draw, new_figure
+        from .metrics.history import job_histories
+        from .metrics.plot import draw, new_figure
 
         figure = new_figure()
         draw(figure, job_histories([self._find(job) for job in jobs], rank, claim), metrics)
@@ -235,7 +235,7 @@ class Client:
 
     def update(self, job: Job, changes: Changes) -> TrainingJob:
         """Most fields can change only while the job is suspended."""
-        from .steering import steer
+        from .jobs.update import steer
 
         return _typed(steer(*self._find(job), changes))
 
@@ -246,7 +246,7 @@ class Client:
 
     def delete_with_work(self, *jobs: str) -> builtins.list[str]:
         """Also removes the code in their copies, but not what they wrote there. Returns the copies that are gone."""
-        from .work import delete_with_work
+        from .jobs.delete import delete_with_work
 
         # A TrainingJob may be of another namespace, where its name would mean another job.
         if not all(isinstance(job, str) for job in jobs):
@@ -255,12 +255,12 @@ class Client:
 
     def doctor(self, claim: str = DEFAULT_CLAIM, timeout: float = 120) -> Iterator[Finding]:
         """Checks what jobs here depend on. It runs a test job, for which it waits up to `timeout` seconds."""
-        from .doctor import examine
+        from .doctor.checks import examine
 
         return examine(lambda: self.connection, claim, timeout)
 
     def _placed(self, document: Json, code: Folder | None) -> Json:
-        from .submitting import with_working_folder
+        from .jobs.submit import with_working_folder
 
         own = document["metadata"].get("namespace")
         if self._namespace and own not in (None, self._namespace):
@@ -285,6 +285,6 @@ def _path(given: Folder | None) -> Path | None:
 
 
 def _typed(document: Json) -> TrainingJob:
-    from .reading import typed
+    from .jobs.parsing import typed
 
     return typed(document)

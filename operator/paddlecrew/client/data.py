@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self, TypeVar
 
-from paddlecrew.inpod.staging.errors import CONFLICT, INVALID, MISSING, BrokenStreamError, StagingError
+from paddlecrew.client.jobs.resource import Jobs
+from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
-from paddlecrew.volume.ends import Remote
-from paddlecrew.volume.session import Session
-from paddlecrew.volume.transfer import Progress, Summary
-from paddlecrew.volume.volume import Entry, Volume
+from paddlecrew.staging.pod.claim import Claim
+from paddlecrew.staging.pod.helper import Helper
+from paddlecrew.staging.remote.errors import CONFLICT, INVALID, MISSING, BrokenStreamError, StagingError
+from paddlecrew.staging.transfer.endpoints import Remote
+from paddlecrew.staging.transfer.session import Session
+from paddlecrew.staging.transfer.sync import Progress, Summary
+from paddlecrew.staging.volume import Entry, Volume
 
-from .connection import Connection
-from .data_claim import Claim
 from .errors import ConflictError, InvalidError, NotFoundError, PaddlecrewError, UnreachableError
-from .helper import Helper
-from .installs import Install, installs_on, remove_install
-from .jobs import Jobs
+from .package_cache import Install, installs_on, remove_install
 
 __all__ = ["Data", "Entry", "Install", "Progress", "Summary"]
 

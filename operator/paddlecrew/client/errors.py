@@ -1,37 +1,21 @@
-"""What the SDK raises. Each text says what happened and what to do, and each kind has its exit code."""
+"""What the SDK raises."""
 
+from paddlecrew.errors import (
+    ConflictError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    PaddlecrewError,
+    UnreachableError,
+    WaitTimeoutError,
+)
 
-class PaddlecrewError(Exception):
-    """The base of the others, and itself any failure that has no kind of its own."""
-
-    exit_code = 1
-
-
-class InvalidError(PaddlecrewError):
-    """What was asked for is wrong in itself, and nothing was changed."""
-
-    exit_code = 2
-
-
-class NotFoundError(PaddlecrewError):
-    exit_code = 3
-
-
-class ConflictError(PaddlecrewError):
-    """The name is taken, or the job is in no state for it."""
-
-    exit_code = 4
-
-
-class ForbiddenError(PaddlecrewError):
-    exit_code = 5
-
-
-class UnreachableError(PaddlecrewError):
-    """No usable kubeconfig, no accepted credentials, or no answer from the cluster."""
-
-    exit_code = 6
-
-
-class WaitTimeoutError(PaddlecrewError, TimeoutError):
-    exit_code = 124
+__all__ = [
+    "ConflictError",
+    "ForbiddenError",
+    "InvalidError",
+    "NotFoundError",
+    "PaddlecrewError",
+    "UnreachableError",
+    "WaitTimeoutError",
+]

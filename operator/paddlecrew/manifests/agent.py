@@ -42,8 +42,7 @@ main()
 @cache
 def zipapp(prepares: bool = True) -> bytes:
     root = Path(inpod.__file__).parent
-    # The staging helper travels on its own.
-    left_out = ["staging"] if prepares else ["staging", "prepare"]
+    left_out = [] if prepares else ["prepare"]
     modules = [path for path in root.rglob("*.py") if path.relative_to(root).parts[0] not in left_out]
     sources = {"__main__.py": _MAIN.encode()} | {
         str(path.relative_to(root.parent)): path.read_bytes() for path in modules

@@ -5,12 +5,12 @@ import posixpath
 import time
 from typing import Any
 
+from paddlecrew.cli.display.files import warn_of_skipped
+from paddlecrew.cli.display.progress_bar import progress_bar
 from paddlecrew.client.client import Client
 from paddlecrew.client.data import Data, Summary
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
 
-from ..data_progress import progress_bar
-from ..data_text import warn_of_skipped
 from .pfs import is_pfs, on_volume
 
 

@@ -8,14 +8,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from paddlecrew.cli.display.printing import note
+from paddlecrew.cli.display.progress_bar import progress_bar
 from paddlecrew.client.client import Client
-from paddlecrew.client.code import code_files
-from paddlecrew.client.connection import Json
+from paddlecrew.client.code.selection import code_files
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
+from paddlecrew.kube.connection import Json
 
-from ..data_progress import progress_bar
-from ..printing import note
 from .jobs import was_killed
 from .pfs import ROOT, home, is_pfs, on_volume
 

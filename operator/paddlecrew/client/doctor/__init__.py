@@ -1,5 +1,1 @@
 """Checks all that a job in a namespace depends on, and says what to fix."""
-
-from .checks import examine
-
-__all__ = ["examine"]

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from paddlecrew.api.job import GROUP, PLURAL, VERSION
+from paddlecrew.client.errors import ForbiddenError, NotFoundError, PaddlecrewError
+from paddlecrew.kube.connection import Connection, path_of
 from paddlecrew.manifests.containers import is_gpu
+from paddlecrew.staging.pod.manifest import published_defaults
 
-from ..connection import Connection, path_of
-from ..errors import ForbiddenError, NotFoundError, PaddlecrewError
-from ..findings import Finding
-from ..helper_pod import published_defaults
+from .findings import Finding
 from .network import check_network
-from .probe import probe
+from .trial_job import probe
 from .volume import check_volume
 
 _OLDEST_KUBERNETES = (1, 29)

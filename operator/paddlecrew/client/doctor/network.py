@@ -8,16 +8,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 
+from paddlecrew.client.errors import WaitTimeoutError
+from paddlecrew.client.jobs.resource import Jobs, is_finished, main_state, phase_of
+from paddlecrew.client.jobs.wait import versions
+from paddlecrew.kube.connection import Connection, Json
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.selectors import isolates, selects
 
-from ..connection import Connection, Json
-from ..errors import WaitTimeoutError
-from ..findings import Finding
-from ..jobs import Jobs, is_finished, main_state, phase_of
-from ..waiting import versions
-from .pods import IDLE, NoPodError, admitted_resources, keeps_failing, pod_for, running, trials_in
-from .probe import trial_job
+from .findings import Finding
+from .trial_job import trial_job
+from .trial_pods import IDLE, NoPodError, admitted_resources, keeps_failing, pod_for, running, trials_in
 
 _CONNECT_SECONDS = 2
 # A plugin takes a policy up in its own time, and may apply what it allows later than what it bars.

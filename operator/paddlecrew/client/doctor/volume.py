@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from paddlecrew.client.errors import NotFoundError, PaddlecrewError
+from paddlecrew.kube.connection import Connection, Json, path_of
 from paddlecrew.names import DEFAULT_CLAIM
+from paddlecrew.staging.pod.claim import Claim
+from paddlecrew.staging.pod.manifest import ROOT, Mount, is_shared
 
-from ..connection import Connection, Json, path_of
-from ..data_claim import Claim
-from ..errors import NotFoundError, PaddlecrewError
-from ..findings import Finding
-from ..helper_pod import ROOT, Mount, is_shared
-from .pods import NoPodError, TrialError, Trials, keeps_failing, pod_for, running, trials_in
+from .findings import Finding
+from .trial_pods import NoPodError, TrialError, Trials, keeps_failing, pod_for, running, trials_in
 
 # NFS and SMB may answer from a cache for a minute.
 _CACHE_SECONDS = 65
@@ -20,7 +20,7 @@ _ANOTHER = "use a claim of another storage class, such as NFS, CephFS or Lustre"
 
 
 class _Ability(NamedTuple):
-    # A function of trials.py.
+    # A function of in_pod.py.
     trial: str
     words: str
     # What its lack costs. Empty if jobs cannot do without it.

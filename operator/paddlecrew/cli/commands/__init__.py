@@ -1,0 +1,1 @@
+"""The commands, of which `cli/main.py` has the table."""

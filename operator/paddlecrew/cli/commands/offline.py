@@ -1,0 +1,66 @@
+"""The commands that need no cluster."""
+
+import gc
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    JSON = "json"
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A TrainingJob, as you would give it to kubectl.")],
+    volume: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            file_okay=False,
+            exists=True,
+            help="The folder that stands in for the volume. Default: this one.",
+        ),
+    ] = None,
+    dataset: Annotated[
+        list[str] | None, typer.Option(metavar="CLAIM=DIR", help="The folder for one of spec.datasets.")
+    ] = None,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Go on from what the last run saved, in the job's volume.output.")
+    ] = False,
+    output: Annotated[
+        Format | None, typer.Option("--output", "-o", help="Print the final resource, and all else on stderr.")
+    ] = None,
+) -> None:
+    """Run a job file on this machine, as processes.
+
+    Exits 0 if the job succeeded, 1 if it failed, 2 if it was refused, and 130 if it was interrupted.
+    """
+    if sys.platform != "linux":
+        typer.echo("paddlecrew run needs Linux. On Windows use WSL, and on macOS a Linux container.", err=True)
+        raise typer.Exit(2)
+    if file.is_dir() or file.suffix in (".py", ".sh"):
+        typer.echo(f"{file}: is no job file; `paddlecrew template hello` prints one to put your command in", err=True)
+        raise typer.Exit(2)
+    # Imports and schemas make much and free little, so looking for garbage meanwhile only delays the start.
+    gc.disable()
+    from paddlecrew.cli.local_run import run_file
+
+    datasets = {}
+    for claim, _, folder in (each.partition("=") for each in dataset or []):
+        if not folder or not Path(folder).expanduser().is_dir():
+            raise typer.BadParameter(f"{claim} needs an existing folder, as in {claim}=DIR", param_hint="--dataset")
+        datasets[claim] = Path(folder).expanduser()
+    raise typer.Exit(run_file(file, volume, datasets, as_json=output is not None, retry=retry))
+
+
+def template(name: Annotated[str, typer.Argument(metavar="NAME", help="The template, such as mnist.")]) -> None:
+    """Print a job template."""
+    from importlib.resources import files
+
+    templates = {entry.name.removesuffix(".yaml"): entry for entry in files("paddlecrew_jobs").iterdir()}
+    if name not in templates:
+        raise typer.BadParameter(f"the templates are {', '.join(sorted(templates))}", param_hint="NAME")
+    typer.echo(templates[name].read_text(encoding="utf-8"), nl=False)

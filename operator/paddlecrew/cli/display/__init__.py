@@ -1,0 +1,1 @@
+"""What the commands print: tables, documents, progress bars and the status screen."""

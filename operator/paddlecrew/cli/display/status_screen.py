@@ -1,0 +1,205 @@
+"""One screen that says whether a job is well and, if not, why."""
+
+import math
+import posixpath
+import textwrap
+from collections.abc import Iterator
+from itertools import pairwise
+
+from rich.text import Text
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.status import JobStatus
+from paddlecrew.client.jobs.resource import main_state, place_of
+from paddlecrew.coordinator.indexes import parse_indexes
+from paddlecrew.coordinator.wording import count, plain
+from paddlecrew.inpod import curves
+from paddlecrew.inpod.curves import Points
+from paddlecrew.kube.connection import Json
+from paddlecrew.names import DEFAULT_CLAIM
+
+from .job_summary import describe_metrics, describe_phase, describe_rate, describe_resumed, share_done
+from .printing import age, span
+
+# A larger job gets a map of its ranks in place of a row for each pod.
+MOST_PODS = 4
+_MARGIN = 10
+_COLOURS = {"Succeeded": "green", "Failed": "red", "Running": "cyan"}
+# The first that any of a cell's ranks has is shown. Each differs without colour too.
+_STATES = {"failed": ("✗", "red"), "waiting": ("·", "dim"), "running": ("▪", "cyan"), "done": ("✓", "green")}
+_CHART_ROWS = range(3, 8)
+
+
+def screen(job: TrainingJob, pods: list[Json], width: int, height: int | None) -> Text:
+    """With a height, the curve and then the log lines give way until it fits."""
+    status, room = job.status, max(20, min(width, 120) - _MARGIN)
+    top = [_title(job), *(Text(line) for line in textwrap.wrap(plain(status.message), room + _MARGIN)), Text()]
+    top += [*_progress(status, room), *_ranks(status, pods, room), *_places(job, room)]
+    top += _wrapped("Resumed", describe_resumed(status.resumed), room)
+    for warning in status.warnings or ():
+        first, *rest = _wrapped("Warning", f"{age(warning.time)} ago, {warning.reason}: {warning.message}", room)
+        first.stylize("yellow", 0, _MARGIN)
+        top += [first, *rest]
+    failure, log = _failure(job, room)
+    spare = (height or 100) - len(top) - len(failure)
+    log = log[len(log) - max(0, min(len(log), spare, max(4, spare - _CHART_ROWS[-1] - 2))) :]
+    rows = min(_CHART_ROWS[-1], spare - len(log) - 2)
+    lines = top + (_chart(status, room, rows) if rows in _CHART_ROWS else []) + failure + log
+    for line in lines:
+        line.rstrip()
+    return Text("\n").join(lines)
+
+
+def _row(label: str, *parts: str | Text) -> Text:
+    return Text.assemble((label.ljust(_MARGIN), "bold"), *parts)
+
+
+def _wrapped(label: str, text: str, room: int, most: int | None = None) -> Iterator[Text]:
+    for line in textwrap.wrap(plain(text), room, max_lines=most, placeholder=" …", break_on_hyphens=False):
+        yield _row(label, line)
+        label = ""
+
+
+def _title(job: TrainingJob) -> Text:
+    status = job.status
+    facts = []
+    if status.start_time and status.completion_time:
+        facts.append(f"took {age(status.start_time, status.completion_time)}, ended {age(status.completion_time)} ago")
+    elif status.start_time:
+        facts.append(f"submitted {age(status.start_time)} ago")
+    if status.restarts:
+        facts.append(f"{status.restarts} of {count(job.spec.recovery.max_restarts, 'restart')}")
+    phase = (describe_phase(status), f"bold {_COLOURS.get(status.phase, 'yellow')}")
+    return Text.assemble((job.metadata.name, "bold"), "  ", phase, "  ", ", ".join(facts))
+
+
+def _progress(status: JobStatus, room: int) -> Iterator[Text]:
+    if not (progress := status.progress):
+        return
+    label, share = "Progress", share_done(status)
+    running = status.phase == "Running"
+    if share is not None:
+        size, share = max(10, room - 28), min(share, 1)
+        left = f"  about {span(progress.seconds_left)} left" if running and progress.seconds_left else ""
+        bar = Text("█" * int(share * size), _COLOURS.get(status.phase, "yellow")) + Text(
+            "░" * (size - int(share * size)), "dim"
+        )
+        yield _row(label, bar, f" {int(share * 100):3}%{left}")
+        label = ""
+    rate = describe_rate(progress) if running else ""
+    yield from _wrapped(label, ", ".join(filter(None, [progress.summary, rate])), room)
+    # A line breaks between metrics, not between a name and its value.
+    metrics = ", ".join(
+        describe_metrics({name: value}).replace(" ", "\xa0") for name, value in progress.metrics.items()
+    )
+    yield from (Text(row.plain.replace("\xa0", " "), spans=row.spans) for row in _wrapped("Metrics", metrics, room, 3))
+
+
+def _ranks(status: JobStatus, pods: list[Json], room: int) -> Iterator[Text]:
+    ranks, label = status.ranks, "Pods"
+    if ranks.total:
+        failed = f" ({ranks.failed_indexes.replace(',', ', ')})" if ranks.failed else ""
+        yield from _wrapped("Ranks", ranks.summary + failed, room, 1)
+        yield from _rank_map(status, room)
+    cells = [("{}-{}".format(*place_of(pod)), _pod_state(pod), pod["spec"].get("nodeName", "")) for pod in pods]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield _row(label, "  ".join(map(str.ljust, row, widths))[:room])
+        label = ""
+
+
+def _pod_state(pod: Json) -> str:
+    waiting = main_state(pod).get("waiting", {}).get("reason")
+    return "Terminating" if "deletionTimestamp" in pod["metadata"] else str(waiting or pod["status"]["phase"])
+
+
+def _rank_map(status: JobStatus, room: int) -> Iterator[Text]:
+    ranks = status.ranks
+    # A very long list of running ranks is cut short in status.
+    rest = "running" if ranks.running_indexes.endswith("...") else "waiting"
+    groups = {"running": ranks.running_indexes, "done": ranks.succeeded_indexes, "failed": ranks.failed_indexes}
+    states = {rank: state for state, indexes in groups.items() for rank in parse_indexes(indexes)}
+    across = 64 if room >= 70 else 32 if room >= 38 else 8
+    each = 2 ** max(0, math.ceil(math.log2(ranks.total / (2 * across))))
+    cells = [
+        {states.get(rank, rest) for rank in range(first, min(first + each, ranks.total))}
+        for first in range(0, ranks.total, each)
+    ]
+    shown = [next(state for state in _STATES if state in cell) for cell in cells]
+    if ranks.total <= 16:
+        yield _row("", Text("  ").join(Text.assemble(f"{rank}", _STATES[state]) for rank, state in enumerate(shown)))
+        return
+    for first in range(0, len(shown), across):
+        yield _row(
+            "", f"{first * each:>4} ", Text.assemble(*(_STATES[state] for state in shown[first : first + across]))
+        )
+    words = {"waiting": "not running"}
+    key = "  ".join(f"{_STATES[state][0]} {words.get(state, state)}" for state in _STATES if state in shown)
+    yield _row("", Text(f"     {key}" + (f"  ({each} ranks to a mark)" if each > 1 else ""), "dim"))
+
+
+def _places(job: TrainingJob, room: int) -> Iterator[Text]:
+    if volume := job.spec.volume:
+        claim = "" if volume.claim_name == DEFAULT_CLAIM else f" on {volume.claim_name}"
+        results = [("" if at else "Results", path) for at, path in enumerate((job.status.results or [])[:3])]
+        for label, path in (("Output", job.output_dir), *results, ("Code", volume.working_dir)):
+            if path:
+                yield _row(label, plain(posixpath.join(volume.sub_path or "", path)) + claim)
+
+
+def _chart(status: JobStatus, room: int, rows: int) -> list[Text]:
+    metric, points = curves.decode((status.progress and status.progress.curve) or "")
+    if len(points) < 2:
+        return []
+    values = [value for _, value in points]
+    scale = {0: f"{max(values):.3g}", rows - 1: f"{min(values):.3g}"}
+    drawn = draw_curve(points, room - 1, rows)
+    lines = [
+        Text.assemble(f"{scale.get(at, ''):>9} ", ("┤" if at in scale else "│", "dim"), (row, "cyan"))
+        for at, row in enumerate(drawn)
+    ]
+    first, last = str(points[0][0]), str(points[-1][0])
+    name = plain(metric)[: room // 2].center(max(0, room - 1 - len(first) - len(last)))
+    return [Text(), *lines, Text.assemble(" " * (_MARGIN + 1), (first, "dim"), (name, "bold"), (last, "dim"))]
+
+
+def _failure(job: TrainingJob, room: int) -> tuple[list[Text], list[Text]]:
+    """The latest one, and its last lines."""
+    status = job.status
+    if not status.failures:
+        return [], []
+    last, lines = status.failures[-1], [Text()]
+    current = bool(status.message) and status.message.startswith(last.message[:60])
+    if not current:
+        earlier = f" ({len(status.failures) - 1} before it)" if status.failures[1:] else ""
+        lines += _wrapped("Failure", f"{age(last.time)} ago{earlier}: {last.message}", room, 3)
+    rank = f" --rank {last.rank}" if last.rank is not None else ""
+    role = f" --role {last.role}" if last.role not in (None, "trainer") else ""
+    lines.append(_row("Log", f"paddlecrew logs {job.metadata.name}{role}{rank}"))
+    tail = plain(last.log_tail or "").expandtabs(4).splitlines()[-10:] if current else []
+    log = [_row("", Text(line, "dim")) for line in tail]
+    for line in log:
+        line.truncate(room + _MARGIN, overflow="ellipsis")
+    return lines, log
+
+
+_DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
+_BLANK = 0x2800
+
+
+def draw_curve(points: Points, width: int, height: int) -> list[str]:
+    """`points` has two or more, with rising positions."""
+    values = [value for _, value in points]
+    first, last, low, high = points[0][0], points[-1][0], min(values), max(values)
+    across, down = 2 * width - 1, 4 * height - 1
+    placed = [
+        ((position - first) / (last - first) * across, (high - value) / (high - low) * down if high > low else down / 2)
+        for position, value in points
+    ]
+    cells = [[0] * width for _ in range(height)]
+    for (x0, y0), (x1, y1) in pairwise(placed):
+        steps = int(max(x1 - x0, abs(y1 - y0))) + 1
+        for step in range(steps + 1):
+            x, y = round(x0 + (x1 - x0) * step / steps), round(y0 + (y1 - y0) * step / steps)
+            cells[y // 4][x // 2] |= _DOTS[x % 2][y % 4]
+    return ["".join(chr(_BLANK + cell) if cell else " " for cell in row) for row in cells]

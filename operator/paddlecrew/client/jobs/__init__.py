@@ -1,0 +1,1 @@
+"""What the SDK does with a TrainingJob: check, submit, wait for, update and delete it."""

@@ -1,0 +1,42 @@
+"""Types a stored job. A newer operator's fields are passed over, and its new values, such as a phase, are kept."""
+
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.kube.connection import Json
+
+_M = TypeVar("_M", bound=BaseModel)
+
+
+def typed(document: Json) -> TrainingJob:
+    return _build(TrainingJob, document)
+
+
+def _build(model: type[_M], data: Json) -> _M:
+    try:
+        return model.model_validate(data, extra="ignore")
+    except ValidationError:
+        fields = {
+            name: field for name, field in model.model_fields.items() if data.get(field.alias or name) is not None
+        }
+        values = {name: _value(field.annotation, data[field.alias or name]) for name, field in fields.items()}
+        return model.model_construct(**values)
+
+
+def _value(annotation: Any, data: Any) -> Any:
+    if model := _model_in(annotation):
+        if isinstance(data, list):
+            return [_value(model, item) for item in data]
+        return _build(model, data) if isinstance(data, dict) else data
+    try:
+        return TypeAdapter(annotation).validate_python(data)
+    except ValidationError:
+        return data
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

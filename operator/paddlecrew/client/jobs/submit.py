@@ -1,0 +1,52 @@
+"""Stages a job's code, and creates the job."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from paddlecrew.client.code.requirements import check_staged
+from paddlecrew.kube.connection import Connection, Json
+from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
+
+from .output_folder import OUTPUT_LABEL, create_alone, on_claim, open_data, refuse_rivals
+from .resource import Jobs
+from .validation import random_name
+
+if TYPE_CHECKING:
+    from paddlecrew.client.data import Progress
+
+UPLOADS = "code"
+
+
+def with_working_folder(document: Json) -> Json:
+    """Each job works in a copy of its own, so that what it writes beside its code reaches no other job."""
+    metadata, spec = document["metadata"], document["spec"]
+    path = f"work/{random_name(metadata['name'])}"
+    return document | {
+        "metadata": metadata | {"annotations": (metadata.get("annotations") or {}) | {COPY_NOTE: path}},
+        "spec": spec | {"volume": (spec.get("volume") or {}) | {"workingDir": path}},
+    }
+
+
+def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | None") -> Json:
+    labels = {key: value for key, value in document["metadata"].get("labels", {}).items() if key != OUTPUT_LABEL}
+    document = document | {"metadata": document["metadata"] | {"labels": labels}}
+    refuse_rivals(jobs, document)
+    if code:
+        from paddlecrew.client.code.selection import code_files
+
+        files = code_files(code)
+        check_staged(document, code, files)
+        # What the cluster would refuse should not cost an upload.
+        jobs.create(document, dry_run=True)
+        upload = _stage(jobs.connection, document, code, files, progress)
+        document["metadata"]["annotations"] = document["metadata"]["annotations"] | {UPLOAD_NOTE: upload}
+    return create_alone(jobs, document)
+
+
+def _stage(connection: Connection, document: Json, code: Path, files: list[str], progress: "Progress | None") -> str:
+    """Returns the upload's path, as the job sees it."""
+    claim, working = on_claim(document, document["spec"]["volume"]["workingDir"])
+    with open_data(connection, claim) as data:
+        upload = data.snapshot(code, files, on_claim(document, UPLOADS).path, progress=progress)
+        data.cp(upload, working)
+    return f"{UPLOADS}/{upload.rpartition('/')[2]}"

@@ -1,0 +1,77 @@
+"""What can be done to a stored job: suspend, resume, scale, and go on from where it ended."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from paddlecrew.client.errors import ConflictError, InvalidError
+from paddlecrew.kube.connection import Json
+from paddlecrew.names import FIRST_UID_NOTE
+
+from .output_folder import output_of, refuse_rivals
+from .overrides import Changes, changed
+from .resource import Jobs, is_finished, phase_of
+from .submit import submit, with_working_folder
+from .validation import LONGEST_NAME, checking_changes, own_metadata
+
+if TYPE_CHECKING:
+    from paddlecrew.client.data import Progress
+
+
+def steer(jobs: Jobs, name: str, changes: Changes) -> Json:
+    stored = jobs.get(name)
+    if is_finished(stored):
+        raise ConflictError(f"the job {name} has {phase_of(stored).lower()}; `paddlecrew retry {name}` continues it")
+    wanted = changed(stored, changes)
+    with checking_changes(stored, wanted):
+        # A default folder is the job's own, which spares the resuming of a sweep a list of all jobs for each.
+        named = (wanted["spec"].get("volume") or {}).get("output")
+        if named and stored["spec"].get("suspend") and not wanted["spec"].get("suspend"):
+            refuse_rivals(jobs, wanted, count_suspended=False)
+        return jobs.patch(stored, _merge_patch(stored, wanted))
+
+
+def retry(
+    jobs: Jobs, name: str, changes: Changes, new_name: str | None, code: Path | None, progress: "Progress | None"
+) -> Json:
+    """Creates a job that has the old one's spec and output folder."""
+    old = jobs.get(name)
+    if not is_finished(old):
+        if old["spec"].get("suspend"):
+            raise ConflictError(f"the job {name} is suspended; `paddlecrew resume {name} --set ...` continues it")
+        raise ConflictError(f"the job {name} has not ended; wait for it, or suspend it and then resume it with --set")
+    metadata = {key: value for key, value in own_metadata(old["metadata"]).items() if key in ("labels", "annotations")}
+    same = {"apiVersion": old["apiVersion"], "kind": old["kind"], "metadata": metadata, "spec": old["spec"]}
+    first_uid = metadata.get("annotations", {}).get(FIRST_UID_NOTE, old["metadata"]["uid"])
+    ours = {
+        "metadata.name": new_name or _next_name(name, {each["metadata"]["name"] for each in jobs.find()}),
+        "metadata.annotations.paddlecrew.io/continues": name,
+        f"metadata.annotations.{FIRST_UID_NOTE}": first_uid,
+        "volume.output": output_of(old),
+        "suspend": False,
+    }
+    document = changed(changed(same, ours), changes)
+    with checking_changes(old, document):
+        if document["metadata"].get("namespace", jobs.namespace) != jobs.namespace:
+            raise InvalidError("metadata.namespace: a retry stays with the volume that holds its checkpoint")
+        return submit(jobs, with_working_folder(document) if code else document, code, progress)
+
+
+def _next_name(name: str, taken: set[str]) -> str:
+    """Two retries at once choose the same name, so that exactly one of them is created."""
+    retried = re.fullmatch(r"(.+)-retry-(\d+)", name)
+    stem, number = (retried[1], int(retried[2])) if retried else (name, 0)
+    while True:
+        number += 1
+        suffix = f"-retry-{number}"
+        if (candidate := stem[: LONGEST_NAME - len(suffix)].rstrip("-") + suffix) not in taken:
+            return candidate
+
+
+def _merge_patch(old: Json, new: Json) -> Json:
+    patch: dict[str, Any] = dict.fromkeys(old.keys() - new.keys())
+    for key, value in new.items():
+        if value != old.get(key):
+            nested = isinstance(value, dict) and isinstance(old.get(key), dict)
+            patch[key] = _merge_patch(old[key], value) if nested else value
+    return patch

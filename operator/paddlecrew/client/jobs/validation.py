@@ -1,0 +1,137 @@
+"""Makes the document to submit of a file, a mapping or a model, and checks it without a cluster."""
+
+import os
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from paddlecrew.api.checks import InvalidJobError, Problem, check_job, withheld_values
+from paddlecrew.api.job import GROUP, KIND, VERSION, TrainingJob
+from paddlecrew.api.jobfile import JobFileError, locate, read_document
+from paddlecrew.client.code.requirements import with_requirements
+from paddlecrew.client.errors import InvalidError
+from paddlecrew.kube.connection import Json
+
+from .overrides import Changes, changed
+
+JobSource = TrainingJob | Mapping[str, Any] | str | os.PathLike[str]
+
+LONGEST_NAME = 63
+# As in Kubernetes' own generated names: no vowels, so no words.
+_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_MOST_PROBLEMS = 20
+_SET_BY_CLUSTER = ("uid", "generation", "resourceVersion", "creationTimestamp", "managedFields", "selfLink")
+# On a new job, a saved one's owner would have it deleted, and its finalizers would keep it for ever.
+_OF_STORED_JOB = ("ownerReferences", "finalizers")
+
+
+def random_name(prefix: str) -> str:
+    return f"{prefix[: LONGEST_NAME - 6].rstrip('-')}-{''.join(secrets.choice(_LETTERS) for _ in range(5))}"
+
+
+class Draft:
+    """Its document has the right shape. The rules across fields are slow to load, and wait for `check`."""
+
+    def __init__(self, source: JobSource, changes: Changes | None = None, generate_name: bool = False) -> None:
+        self._path = Path(source) if isinstance(source, str | os.PathLike) else None
+        self._original = _document(source)
+        self.document = document = changed(_as_new(self._original), changes or {})
+        metadata = document.get("metadata")
+        if isinstance(metadata, dict):
+            prefix = metadata.pop("generateName", None)
+            stem = metadata.get("name") or prefix
+            if isinstance(stem, str) and (generate_name or not metadata.get("name")):
+                metadata["name"] = random_name(stem)
+        if not _has_shape(document) or any(withheld_values(document["spec"])):
+            self.check()
+
+    def require(self, code: Path | None, file: Path | None, packages: Sequence[str]) -> None:
+        self.document = with_requirements(self.document, code, file, packages)
+        if not _has_shape(self.document):
+            self.check()
+
+    def check(self) -> None:
+        """A mistake that the file has by itself gets its line."""
+        if problems := problems_of(self.document)[:_MOST_PROBLEMS]:
+            in_file = problems_of(self._original) if self._path else []
+            lines = (
+                locate(self._path, str(each)) if self._path and each in in_file else str(each) for each in problems
+            )
+            raise InvalidError("\n".join(lines)) from None
+
+
+def _as_new(source: Json) -> Json:
+    document = {key: value for key, value in source.items() if key != "status"}
+    if isinstance(metadata := source.get("metadata"), dict):
+        document["metadata"] = own_metadata(metadata)
+    if isinstance(spec := source.get("spec"), dict):
+        # A cluster cannot tell a null that is spelt out from a section with nothing under it.
+        document["spec"] = {key: value for key, value in spec.items() if value is not None}
+    return document
+
+
+def own_metadata(metadata: Json) -> Json:
+    """Without what a cluster added, so that a job saved by `kubectl get -o yaml` can be submitted.
+
+    A job that was never stored keeps the owners and finalizers that its author gave it.
+    """
+    added = _SET_BY_CLUSTER + _OF_STORED_JOB * any(map(metadata.get, _SET_BY_CLUSTER))
+    own = {key: value for key, value in metadata.items() if key not in added and not str(key).startswith("deletion")}
+    if isinstance(notes := own.get("annotations"), dict):
+        own["annotations"] = {key: notes[key] for key in notes if not str(key).startswith("kubectl.kubernetes.io/")}
+    return {key: value for key, value in own.items() if value not in (None, {})}
+
+
+def problems_of(document: Json) -> list[Problem]:
+    try:
+        check_job(document)
+    except InvalidJobError as error:
+        return error.problems
+    return []
+
+
+@contextmanager
+def checking_changes(before: Json, after: Json) -> Iterator[None]:
+    """Around a request that stores `after`. The rules are slow to load, and wait until the cluster has refused.
+
+    Only what is new is refused: a stored job may have fields that this version does not know.
+    """
+
+    def check() -> None:
+        known = problems_of(before)
+        if problems := [each for each in problems_of(after) if each not in known]:
+            raise InvalidError("\n".join(map(str, problems[:_MOST_PROBLEMS]))) from None
+
+    if not _has_shape(after):
+        check()
+    try:
+        yield
+    except InvalidError:
+        check()
+        raise
+
+
+def _has_shape(document: Json) -> bool:
+    try:
+        TrainingJob.model_validate(document | {"status": None}, by_name=False)
+    except ValidationError:
+        return False
+    return True
+
+
+def _document(source: JobSource) -> Json:
+    if isinstance(source, TrainingJob):
+        document = source.to_json()
+        if "namespace" not in source.metadata.model_fields_set:
+            del document["metadata"]["namespace"]
+        return document
+    if isinstance(source, Mapping):
+        return {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, **source}
+    try:
+        return read_document(Path(source))
+    except JobFileError as error:
+        raise InvalidError(str(error)) from None

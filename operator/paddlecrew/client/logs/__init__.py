@@ -1,0 +1,1 @@
+"""Reads a job's output, from its pods or from the volume."""

@@ -1,0 +1,70 @@
+"""A job's output: from its pods while they have all of it, and else from the volume."""
+
+import logging
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from paddlecrew.client.errors import InvalidError, PaddlecrewError
+from paddlecrew.client.jobs.output_folder import Folder, folder_of, left_behind, stored_job
+from paddlecrew.client.jobs.resource import Jobs, is_finished
+from paddlecrew.inpod.log_file import NOT_WRITTEN, SHORTENED
+from paddlecrew.kube.connection import Json
+from paddlecrew.manifests import labels
+
+from .follow import Follower
+from .lines import LogLine, Wish
+from .pod_logs import PodLogs
+
+_log = logging.getLogger("paddlecrew")
+
+
+def job_logs(jobs: Jobs, name: str, wish: Wish, from_volume: bool, claim: str) -> Iterator[LogLine]:
+    job = stored_job(jobs, name)
+    if not job:
+        return _from_volume(jobs, left_behind(jobs, name, claim), wish, None)
+    folder = folder_of(job)
+    if from_volume:
+        if not folder:
+            raise InvalidError(f"the job {name} has no volume, so only its pods have its output")
+        return _from_volume(jobs, folder, wish, job)
+    pods, logs = jobs.pods_of(job), PodLogs(jobs, job, wish)
+    if folder and not _hold_everything(pods, job):
+        return _from_volume(jobs, folder, wish, job)
+    if not _hold_everything(pods, job):
+        _log.warning("the output of any pod of %s that is gone is missing, as the job has no volume", name)
+    if lacking := logs.lacking(pods):
+        why = "the job has no volume" if not folder else "the volume has none of it"
+        try:
+            lines = _from_volume(jobs, folder, wish, job) if folder else iter(())
+            if first := list(islice(lines, 1)):
+                return chain(first, lines)
+        except PaddlecrewError as error:
+            why = f"the volume cannot be read: {error}"
+        more = f" and {len(lacking) - 1} more" if lacking[1:] else ""
+        _log.warning("the start of the output of %s%s may be missing: the node lacks it, and %s", lacking[0], more, why)
+    return chain(logs.so_far(pods), Follower(jobs, job, logs).lines() if wish.follow else ())
+
+
+def _from_volume(jobs: Jobs, folder: Folder, wish: Wish, job: Json | None) -> Iterator[LogLine]:
+    from .volume_logs import volume_logs
+
+    # A full volume has no room even for a note in the log.
+    for warning in (job or {}).get("status", {}).get("warnings", []):
+        if warning["reason"] in (SHORTENED, NOT_WRITTEN):
+            _log.warning("%s", warning["message"])
+    return volume_logs(jobs, folder, wish, job)
+
+
+def _hold_everything(pods: list[Json], job: Json) -> bool:
+    status = job.get("status", {})
+    if not pods:
+        return not status.get("attempt") and not (is_finished(job) and status.get("replicas"))
+    marks = [pod["metadata"]["labels"] for pod in pods]
+    roles = [each[labels.ROLE] for each in marks]
+    trainers = status.get("replicas", 0)
+    pservers = job["spec"].get("pserver", {}).get("replicas", 0) if trainers else 0
+    first = all(each[labels.ATTEMPT] == "0" for each in marks)
+    # A restart that no failure accounts for may have been to a smaller size, which leaves no trace among the pods.
+    same_size = status.get("attempt", 0) <= status.get("restarts", 0)
+    present = roles.count("trainer") >= trainers and roles.count("pserver") >= pservers
+    return first and same_size and present and not job["spec"].get("suspend")

@@ -1,0 +1,138 @@
+"""Reads the logs of a job's pods, in the order of their lines' times."""
+
+import heapq
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache
+from http.client import HTTPResponse
+from itertools import chain
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from paddlecrew.client.errors import ForbiddenError, PaddlecrewError
+from paddlecrew.client.jobs.resource import Jobs, main_state, place_of
+from paddlecrew.kube.connection import Json, path_of
+from paddlecrew.manifests.labels import MAIN
+
+from .kubelet_format import Cursor, Tally, blocks_of, count_in, last_of_each_rank, parse, source_of, stamp_of
+from .lines import AGENT, LogLine, Wish
+
+# Pods are read, and their lines put in order, so many at a time.
+_BATCH = 32
+_QUIET_SECONDS = 60
+# Python may have a warning to print before the agent's first line.
+_START_BYTES = 2048
+
+_log = logging.getLogger("paddlecrew")
+
+
+class PodLogs:
+    def __init__(self, jobs: Jobs, job: Json, wish: Wish) -> None:
+        self._jobs, self._wish = jobs, wish
+        self._covers = cache(wish.covers)
+        self._cursors: dict[str, Cursor] = defaultdict(Cursor)
+        self._tallies: dict[str, Tally] = defaultdict(lambda: Tally(from_start=True))
+        trainer, status = job["spec"].get("trainer", {}), job.get("status", {})
+        ranks = status.get("ranks", {})
+        self._ranks_began = any(ranks.get(state) for state in ("running", "succeeded", "failed"))
+        # A job that runs with fewer pods than it asked for gives its ranks to those that it has.
+        self._ranks_move = "minReplicas" in trainer
+        self._ranks_in_pod = trainer.get("processes") or (0 if trainer.get("gpu", 0) > 1 else 1)
+        if not self._ranks_in_pod and status.get("replicas"):
+            self._ranks_in_pod = status["ranks"]["total"] // status["replicas"]
+
+    def wants(self, pod: Json) -> bool:
+        (role, index), rank = place_of(pod), self._wish.rank
+        if self._wish.role not in (None, role):
+            return False
+        if rank is None or role != "trainer":
+            return rank in (None, index)
+        return self._ranks_move or not self._ranks_in_pod or index == rank // self._ranks_in_pod
+
+    def lacking(self, pods: list[Json]) -> list[str]:
+        """The pods whose node no longer has all that is asked for. It silently keeps only the last 10 MiB or so."""
+        wanted = [pod for pod in pods if self.wants(pod) and has_log(pod)]
+        with ThreadPoolExecutor(_BATCH) as pool:
+            verdicts = list(pool.map(self._has_all, wanted))
+        names = [pod["metadata"]["name"] for pod, has_all in zip(wanted, verdicts, strict=True) if not has_all]
+        self._tallies.update((name, Tally(from_start=False)) for name in names)
+        return names
+
+    def _has_all(self, pod: Json) -> bool:
+        name, tail = pod["metadata"]["name"], self._wish.tail
+        if tail == 0:
+            return True
+        try:
+            with self._open(name, {"limitBytes": _START_BYTES}) as log:
+                start = log.read().splitlines()
+            if 0 in map(count_in, start) or not (start or self._ranks_began):
+                return True
+            if tail is None:
+                return False
+            with self._open(name, {"tailLines": self._lines_for_tail()}) as log:
+                counts = Counter(map(source_of, chain.from_iterable(blocks_of(log, keep_unfinished=True))))
+        except ForbiddenError:
+            raise
+        except PaddlecrewError:
+            return False
+        ranks = self._ranks_in_pod if self._wish.rank is None and place_of(pod)[0] == "trainer" else 1
+        full = [source for source, count in counts.items() if source != AGENT and self._covers(source) and count > tail]
+        return len(full) >= max(1, ranks)
+
+    def so_far(self, pods: list[Json]) -> Iterator[LogLine]:
+        # A pod's status may not yet say that it has started.
+        placed = [pod for pod in pods if self.wants(pod) and pod["spec"].get("nodeName")]
+        for first in range(0, len(placed), _BATCH):
+            with ThreadPoolExecutor(_BATCH) as pool, ExitStack() as stack:
+                files = [stack.enter_context(file) for file in pool.map(self._fetch, placed[first : first + _BATCH])]
+                yield from map(parse, heapq.merge(*files, key=stamp_of))
+
+    def further(self, name: str, follow: bool) -> Iterator[LogLine]:
+        """What has not been read of one pod."""
+        return map(parse, chain.from_iterable(self._blocks(name, follow)))
+
+    def _fetch(self, pod: Json) -> IO[bytes]:
+        name = pod["metadata"]["name"]
+        tail, file = self._wish.tail, SpooledTemporaryFile(2**20)  # noqa: SIM115 (the reader closes it)
+        if tail is not None:
+            self._tallies[name] = Tally(from_start=False)
+        try:
+            blocks = self._blocks(name, False, self._lines_for_tail())
+            for lines in blocks if tail is None else [last_of_each_rank(chain.from_iterable(blocks), tail)]:
+                file.writelines(lines)
+        except ForbiddenError:
+            raise
+        except PaddlecrewError as error:
+            if has_log(pod):
+                _log.warning("cannot read the log of %s (%s); try --from-volume", name, error)
+        file.seek(0)
+        return file
+
+    def _lines_for_tail(self) -> int | None:
+        """The server can count for a pod of one rank. Some more make room for the agent's own lines."""
+        return 2 * self._wish.tail + 20 if self._wish.tail is not None and self._ranks_in_pod == 1 else None
+
+    def _open(self, name: str, query: Json) -> AbstractContextManager[HTTPResponse]:
+        path, query = path_of("pods", self._jobs.namespace, name), {"container": MAIN, "timestamps": "true"} | query
+        return self._jobs.connection.stream("GET", f"{path}/log", None, query, "*/*", _QUIET_SECONDS)
+
+    def _blocks(self, name: str, follow: bool, tail: int | None = None) -> Iterator[list[bytes]]:
+        cursor = self._cursors[name]
+        since = cursor.stamp[:19].decode() + "Z" if cursor.stamp else None
+        with self._open(name, {"follow": follow or None, "sinceTime": since, "tailLines": tail}) as log:
+            # For one who follows, a line that was cut short comes whole the next time.
+            for block in cursor.fresh(blocks_of(log, keep_unfinished=not self._wish.follow)):
+                lines, missing = self._tallies[name].check(block)
+                if missing:
+                    advice = "a job's volume has them: try --from-volume"
+                    _log.warning(
+                        "%s lines of %s are missing, as its node has rotated them away; %s", missing, name, advice
+                    )
+                yield [line for line in lines if self._covers(source_of(line))] if self._wish.role else lines
+
+
+def has_log(pod: Json) -> bool:
+    return bool(main_state(pod).keys() & {"running", "terminated"})

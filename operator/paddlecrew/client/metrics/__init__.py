@@ -1,0 +1,1 @@
+"""A job's metrics over all its steps, and plots of them."""

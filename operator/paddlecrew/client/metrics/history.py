@@ -1,0 +1,96 @@
+"""A job's metrics over all its steps, from the history that a rank's agent keeps on the volume."""
+
+import json
+import logging
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from paddlecrew.client.data import Data
+from paddlecrew.client.errors import NotFoundError
+from paddlecrew.client.jobs.output_folder import Folder, folder_of, left_behind, open_data, ranks_in, stored_job
+from paddlecrew.client.jobs.resource import Jobs
+from paddlecrew.client.logs.volume_logs import CHUNK_BYTES, Splitter
+from paddlecrew.inpod import curves
+from paddlecrew.inpod.log_file import HISTORY_NAME
+
+_log = logging.getLogger("paddlecrew")
+
+
+@dataclass(frozen=True)
+class History:
+    # What the first number of a point counts: step, pass, or line for a program that reports neither.
+    axis: str
+    # For each metric, (position, value) with rising positions.
+    curves: dict[str, curves.Points]
+    # Where each later attempt began.
+    restarts: list[int]
+
+
+def job_histories(wanted: list[tuple[Jobs, str]], rank: int | None, claim: str) -> dict[str, History]:
+    histories = {}
+    with ExitStack() as stack:
+        volumes: dict[tuple[str, str], Data] = {}
+        for jobs, name in wanted:
+            job = stored_job(jobs, name)
+            if not (folder := folder_of(job) if job else left_behind(jobs, name, claim)):
+                _log.warning("%s has no volume, so only the sketch of one metric in its status is known", name)
+                metric, points = curves.decode((job or {}).get("status", {}).get("progress", {}).get("curve", ""))
+                histories[name] = History("step", {metric: points} if points else {}, [])
+                continue
+            if (key := (jobs.namespace, folder.claim)) not in volumes:
+                volumes[key] = stack.enter_context(open_data(jobs.connection, folder.claim))
+            histories[name] = _stored_history(volumes[key], folder, rank)
+    return histories
+
+
+def _stored_history(data: Data, folder: Folder, rank: int | None) -> History:
+    for name in ranks_in(data, folder) if rank is None else [f"trainer-{rank}"]:
+        with suppress(NotFoundError):
+            if name.startswith("trainer-"):
+                return parse_history(_lines(data, f"{folder.path}/logs/{name}/{HISTORY_NAME}"))
+    return History("step", {}, [])
+
+
+def _lines(data: Data, path: str) -> Iterator[str]:
+    splitter, at = Splitter(), 0
+    while chunk := data.read(path, at, CHUNK_BYTES):
+        at += len(chunk)
+        yield from splitter.feed(chunk)
+
+
+def parse_history(lines: Iterable[str]) -> History:
+    """What an attempt did after the step that the next one resumed from was lost, and is left out."""
+    found: dict[str, curves.Points] = {}
+    restarts: list[int] = []
+    odometer, axis, runs, starting = curves.Odometer(), "step", 0, False
+    for record in filter(None, map(_record, lines)):
+        if "metrics" not in record:
+            runs, starting = runs + 1, True
+            continue
+        axis = next(name for name in ("step", "pass", "line") if name in record)
+        lap = runs if axis == "line" else record.get("pass", 0)
+        position = record["pass"] if axis == "pass" else odometer.advance(lap, record[axis])
+        if starting and found:
+            for points in found.values():
+                curves.cut(points, position + 1)
+            restarts = [each for each in restarts if each < position] + [position]
+        starting = False
+        for metric, value in record["metrics"].items():
+            curves.extend(found.setdefault(metric, []), position, value)
+    return History(axis, {metric: points for metric, points in found.items() if points}, restarts)
+
+
+def _record(line: str) -> dict[str, Any] | None:
+    """None for what a killed agent, or a full disk, left unfinished."""
+    try:
+        record = dict(json.loads(line))
+        if "metrics" not in record:
+            return record if "attempt" in record else None
+        counters = [record[name] for name in ("step", "pass", "line") if name in record]
+        sound = counters and all(type(each) is int for each in counters)
+        return record if sound and all(map(math.isfinite, record["metrics"].values())) else None
+    except (ValueError, TypeError, AttributeError, RecursionError, OverflowError):
+        return None

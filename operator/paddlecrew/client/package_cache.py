@@ -1,0 +1,59 @@
+"""The installed requirements that jobs have left on a volume."""
+
+import json
+import posixpath
+from contextlib import suppress
+from typing import NamedTuple
+
+from paddlecrew.client.jobs.output_folder import Folder, on_claim
+from paddlecrew.client.jobs.resource import is_finished, phase_of
+from paddlecrew.inpod.packages import CACHE, IDLE_SECONDS, RECORD, USED
+from paddlecrew.inpod.prepare.cache import NAME
+from paddlecrew.kube.connection import Json
+from paddlecrew.staging.volume import Volume
+
+from .errors import NotFoundError
+
+
+class Install(NamedTuple):
+    path: str
+    # Empty, and with a size of 0, while it is unfinished.
+    packages: list[str]
+    size: int
+    used: float
+    in_use: bool
+
+
+def installs_on(data: Volume, claim: str, sub_path: str, jobs: list[Json]) -> list[Install]:
+    """The last used first. `jobs` are those of the claim's namespace."""
+    cache = Folder(claim, posixpath.normpath(f"{sub_path.strip('/') or '.'}/{CACHE}"))
+    busy = any(_may_use(job, cache) for job in jobs)
+    installs = []
+    for entry in data.ls(cache.path) if data.exists(cache.path) else []:
+        if NAME.fullmatch(entry.path):
+            path, record = f"{cache.path}/{entry.path}", {"packages": [], "bytes": 0}
+            with suppress(NotFoundError, ValueError):
+                record = json.loads(data.read(f"{path}/{RECORD}"))
+            installs.append(_install(path, record, (data.stat(f"{path}/{USED}") or entry).modified))
+    installs.sort(key=lambda install: -install.used)
+    # Our clock may differ from the volume's. A job that runs keeps touching its install, so the latest touch is now.
+    return [each._replace(in_use=busy and installs[0].used - each.used < IDLE_SECONDS) for each in installs]
+
+
+def _install(path: str, record: Json, used: float) -> Install:
+    return Install(path, record["packages"], record["bytes"], used, in_use=False)
+
+
+def _may_use(job: Json, cache: Folder) -> bool:
+    spec = job["spec"]
+    rests = is_finished(job) or phase_of(job) == "Suspended"
+    return bool((spec.get("requirements") or spec.get("pip")) and "volume" in spec and not rests) and (
+        on_claim(job, CACHE) == cache
+    )
+
+
+def remove_install(data: Volume, install: Install) -> None:
+    """The record first, so that no job takes what an interruption leaves for a whole."""
+    for path in (f"{install.path}/{RECORD}", install.path):
+        with suppress(NotFoundError):
+            data.rm(path, recursive=True)

@@ -1,0 +1,159 @@
+"""Finds or starts the pod through which a claim is reached."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from paddlecrew.errors import (
+    ConflictError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    PaddlecrewError,
+    UnreachableError,
+    WaitTimeoutError,
+)
+from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.names import DEFAULT_CLAIM
+from paddlecrew.staging.remote.errors import BrokenStreamError
+from paddlecrew.staging.transfer.bootstrap import session_command
+
+from .claim import Claim, latest_event
+from .exec_stream import Exec
+from .manifest import (
+    ACCESS,
+    CONTAINER,
+    IN_USE,
+    RESOURCES,
+    ROOT,
+    Mount,
+    helper_name,
+    helper_pod,
+    idle_seconds,
+    is_shared,
+    published_defaults,
+)
+from .status import failure, is_leaving, is_ready, is_writable, unschedulable
+
+_START_SECONDS = 300
+_LOOK_SECONDS = 4
+_SESSION_SECONDS = 30
+
+
+class Helper:
+    def __init__(self, connection: Connection, claim: Claim, image: str | None, notify: Callable[[str], None]) -> None:
+        self._connection, self._claim, self._image, self._notify = connection, claim, image, notify
+        self._name = helper_name(claim.name)
+        self._pod: Json | None = None
+        self._looked_at = float("-inf")
+        # A writable mount hands every file to the jobs' group, which a mere look at a shared data set must not do.
+        self.writable = claim.name == DEFAULT_CLAIM
+
+    def connect(self, breaks: int) -> Exec:
+        time.sleep(0.125 * 2**breaks if breaks else 0)
+        try:
+            self._pod = pod = self._ready_pod()
+        except UnreachableError as error:
+            if not self._pod:
+                raise
+            raise BrokenStreamError(str(error)) from None
+        idle = min(idle_seconds(pod["metadata"]["annotations"][ACCESS]), _SESSION_SECONDS)
+        try:
+            return Exec(self._connection, self._name, CONTAINER, session_command(ROOT, IN_USE, idle))
+        except ForbiddenError as error:
+            raise ForbiddenError(f"{error}. The volume is reached with get and create on pods/exec") from None
+        except (NotFoundError, InvalidError, UnreachableError) as error:
+            # It may have ended just now.
+            raise BrokenStreamError(str(error)) from None
+
+    def is_in_the_way(self) -> bool:
+        """Whether another pod cannot start while this one has the claim. It looks at most every few seconds."""
+        mode = self._pod["metadata"]["annotations"][ACCESS] if self._pod else ""
+        if not self._pod or is_shared(mode) or time.monotonic() - self._looked_at < _LOOK_SECONDS:
+            return False
+        self._looked_at = time.monotonic()
+        nodes = {pod["spec"].get("nodeName") for pod in self._claim.users("status.phase=Pending")}
+        return bool(nodes if mode == "ReadWriteOncePod" else nodes - {None, self._pod["spec"]["nodeName"]})
+
+    def release(self) -> None:
+        if pod := self._find():
+            self._delete(pod)
+
+    def _ready_pod(self) -> Json:
+        began = looked_at = time.monotonic()
+        ours, told = "", ""
+        while True:
+            pod = self._find()
+            if pod and is_ready(pod) and (is_writable(pod) or not self.writable):
+                return pod
+            if not pod:
+                ours, looked_at = self._create(), time.monotonic()
+            elif (why := failure(pod)) and pod["metadata"]["uid"] == ours and not is_leaving(pod):
+                self._delete(pod)
+                image = pod["spec"]["containers"][0]["image"]
+                advice = "PADDLECREW_HELPER_IMAGE may name any image that has python3"
+                raise PaddlecrewError(f"the helper pod did not start from {image}: {why}. {advice}")
+            elif f'"{self._claim.name}" not found' in unschedulable(pod):
+                self._delete(pod)
+                raise self._claim.missing()
+            elif (why or is_ready(pod)) and not is_leaving(pod):
+                self._delete(pod)
+            if pod and time.monotonic() - looked_at > _LOOK_SECONDS:
+                looked_at, delay = time.monotonic(), self._look_into(pod)
+                if looked_at - began > _START_SECONDS:
+                    self._delete(pod)
+                    raise WaitTimeoutError(f"the helper pod has not started in {_START_SECONDS} s: {delay}")
+                if delay != told:
+                    self._notify(f"waiting for the pod {self._name}: {(told := delay)}")
+            time.sleep(min(0.05 + (time.monotonic() - began) / 20, 1))
+
+    def _look_into(self, pod: Json) -> str:
+        """Clears away a pod that is stuck, and says what it is waiting for."""
+        if pod["status"]["phase"] != "Pending" or is_leaving(pod):
+            # Its node may be lost, and would then never confirm its end.
+            self._delete(pod, force=True)
+            return "the last one has yet to go"
+        holder = self._holder(pod["metadata"]["annotations"][ACCESS])
+        if holder and pod["spec"].get("nodeName") not in (None, holder["spec"]["nodeName"]):
+            self._delete(pod)
+        cause = self._claim.trouble() or unschedulable(pod)
+        return cause or latest_event(self._connection, pod).get("message") or "it is starting"
+
+    def _holder(self, mode: str) -> Json | None:
+        users = [] if is_shared(mode) else self._claim.users()
+        if users and mode == "ReadWriteOncePod":
+            name = users[0]["metadata"]["name"]
+            raise ConflictError(f"the claim {self._claim.name} is {mode}, and the pod {name} has it; wait for its end")
+        return next((pod for pod in users if pod["spec"].get("nodeName")), None)
+
+    def _create(self) -> str:
+        """The new pod's UID, or nothing if another client was quicker."""
+        mode = self._claim.access_mode()
+        if mode == "ReadOnlyMany" and self.writable and self._claim.name != DEFAULT_CLAIM:
+            raise ConflictError(f"the claim {self._claim.name} is {mode}, so nothing can be written to it")
+        # A new disk is formatted when it is first mounted, which a node refuses to do for a read-only mount.
+        mount = Mount(self._claim.name, mode, self.writable or self._claim.is_ours(), self._holder(mode))
+        defaults, refusals = published_defaults(self._connection), []
+        for resources in RESOURCES:
+            try:
+                pod = helper_pod(mount, defaults, self._image, resources)
+                return str(self._connection.request("POST", self._path(""), pod)["metadata"]["uid"])
+            except ConflictError:
+                return ""
+            except (ForbiddenError, InvalidError) as error:
+                refusals.append(error)
+        raise type(refusals[0])(f"cannot start the helper pod: {refusals[0]}")
+
+    def _find(self) -> Json | None:
+        with contextlib.suppress(NotFoundError):
+            return self._connection.request("GET", self._path(self._name))
+        return None
+
+    def _delete(self, pod: Json, force: bool = False) -> None:
+        options = {"preconditions": {"uid": pod["metadata"]["uid"]}} | ({"gracePeriodSeconds": 0} if force else {})
+        # For a user who may not delete it, the pod ends by itself, and the operator removes it.
+        with contextlib.suppress(NotFoundError, ConflictError, ForbiddenError):
+            self._connection.request("DELETE", self._path(self._name), options)
+
+    def _path(self, name: str) -> str:
+        return path_of("pods", self._connection.namespace, name)

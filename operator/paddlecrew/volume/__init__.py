@@ -1,1 +1,0 @@
-"""Staging: the client's side of the helper program, over any byte stream."""
