@@ -73,7 +73,7 @@ dist: cluster-tools | $(UV)
 	.tools/cluster/bin/helm package charts/paddlecrew --destination $(DIST)
 
 crds: install
-	python -m paddlecrew.api.crd > crds/trainingjobs.yaml
-	python -m paddlecrew.api.reference > docs/reference/api.md
+	python -m paddlecrew.api.generate.crd > crds/trainingjobs.yaml
+	python -m paddlecrew.api.generate.reference > docs/reference/api.md
 
 include $(wildcard tests/*/*.mk benchmarks/*.mk) images/images.mk

@@ -16,7 +16,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client.configuration import Configuration
 
 from paddlecrew.api.model import Json
-from paddlecrew.controller.kube import Kube
+from paddlecrew.controller.api_client import Kube
 from tests.cluster import Cluster, wait_until
 from tests.cluster.base import OPERATOR_NAMESPACE
 

@@ -19,7 +19,7 @@ from benchmarks.api import (
 from benchmarks.results import US, Comparison, Result
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json
-from paddlecrew.coordinator.world import Worker
+from paddlecrew.coordinator.types import Worker
 from paddlecrew.manifests.pods import ClusterDefaults, pod_of, role_template
 from tests.cluster import Cluster
 from tests.jobs import job

@@ -1,6 +1,6 @@
-from paddlecrew.api.crd import crd_text
+from paddlecrew.api.generate.crd import crd_text
+from paddlecrew.api.generate.reference import reference_text
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.reference import reference_text
 from paddlecrew.api.schema import job_schema
 from tests.jobs import ROOT, job
 

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlecrew.api.jobfile import JobFileError, read_job
+from paddlecrew.api.jobfile.reader import JobFileError, read_job
 from tests.jobs import AWKWARD_TEXT, ROOT, job
 from tests.specs import BAD, BAD_NAMES, GOOD
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 
-from paddlecrew.controller.routing import LEADER
+from paddlecrew.controller.leader_election import LEADER
 from tests.chart.helm import CHART, CRD, helm, manifests
 from tests.cluster import Cluster, wait_until
 from tests.cluster.https import StatusError

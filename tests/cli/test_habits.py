@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from paddlecrew.api.jobfile import read_job
+from paddlecrew.api.jobfile.reader import read_job
 from paddlecrew.cli.main import _HOMES
 from paddlecrew.cli.options import seconds
 from paddlecrew.inpod.expansion import expand

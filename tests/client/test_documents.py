@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlecrew import Client, TrainingJob
-from paddlecrew.api.jobfile import JobFileError, read_job
+from paddlecrew.api.jobfile.reader import JobFileError, read_job
 from paddlecrew.client.errors import InvalidError
 from paddlecrew.client.jobs.overrides import changed, parse_change
 from paddlecrew.client.jobs.parsing import typed
 from paddlecrew.client.jobs.validation import Draft, checking_changes
-from paddlecrew.coordinator.ending import _result
+from paddlecrew.coordinator.phases.finished import _result
 from tests.jobs import job
 
 

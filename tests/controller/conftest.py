@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from kubernetes.aio.client.configuration import Configuration
 
-from paddlecrew.controller.kube import Kube
+from paddlecrew.controller.api_client import Kube
 
 
 @asynccontextmanager

@@ -6,13 +6,13 @@ from aiohttp import web
 
 from paddlecrew.api.job import PLURAL
 from paddlecrew.api.status import JobStatus
-from paddlecrew.controller import audit as audit_module
-from paddlecrew.controller import kube as kube_module
-from paddlecrew.controller import scope
-from paddlecrew.controller.audit import Audit
+from paddlecrew.controller import api_client as kube_module
+from paddlecrew.controller.api_client import ApiError
 from paddlecrew.controller.host import ClusterHost
-from paddlecrew.controller.kube import ApiError
-from paddlecrew.coordinator.world import Blocked, Decision, Group, Worker
+from paddlecrew.controller.watch import namespaces as scope
+from paddlecrew.controller.watch import resync as resync_module
+from paddlecrew.controller.watch.resync import Resync
+from paddlecrew.coordinator.types import BlockedJob, Decision, Group, Worker
 from paddlecrew.inpod.protocol import Envelope, Report
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.pods import ClusterDefaults
@@ -33,7 +33,7 @@ def pod(version, namespace="a", uid="p", **metadata):
 
 def host_with_a_job(kube):
     host = ClusterHost(kube, ClusterDefaults())
-    host.mirror.watched(PLURAL, {"type": "ADDED", "object": stored_job(1)})
+    host.cache.watched(PLURAL, {"type": "ADDED", "object": stored_job(1)})
     return host, host.runtime.jobs["a/u"]
 
 
@@ -110,8 +110,8 @@ def test_a_deletion_that_the_watch_missed_is_found_but_a_pod_newer_than_the_list
 ):
     async def scenario(kube):
         host, reconciler = host_with_a_job(kube)
-        host.mirror.see("pods", pod(version))
-        await Audit(kube, host.mirror).check()
+        host.cache.see("pods", pod(version))
+        await Resync(kube, host.cache).check()
         return reconciler.workers["pod"].gone
 
     assert against(lists(listed), scenario) == gone
@@ -120,12 +120,12 @@ def test_a_deletion_that_the_watch_missed_is_found_but_a_pod_newer_than_the_list
 def test_a_watch_is_dead_when_a_change_has_not_come_by_the_next_check(against):
     async def scenario(kube):
         host, _ = host_with_a_job(kube)
-        audit, verdicts = Audit(kube, host.mirror), []
+        resync, verdicts = Resync(kube, host.cache), []
         for check in range(3):
             if check == 2:
-                host.mirror.watched("pods", {"type": "ADDED", "object": pod(9)})
-            await audit.check()
-            verdicts.append(set(host.mirror.dead_watches))
+                host.cache.watched("pods", {"type": "ADDED", "object": pod(9)})
+            await resync.check()
+            verdicts.append(set(host.cache.dead_watches))
         return verdicts
 
     assert against(lists([pod(9)]), scenario) == [set(), {"pods"}, set()]
@@ -135,17 +135,17 @@ def test_a_pod_whose_label_went_and_came_back_is_no_sign_of_a_dead_watch(against
     async def scenario(kube):
         host, _ = host_with_a_job(kube)
         for kind, version in (("DELETED", 8), ("ADDED", 9)):
-            host.mirror.watched("pods", {"type": kind, "object": pod(version)})
-        audit = Audit(kube, host.mirror)
+            host.cache.watched("pods", {"type": kind, "object": pod(version)})
+        resync = Resync(kube, host.cache)
         for _ in range(3):
-            await audit.check()
-        return host.mirror.dead_watches
+            await resync.check()
+        return host.cache.dead_watches
 
     assert against(lists([pod(9)]), scenario) == set()
 
 
 def test_catching_up_outlasts_a_failed_list_and_waits_for_every_pod(against, monkeypatch):
-    monkeypatch.setattr(audit_module, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(resync_module, "_RETRY_SECONDS", 0)
     failures, listed = [503], asyncio.Event()
 
     async def flaky(request):
@@ -161,10 +161,10 @@ def test_catching_up_outlasts_a_failed_list_and_waits_for_every_pod(against, mon
         async def slow_watch():
             await listed.wait()
             await asyncio.sleep(0.1)
-            host.mirror.watched("pods", {"type": None, "object": pod(9)})
+            host.cache.watched("pods", {"type": None, "object": pod(9)})
 
         watch = asyncio.create_task(slow_watch())
-        await Audit(kube, host.mirror).catch_up()
+        await Resync(kube, host.cache).catch_up()
         watch.cancel()
         return list(reconciler.workers)
 
@@ -190,11 +190,11 @@ def test_a_namespace_without_rights_is_left_out_until_they_return(against, monke
 def test_a_deleted_job_is_no_rival_while_its_pods_linger(against):
     async def scenario(kube):
         host, reconciler = host_with_a_job(kube)
-        blocked = Blocked("a/u", (0, 0, "job"), 0, frozenset(["cpu"]), frozenset(["cpu"]))
+        blocked = BlockedJob("a/u", (0, 0, "job"), 0, frozenset(["cpu"]), frozenset(["cpu"]))
         await host.settle(reconciler.job, Decision(reconciler.job.status, blocked=blocked))
         before = len(list(host.rivals()))
-        host.mirror.lose(PLURAL, "u")
-        host.mirror.see("pods", pod(9, deletionTimestamp="2027-01-01T00:00:00Z"))
+        host.cache.lose(PLURAL, "u")
+        host.cache.see("pods", pod(9, deletionTimestamp="2027-01-01T00:00:00Z"))
         return before, len(list(host.rivals()))
 
     assert against(unused, scenario) == (1, 0)
@@ -207,7 +207,7 @@ def test_kueues_label_refuses_a_new_elastic_job_but_does_not_end_one_under_way(a
 
     async def scenario(kube):
         host, reconciler = host_with_a_job(kube)
-        host.mirror.see(PLURAL, stored_job(2, trainer={"replicas": 2, "minReplicas": 1}))
+        host.cache.see(PLURAL, stored_job(2, trainer={"replicas": 2, "minReplicas": 1}))
         reconciler.job.status.attempt = attempt
         return await host.create(reconciler.job, [Worker("w", "trainer", 0, 0, "", group=Group("g", 2, "none", "q"))])
 
@@ -218,10 +218,10 @@ def test_kueues_label_refuses_a_new_elastic_job_but_does_not_end_one_under_way(a
 def test_late_answers_undo_neither_a_change_nor_a_deletion(against):
     async def scenario(kube):
         host, reconciler = host_with_a_job(kube)
-        host.mirror.see(PLURAL, stored_job(10, suspend=True))
-        host.mirror.see(PLURAL, stored_job(9))
-        host.mirror.watched("pods", {"type": "DELETED", "object": pod(12)})
-        host.mirror.see("pods", pod(11))
+        host.cache.see(PLURAL, stored_job(10, suspend=True))
+        host.cache.see(PLURAL, stored_job(9))
+        host.cache.watched("pods", {"type": "DELETED", "object": pod(12)})
+        host.cache.see("pods", pod(11))
         return reconciler.job.spec.suspend, reconciler.workers["pod"].gone
 
     assert against(unused, scenario) == (True, True)
@@ -231,7 +231,7 @@ def test_late_answers_undo_neither_a_change_nor_a_deletion(against):
 def test_a_pod_with_copied_labels_is_no_member(against, stranger):
     async def scenario(kube):
         host, reconciler = host_with_a_job(kube)
-        host.mirror.see("pods", stranger)
+        host.cache.see("pods", stranger)
         return reconciler.workers
 
     assert against(unused, scenario) == {}
@@ -241,10 +241,10 @@ def test_the_reports_of_a_finished_jobs_ended_pods_are_let_go(against):
     async def scenario(kube):
         host, reconciler = host_with_a_job(kube)
         for name, phase in (("ended", "Failed"), ("alive", "Running")):
-            host.mirror.see("pods", pod(5, uid=name, name=name) | {"status": {"phase": phase}})
+            host.cache.see("pods", pod(5, uid=name, name=name) | {"status": {"phase": phase}})
             await reconciler.mailbox.exchange(name, Envelope(Report(), 1, 0, hold=0), weight=7)
         reconciler.job.status.phase = "Failed"
         await host.settle(reconciler.job, Decision(reconciler.job.status))
-        return list(reconciler.mailbox.heard), host.runtime.weight_in("a")
+        return list(reconciler.mailbox.received), host.runtime.weight_in("a")
 
     assert against(unused, scenario) == (["alive"], 7)

@@ -1,7 +1,7 @@
 """The simulation with a queue that treats groups as Kueue or a gang scheduler does."""
 
 from paddlecrew.api.spec import KUEUE_LABEL
-from paddlecrew.coordinator.world import Ending
+from paddlecrew.coordinator.types import Termination
 from paddlecrew.inpod.protocol import Diagnosis
 from tests.coordinator.simulation import Simulation
 
@@ -38,14 +38,16 @@ class QueuedSimulation(Simulation):
         for group in [group for group in self.reserved if group.queue]:
             self.close(group)
             for worker in self.active(group):
-                self.change_worker(worker.name, ending=Ending("Preempted", "was stopped by Kueue", disruption=True))
+                self.change_worker(
+                    worker.name, termination=Termination("Preempted", "was stopped by Kueue", disruption=True)
+                )
                 self.delete(worker.name)
 
-    def wait_of(self, worker):
+    def pending_reason(self, worker):
         group = worker.group
         if group and group not in self.reserved:
             size = group.trainers + bool(self.job.spec.pserver) if group.trainers else 1
             if self.full or group in self.closed or len(self.active(group)) < size:
                 return Diagnosis("Queued", "waits in the queue")
             self.reserved.add(group)
-        return super().wait_of(worker)
+        return super().pending_reason(worker)

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.coordinator.lifecycle import decide
-from paddlecrew.coordinator.world import Heard, World
+from paddlecrew.coordinator.decide import decide
+from paddlecrew.coordinator.types import ReceivedReport, Snapshot
 from paddlecrew.inpod.protocol import Diagnosis, RankReport, Report
 from tests.jobs import job
 
@@ -65,7 +65,7 @@ class Simulation:
         resource["metadata"]["uid"] = f"0123456789{name}"
         self.job = TrainingJob.model_validate(resource)
         self.now, self.listening_since = 1_800_000_000.0, 0
-        self.workers, self.heard, self.agents, self.orders = {}, {}, {}, {}
+        self.workers, self.received, self.agents, self.orders = {}, {}, {}, {}
         self.obstacle, self.waits, self.deleted, self.created = None, {}, False, []
         self.wake_at, self.rivals, self.neighbours = None, {}, []
         # By place, what its next pods will report, in turn.
@@ -97,9 +97,9 @@ class Simulation:
         state = "failed" if code else "succeeded"
         self.agent(place).change(local, state=state, exit_code=code, ended_at=self.now, **fields)
 
-    def end(self, name, ending):
+    def end(self, name, termination):
         self.agents.pop(name, None)
-        self.change_worker(name, ending=ending, released=True)
+        self.change_worker(name, termination=termination, released=True)
 
     def delete(self, name):
         self.change_worker(name, deleting=True)
@@ -108,13 +108,13 @@ class Simulation:
             agent.stop(self.now)
 
     def restart_host(self):
-        self.heard, self.orders, self.listening_since = {}, {}, self.now
+        self.received, self.orders, self.listening_since = {}, {}, self.now
         self.workers = {name: worker for name, worker in self.workers.items() if not worker.gone}
 
     def decide(self):
-        world = World(self.job, self.workers, self.heard, self.now, self.listening_since, self.obstacle)
+        snapshot = Snapshot(self.job, self.workers, self.received, self.now, self.listening_since, self.obstacle)
         jobs = [each.job for each in (self, *self.neighbours)]
-        decision = decide(replace(world, rivals=filter(None, self.rivals.values()), jobs=jobs))
+        decision = decide(replace(snapshot, rivals=filter(None, self.rivals.values()), jobs=jobs))
         self.rivals[self.job.key] = decision.blocked
         # Through JSON, as on a cluster.
         self.job = TrainingJob.model_validate(self.job.to_json() | {"status": decision.status.to_json()})
@@ -122,7 +122,7 @@ class Simulation:
         for worker in decision.remove:
             if worker.gone:
                 del self.workers[worker.name]
-                self.heard.pop(worker.name, None)
+                self.received.pop(worker.name, None)
             else:
                 self.delete(worker.name)
         for worker in [] if self.obstacle else decision.create:
@@ -141,7 +141,7 @@ class Simulation:
             del self.agents[name]
             self.change_worker(name, released=True)
         elif not (agent or worker.released):
-            if wait := self.wait_of(worker):
+            if wait := self.pending_reason(worker):
                 self.change_worker(name, waiting=wait)
             else:
                 node = f"node-{len(self.created) - self.created[::-1].index(name)}"
@@ -152,17 +152,17 @@ class Simulation:
                 if problems := self.problems.get(f"{worker.role}-{worker.index}"):
                     self.agents[name].problem = problems.pop(0)
 
-    def wait_of(self, worker):
+    def pending_reason(self, worker):
         return self.waits.get(f"{worker.role}-{worker.index}")
 
     def hear(self, name):
-        agent, before = self.agents.get(name), self.heard.get(name)
+        agent, before = self.agents.get(name), self.received.get(name)
         if not agent or agent.cut_off:
             if before and before.silent_since is None:
-                self.heard[name] = replace(before, silent_since=self.now, hung_up=not agent)
+                self.received[name] = replace(before, silent_since=self.now, hung_up=not agent)
             return
         key = agent.orders.key if agent.orders else ""
-        self.heard[name] = Heard(agent.report, self.now, 0, key)
+        self.received[name] = ReceivedReport(agent.report, self.now, 0, key)
 
     def deliver(self, name):
         agent = self.agents.get(name)
@@ -172,14 +172,14 @@ class Simulation:
     def settle(self):
         """Runs until nothing more happens without time passing."""
         for _ in range(40):
-            before = self._snapshot()
+            before = self._state()
             for name in list(self.workers):
                 self.hear(name)
             self.decide()
             for name in list(self.workers):
                 self.tend(name)
                 self.deliver(name)
-            if self._snapshot() == before:
+            if self._state() == before:
                 return self
         raise AssertionError(f"the coordinator loops: {self.status}")
 
@@ -193,6 +193,6 @@ class Simulation:
         self.now = until
         return self
 
-    def _snapshot(self):
+    def _state(self):
         agents = {name: (agent.report, agent.exited, agent.orders) for name, agent in self.agents.items()}
-        return self.status, dict(self.workers), dict(self.heard), agents
+        return self.status, dict(self.workers), dict(self.received), agents

@@ -4,7 +4,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from paddlecrew.coordinator.world import Blocked, Ending
+from paddlecrew.coordinator.types import BlockedJob, Termination
 from paddlecrew.inpod.protocol import Diagnosis
 from tests.coordinator.queueing import QueuedSimulation
 from tests.coordinator.simulation import LIVE, PROBLEMS
@@ -32,7 +32,7 @@ class CheckedSimulation(QueuedSimulation):
             self._check_why_it_counts(after.failures[-1], reports)
         for name, orders in decision.orders.items():
             if orders.action == "run":
-                assert before.started and not self.heard[name].report.problem
+                assert before.started and not self.received[name].report.problem
                 self._check_no_older_rank_runs(orders.attempt)
             if orders.action == "run" and orders.trainers:
                 gang = {(peer.address, local) for peer in orders.trainers for local in range(len(peer.ports) - 1)}
@@ -42,10 +42,12 @@ class CheckedSimulation(QueuedSimulation):
         return decision
 
     def _reports_of_the_gang(self):
-        holders = {(each.role, each.index): each for each in sorted(self.workers.values(), key=lambda w: w.attempt)}
-        gang = [each for each in holders.values() if each.role != "prepare"]
+        newest_workers = {
+            (each.role, each.index): each for each in sorted(self.workers.values(), key=lambda w: w.attempt)
+        }
+        gang = [each for each in newest_workers.values() if each.role != "prepare"]
         names = [each.name for each in gang if each.index < self.job.spec.trainer.replicas]
-        reports = [self.heard[name].report for name in names if name in self.heard]
+        reports = [self.received[name].report for name in names if name in self.received]
         return [report for report in reports if report.attempt == self.status.attempt]
 
     def _check_why_it_counts(self, failure, reports):
@@ -121,7 +123,7 @@ class Faults(RuleBasedStateMachine):
             if fault == "delete":
                 self.sim.delete(name)
             elif fault in ("evict", "kill"):
-                self.sim.end(name, Ending(fault, "ended", disruption=fault == "evict"))
+                self.sim.end(name, Termination(fault, "ended", disruption=fault == "evict"))
                 self.sim.own_faults += fault == "kill"
             else:
                 agent.cut_off, agent.dawdles = fault in ("cut", "lose"), fault == "dawdle"
@@ -153,7 +155,7 @@ class Faults(RuleBasedStateMachine):
     @rule(present=st.booleans())
     def an_older_rival_comes_or_goes(self, present):
         everything = frozenset(["the quota of default"])
-        self.sim.rivals["rival"] = Blocked("rival", (0, 0, ""), 0, everything, everything) if present else None
+        self.sim.rivals["rival"] = BlockedJob("rival", (0, 0, ""), 0, everything, everything) if present else None
         for name, worker in self.sim.workers.items():
             self.sim.change_worker(name, lacks=everything if worker.waiting else frozenset())
 
@@ -165,14 +167,14 @@ class Faults(RuleBasedStateMachine):
     def one_message_gets_through(self, which, action):
         for name in self.one_of(self.sim.workers, which):
             getattr(self.sim, action)(name)
-            self.sent += [(name, self.sim.heard[name])] if name in self.sim.heard else []
+            self.sent += [(name, self.sim.received[name])] if name in self.sim.received else []
 
     @rule(which=pick)
     def an_old_report_is_the_first_that_a_new_host_gets(self, which):
         self.sim.restart_host()
-        for name, heard in self.sent[-1 - which :][:1]:
+        for name, received in self.sent[-1 - which :][:1]:
             if name in self.sim.workers:
-                self.sim.heard[name] = heard
+                self.sim.received[name] = received
 
     @rule(seconds=st.sampled_from([0, 0, 1, 11, 70, 700]))
     def the_host_decides(self, seconds):

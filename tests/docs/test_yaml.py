@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from paddlecrew.api.checks import InvalidJobError, check_job
-from paddlecrew.api.jobfile import read_job, read_value
+from paddlecrew.api.jobfile.reader import read_job, read_value
+from paddlecrew.api.jobfile.validation import InvalidJobError, check_job
 from tests.chart.helm import HelmError, manifests
 from tests.docs.pages import PAGES, blocks, commands, name_of, spans
 from tests.jobs import ROOT, job

@@ -3,7 +3,7 @@
 import signal
 from contextlib import contextmanager, suppress
 
-from paddlecrew.controller.routing import LEADER
+from paddlecrew.controller.leader_election import LEADER
 from tests.cluster import wait_until
 from tests.cluster.base import OPERATOR_NAMESPACE
 from tests.cluster.https import StatusError

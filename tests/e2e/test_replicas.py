@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from paddlecrew.controller.routing import LEADER
+from paddlecrew.controller.leader_election import LEADER
 from tests.cluster import wait_until
 from tests.cluster.base import OPERATOR_NAMESPACE, RELEASE
 from tests.cluster.programs import CHECKOUT

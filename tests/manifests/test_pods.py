@@ -4,7 +4,7 @@ import pytest
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import SpecError
-from paddlecrew.coordinator.world import Worker
+from paddlecrew.coordinator.types import Worker
 from paddlecrew.manifests.pods import ClusterDefaults, config_map_of, pod_of, role_template
 from tests.jobs import AWKWARD_TEXT, job
 

@@ -6,12 +6,12 @@ import aiohttp
 import pytest
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.coordinator.world import Worker
+from paddlecrew.coordinator.types import Worker
 from paddlecrew.inpod.protocol import PATH, Diagnosis, Envelope, RankProgress, RankReport, Report
-from paddlecrew.runtime import reports
+from paddlecrew.runtime import report_limits
 from paddlecrew.runtime.endpoint import serve
 from paddlecrew.runtime.host import Caller
-from paddlecrew.runtime.jobs import Runtime
+from paddlecrew.runtime.manager import Runtime
 from tests.jobs import job
 
 PROGRESS = RankProgress(2**52, 2**52, 9, 9, 1 / 3, {f"{'m' * 60}{each}": 1 / 3 for each in range(16)}, True, "", 1 / 3)
@@ -57,7 +57,7 @@ class Host:
         return asyncio.run(run())
 
     def kept(self, key, name):
-        return self.runtime.jobs[key].mailbox.heard[name].report
+        return self.runtime.jobs[key].mailbox.received[name].report
 
 
 def test_all_that_the_largest_pod_can_have_to_say_is_kept():
@@ -69,7 +69,7 @@ def test_all_that_the_largest_pod_can_have_to_say_is_kept():
 @pytest.mark.parametrize(
     ("data", "status"),
     [
-        pytest.param(b" " * (reports.LARGEST_REPORT + 1), 413, id="too long"),
+        pytest.param(b" " * (report_limits.LARGEST_REPORT + 1), 413, id="too long"),
         pytest.param(b'{"report": {"ranks": [%s{"state": "idle"}]}}' % (b'{"state":"idle"},' * 10**5), 400, id="ranks"),
         pytest.param(body(replace(STALLED, exit_code=10**50)), 400, id="a long number"),
         pytest.param(b'{"report": {"ranks": [%s0]}}' % (b"0," * 5000), 400, id="many errors"),
@@ -78,7 +78,7 @@ def test_all_that_the_largest_pod_can_have_to_say_is_kept():
 )
 def test_a_report_that_no_agent_sends_is_refused_in_few_words(data, status):
     host = Host()
-    assert (host.post(("a/u one", data)), host.runtime.jobs["a/u"].mailbox.heard) == ([status], {})
+    assert (host.post(("a/u one", data)), host.runtime.jobs["a/u"].mailbox.received) == ([status], {})
 
 
 def test_no_text_or_list_is_kept_at_any_length():
@@ -95,7 +95,7 @@ def test_no_text_or_list_is_kept_at_any_length():
 def test_a_namespace_that_has_used_its_share_loses_logs_but_no_states_and_others_lose_nothing(monkeypatch):
     ranks = [replace(FAILED, state="stopped"), FAILED, FAILED]
     host, data = Host(), body(*ranks)
-    monkeypatch.setattr(reports, "SHARE", reports.weight_of(data))
+    monkeypatch.setattr(report_limits, "SHARE", report_limits.weight_of(data))
     host.post(("a/u one", data), ("a/u two", data), ("b/u one", data), ("a/u one", body(*ranks, sequence=2)))
     assert host.kept("a/u", "one").ranks == host.kept("b/u", "one").ranks == ranks
     thinned = [(rank.state, len(rank.log_tail)) for rank in host.kept("a/u", "two").ranks]

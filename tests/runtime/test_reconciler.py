@@ -4,8 +4,8 @@ import looptime
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.inpod.protocol import Envelope, Orders, RankProgress, RankReport, Report
-from paddlecrew.runtime.jobs import Runtime
 from paddlecrew.runtime.mailbox import Mailbox
+from paddlecrew.runtime.manager import Runtime
 from tests.jobs import job
 
 
@@ -105,6 +105,6 @@ def test_a_report_that_was_overtaken_is_dropped():
         mailbox.post({"pod": HOLD})
         for sequence in (2, 1, 2):
             await mailbox.exchange("pod", Envelope(Report(attempt=sequence), sequence, 0))
-        return mailbox.heard["pod"].report.attempt
+        return mailbox.received["pod"].report.attempt
 
     assert run(scenario) == 2

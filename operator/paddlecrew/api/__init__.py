@@ -1,0 +1,1 @@
+"""The TrainingJob resource as pydantic models."""

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from paddlecrew.names import DEFAULT_CLAIM
 
-from .core import EnvSource, EnvVar, PodTemplate, SecretName
+from .core_v1 import EnvSource, EnvVar, PodTemplate, SecretName
 from .model import Rule, SpecModel
 from .values import Cpu, Memory, MountPath, ObjectName, ResourceName, Text, VolumePath, amount
 

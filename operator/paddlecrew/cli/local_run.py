@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
-from paddlecrew.api.jobfile import JobFileError, locate, read_job
+from paddlecrew.api.jobfile.reader import JobFileError, locate, read_job
 from paddlecrew.api.model import SpecError
 
 _EXIT_CODES = {"Succeeded": 0, "Failed": 1, "Suspended": 130}

@@ -6,19 +6,19 @@ from weakref import WeakKeyDictionary
 
 from paddlecrew.api.job import KIND, PLURAL, TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.world import Blocked, Decision, Reservations, Worker
+from paddlecrew.coordinator.types import BlockedJob, Decision, Reservations, Worker
 from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.runtime.host import Caller, StaleJobError
-from paddlecrew.runtime.jobs import Runtime
+from paddlecrew.runtime.manager import Runtime
 
-from .creation import Creation
-from .events import Events
-from .isolation import Isolation
-from .kube import ConflictError, Kube, NotFoundError, path_of
-from .mirror import Mirror
-from .reservations import release
-from .tokens import Tokens
+from .api_client import ConflictError, Kube, NotFoundError, path_of
+from .resources.events import EventRecorder
+from .resources.network_policies import Isolation
+from .resources.pod_groups import release
+from .resources.pods import PodCreator
+from .token_review import TokenReviewer
+from .watch.cache import Cache
 
 
 class ClusterHost:
@@ -28,12 +28,12 @@ class ClusterHost:
     def __init__(self, kube: Kube, defaults: ClusterDefaults, isolate_jobs: bool = False) -> None:
         self._kube, self._defaults = kube, defaults
         self.runtime = Runtime(self)
-        self.mirror = Mirror(self.runtime)
-        self.isolation = Isolation(kube, self.runtime, self.mirror, defaults) if isolate_jobs else None
-        self._events, self._tokens = Events(kube), Tokens(kube, self.mirror)
-        self._blocked: dict[str, Blocked] = {}
+        self.cache = Cache(self.runtime)
+        self.isolation = Isolation(kube, self.runtime, self.cache, defaults) if isolate_jobs else None
+        self._events, self._tokens = EventRecorder(kube), TokenReviewer(kube, self.cache)
+        self._blocked: dict[str, BlockedJob] = {}
         # Both by each job's reconciler, so that an entry goes with its job.
-        self._creations: WeakKeyDictionary[object, Creation] = WeakKeyDictionary()
+        self._creators: WeakKeyDictionary[object, PodCreator] = WeakKeyDictionary()
         self._released: WeakKeyDictionary[object, Reservations] = WeakKeyDictionary()
 
     async def store_status(self, job: TrainingJob, status: JobStatus) -> None:
@@ -49,7 +49,7 @@ class ClusterHost:
             await self._read_again(job)
             raise StaleJobError from None
         self._events.tell(job, status)
-        self.mirror.see(PLURAL, stored)
+        self.cache.see(PLURAL, stored)
 
     async def _read_again(self, job: TrainingJob) -> None:
         try:
@@ -57,26 +57,26 @@ class ClusterHost:
         except NotFoundError:
             current = None
         if current and current["metadata"]["uid"] == job.metadata.uid:
-            self.mirror.see(PLURAL, current)
+            self.cache.see(PLURAL, current)
         else:
-            self.mirror.lose(PLURAL, job.metadata.uid)
+            self.cache.lose(PLURAL, job.metadata.uid)
 
     async def create(self, job: TrainingJob, workers: list[Worker]) -> Diagnosis | None:
         reconciler = self.runtime.jobs[job.key]
         staying = (each for each in reconciler.workers.values() if not (each.released or each.deleting or each.gone))
         defaults = self._defaults.matching(each.image for each in staying if each.revision == job.spec.revision)
-        creation = self._creations.pop(reconciler, None)
-        creation = creation or Creation(self._kube, self.mirror, self.isolation, defaults, job)
+        creator = self._creators.pop(reconciler, None)
+        creator = creator or PodCreator(self._kube, self.cache, self.isolation, defaults, job)
         try:
-            obstacle = await creation.run(job, workers)
+            obstacle = await creator.run(job, workers)
         finally:
             # The job may have given up the group while it was being made.
             self._released.pop(reconciler, None)
         if obstacle and obstacle.retry:
-            self._creations[reconciler] = creation
+            self._creators[reconciler] = creator
         return obstacle
 
-    def rivals(self) -> Iterator[Blocked]:
+    def rivals(self) -> Iterator[BlockedJob]:
         # A deleted job has a record for as long as one of its pods is terminating.
         jobs = self.runtime.jobs
         self._blocked = {key: each for key, each in self._blocked.items() if key in jobs and jobs[key].job}
@@ -105,7 +105,7 @@ class ClusterHost:
         answers = await asyncio.gather(*(self._kube.delete(path, uid) for uid, path in paths.items()))
         for pod in answers:
             if pod and pod["kind"] == "Pod":
-                self.mirror.see("pods", pod)
+                self.cache.see("pods", pod)
 
     async def delete_job(self, job: TrainingJob) -> None:
         # Someone may just have raised the TTL.

@@ -19,15 +19,14 @@ from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.runtime.endpoint import serve
 
 from . import metrics
-from .audit import Audit
-from .helpers import Helpers
+from .api_client import Kube
 from .host import ClusterHost
-from .kube import Kube
-from .lease import Lease
-from .routing import Routing
-from .scope import open_namespaces, until_jobs_are_served, until_one_opens
-from .troubles import follow_troubles
-from .watches import watch
+from .leader_election import LeaderLabel, Lease
+from .resources.helper_pods import HelperPodCleaner
+from .watch.kopf_handlers import watch
+from .watch.namespaces import open_namespaces, until_jobs_are_served, until_one_opens
+from .watch.pod_events import poll_pod_events
+from .watch.resync import Resync
 
 _log = logging.getLogger(__name__)
 _PORT, _METRICS_PORT = 8080, 8081
@@ -65,11 +64,11 @@ async def _operate(
     kube, lease_kube = Kube(configuration, _IN_FLIGHT, requests_per_second), Kube(configuration, 1, 10)
     host = ClusterHost(kube, defaults, isolate_jobs)
     lease = Lease(lease_kube, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"])
-    routing = Routing(kube, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"])
+    leader_label = LeaderLabel(kube, os.environ["POD_NAMESPACE"], os.environ["POD_NAME"])
     stop = asyncio.Event()
 
     async def alive(_: web.Request) -> web.Response:
-        dead = ", ".join(sorted(host.mirror.dead_watches))
+        dead = ", ".join(sorted(host.cache.dead_watches))
         return web.Response(status=500, text=f"the watch on {dead} is dead") if dead else web.Response(text="ok")
 
     async def ready(_: web.Request) -> web.Response:
@@ -83,25 +82,27 @@ async def _operate(
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def control(scope: list[str]) -> None:
-        audit = Audit(kube, host.mirror, scope)
-        await audit.catch_up()
+        resync = Resync(kube, host.cache, scope)
+        await resync.catch_up()
         # An agent's silence means nothing until it can reach us.
-        await routing.is_set.wait()
+        await leader_label.is_set.wait()
         host.runtime.start()
         _log.info("in control of %d jobs", len(host.runtime.jobs))
         isolating = [host.isolation.run(scope)] if host.isolation else []
-        await asyncio.gather(audit.run(), follow_troubles(kube, host.mirror), *isolating)
+        await asyncio.gather(resync.run(), poll_pod_events(kube, host.cache), *isolating)
 
     async def lead() -> None:
         await until_jobs_are_served(kube)
         await lease.acquire()
-        await _until_one_ends(lease.hold(host.runtime.pause, host.runtime.resume), routing.keep(lease.renewed), work())
+        await _until_one_ends(
+            lease.hold(host.runtime.pause, host.runtime.resume), leader_label.keep(lease.renewed), work()
+        )
 
     async def work() -> None:
         # Not before: namespaces may have come and gone while it stood by.
         scope = await open_namespaces(kube, namespaces)
         await _until_one_ends(
-            watch(configuration, host.mirror, Helpers(kube), scope, take_signals),
+            watch(configuration, host.cache, HelperPodCleaner(kube).see, scope, take_signals),
             control(scope),
             until_one_opens(kube, sorted(set(namespaces) - set(scope))),
         )

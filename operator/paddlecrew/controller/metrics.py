@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from paddlecrew.api.status import JobStatus, Phase
-from paddlecrew.coordinator.signatures import EXCEPTION, EXITED, KILLED, SIGNATURES
+from paddlecrew.coordinator.failure.signatures import EXCEPTION, EXITED, KILLED, SIGNATURES
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 

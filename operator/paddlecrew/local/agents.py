@@ -9,14 +9,14 @@ from pathlib import Path
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.spec import JobSpec, Role
 from paddlecrew.api.values import millicores
-from paddlecrew.coordinator.world import Worker
+from paddlecrew.coordinator.types import Worker
 from paddlecrew.inpod.settings import PREPARED, Identity
 from paddlecrew.manifests.agent import PYTHON_FLAGS, settings_of, settings_text
 from paddlecrew.manifests.labels import MAIN
 from paddlecrew.manifests.pods import ClusterDefaults, role_template
 
-from .folders import Folders
-from .variables import check_devices, container_variables, device_variables
+from .environment import check_devices, container_variables, device_variables
+from .volumes import Folders
 
 # Paddle's launcher counts pods by their addresses, and takes any that has 127.0.0.1 for the master.
 _FIRST_ADDRESS = IPv4Address("127.0.1.1")

@@ -12,11 +12,11 @@ from dataclasses import replace
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.world import Blocked, Decision, Ending, Worker
+from paddlecrew.coordinator.types import BlockedJob, Decision, Termination, Worker
 from paddlecrew.inpod.processes import families, send
 from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.runtime.host import Caller, StaleJobError
-from paddlecrew.runtime.jobs import Runtime
+from paddlecrew.runtime.manager import Runtime
 
 from .agents import AgentPlans
 
@@ -94,9 +94,11 @@ class LocalHost:
             await self.kill_strays()
         code = code if code >= 0 else 128 - code
         told = code == 128 + signal.SIGTERM
-        ending = Ending("AgentExited", f"lost its agent (exit code {code})", told, code, last.decode(errors="replace"))
+        termination = Termination(
+            "AgentExited", f"lost its agent (exit code {code})", told, code, last.decode(errors="replace")
+        )
         worker = self.workers[name]
-        self._see(replace(worker, ending=ending, released=True, gone=worker.deleting))
+        self._see(replace(worker, termination=termination, released=True, gone=worker.deleting))
         self.changed.set()
 
     async def kill_strays(self) -> None:
@@ -124,7 +126,7 @@ class LocalHost:
             self.signal_agent(worker.name, signal.SIGTERM)
             asyncio.get_running_loop().call_later(worker.grace_seconds, self.signal_agent, worker.name, signal.SIGKILL)
 
-    def rivals(self) -> Iterable[Blocked]:
+    def rivals(self) -> Iterable[BlockedJob]:
         return ()
 
     async def settle(self, job: TrainingJob, decision: Decision) -> None:

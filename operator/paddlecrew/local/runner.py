@@ -17,8 +17,8 @@ from paddlecrew.names import FIRST_UID_NOTE
 from paddlecrew.runtime.endpoint import serve
 
 from .agents import AgentPlans
-from .folders import folders_of
 from .host import LocalHost
+from .volumes import folders_of
 
 _REFRESH_SECONDS = 0.25
 
@@ -92,10 +92,10 @@ def _interrupt(host: LocalHost, display: Display) -> None:
 
 
 def _ranks(host: LocalHost) -> dict[str, RankReport]:
-    heard = host.runtime.jobs[host.job.key].mailbox.heard
+    received = host.runtime.jobs[host.job.key].mailbox.received
     return {
         f"{worker.role}-{worker.index * host.job.spec.processes_of(worker.role) + local}": rank
         for worker in host.workers.values()
-        if worker.name in heard
-        for local, rank in enumerate(heard[worker.name].report.ranks)
+        if worker.name in received
+        for local, rank in enumerate(received[worker.name].report.ranks)
     }

@@ -10,21 +10,20 @@ from typing import Self
 
 import jinja2
 
-from paddlecrew.api.core import PodTemplate
+from paddlecrew.api.core_v1 import PodTemplate
 from paddlecrew.api.job import KIND, TrainingJob
 from paddlecrew.api.model import Json, Model
 from paddlecrew.api.spec import Role
-from paddlecrew.coordinator.world import Worker
+from paddlecrew.coordinator.types import Worker
 from paddlecrew.inpod.protocol import AUDIENCE
 from paddlecrew.inpod.settings import PREPARED, variable_for
 
 from . import labels
 from .agent import PYTHON_FLAGS, ZIPAPP, runs_prepare_program, settings_of, settings_text, zipapp
-from .checks import check_layer
-from .containers import may_have_gpus, settle_containers
-from .gangs import join, scheduling_layer
-from .merge import merge
+from .containers import check_layer, may_have_gpus, settle_containers
+from .gang_schedulers import join, scheduling_layer
 from .prepare import check_requirements, like_trainers
+from .strategic_merge import merge
 
 _HOME = "/var/run/paddlecrew"
 # What the chart's template may change, as well as a job's.

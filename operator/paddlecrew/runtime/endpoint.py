@@ -8,9 +8,9 @@ from aiohttp import web
 
 from paddlecrew.inpod.protocol import PACE_HEADER, PATH, Envelope
 
-from . import reports
+from . import report_limits
 from .host import Caller, NotYetError
-from .jobs import Runtime
+from .manager import Runtime
 from .reconciler import Reconciler
 
 # For the large reports of one namespace.
@@ -34,7 +34,7 @@ class _Endpoint:
             reconciler, envelope, weight = self._admit(caller, await self._read(request, caller.namespace))
         except NotYetError as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
-        except reports.BadReportError as error:
+        except report_limits.BadReportError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         orders = await reconciler.mailbox.exchange(caller.worker, envelope, weight)
         headers = {PACE_HEADER: self._runtime.pace().encode()}
@@ -45,10 +45,10 @@ class _Endpoint:
         size = request.content_length
         if not size:
             raise web.HTTPLengthRequired
-        if size <= reports.LIGHT:
+        if size <= report_limits.LIGHT:
             return await request.content.readexactly(size)
-        if size > reports.LARGEST_REPORT:
-            raise web.HTTPRequestEntityTooLarge(reports.LARGEST_REPORT, size)
+        if size > report_limits.LARGEST_REPORT:
+            raise web.HTTPRequestEntityTooLarge(report_limits.LARGEST_REPORT, size)
         async with self._reads.setdefault(namespace, asyncio.Semaphore(_READS_AT_ONCE)):
             try:
                 return await asyncio.wait_for(request.content.readexactly(size), _READ_SECONDS)
@@ -60,12 +60,12 @@ class _Endpoint:
         reconciler = self._runtime.jobs.get(caller.job_key)
         if not reconciler or not reconciler.job or caller.worker not in reconciler.workers:
             raise NotYetError("the pod's job is not known")
-        envelope, weight = reports.parse(body), reports.weight_of(body)
-        if weight <= reports.LIGHT:
+        envelope, weight = report_limits.parse(body), report_limits.weight_of(body)
+        if weight <= report_limits.LIGHT:
             return reconciler, envelope, 0
         taken = self._runtime.weight_in(caller.namespace) - reconciler.mailbox.weights.get(caller.worker, 0)
-        has_room = taken + weight <= reports.SHARE
-        return reconciler, reports.trim(envelope, has_room), weight if has_room else 0
+        has_room = taken + weight <= report_limits.SHARE
+        return reconciler, report_limits.trim(envelope, has_room), weight if has_room else 0
 
 
 async def serve(runtime: Runtime, address: str, port: int, *routes: web.RouteDef) -> web.AppRunner:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.world import Blocked, Decision, Worker
+from paddlecrew.coordinator.types import BlockedJob, Decision, Worker
 from paddlecrew.inpod.protocol import Diagnosis
 
 
@@ -44,7 +44,7 @@ class Host(Protocol):
 
     async def remove(self, job: TrainingJob, workers: list[Worker]) -> None: ...
 
-    def rivals(self) -> Iterable[Blocked]:
+    def rivals(self) -> Iterable[BlockedJob]:
         """The jobs that wait for room. It must cost nothing until it is iterated."""
 
     async def settle(self, job: TrainingJob, decision: Decision) -> None:

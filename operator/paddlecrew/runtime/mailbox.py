@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from paddlecrew.coordinator.world import Heard
+from paddlecrew.coordinator.types import ReceivedReport
 from paddlecrew.inpod.protocol import Envelope, Orders
 
 LONGEST_HOLD = 30
@@ -16,7 +16,7 @@ _OVERDUE_SECONDS = 2
 
 class Mailbox:
     def __init__(self, mark_dirty: Callable[[], None], see_progress: Callable[[], None]) -> None:
-        self.heard: dict[str, Heard] = {}
+        self.received: dict[str, ReceivedReport] = {}
         # What each of them takes of their namespace's share.
         self.weights: dict[str, int] = {}
         self._mark_dirty, self._see_progress = mark_dirty, see_progress
@@ -32,7 +32,7 @@ class Mailbox:
                 self._release(name)
 
     def forget(self, name: str) -> None:
-        self.heard.pop(name, None)
+        self.received.pop(name, None)
         self.weights.pop(name, None)
         self._sequences.pop(name, None)
         self._overdue.pop(name, None)
@@ -59,13 +59,13 @@ class Mailbox:
         finally:
             if self._polls.get(name) is poll:
                 del self._polls[name]
-                if name in self.heard:
-                    self.heard[name] = replace(self.heard[name], silent_since=time.time(), hung_up=hung_up)
+                if name in self.received:
+                    self.received[name] = replace(self.received[name], silent_since=time.time(), hung_up=hung_up)
                     self._overdue[name] = asyncio.get_running_loop().call_later(_OVERDUE_SECONDS, self._mark_dirty)
 
     def _take(self, name: str, envelope: Envelope) -> None:
-        now, before = time.time(), self.heard.get(name)
-        self.heard[name] = Heard(envelope.report, now, now - envelope.clock, envelope.following)
+        now, before = time.time(), self.received.get(name)
+        self.received[name] = ReceivedReport(envelope.report, now, now - envelope.clock, envelope.following)
         overdue = self._overdue.pop(name, None)
         was_missed = before and before.silent_since and now - before.silent_since >= _OVERDUE_SECONDS
         if overdue:
@@ -76,8 +76,8 @@ class Mailbox:
             self._see_progress()
 
     def _news_for(self, name: str) -> Orders | None:
-        orders, heard = self._orders.get(name), self.heard.get(name)
-        return orders if orders and heard and orders.key != heard.following else None
+        orders, received = self._orders.get(name), self.received.get(name)
+        return orders if orders and received and orders.key != received.following else None
 
     def _release(self, name: str) -> None:
         if (poll := self._polls.get(name)) and not poll.done():

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.lifecycle import decide
-from paddlecrew.coordinator.world import Decision, Worker, World
+from paddlecrew.coordinator.decide import decide
+from paddlecrew.coordinator.types import Decision, Snapshot, Worker
 from paddlecrew.inpod.protocol import Diagnosis
 
 from .host import Host, StaleJobError
@@ -97,8 +97,8 @@ class Reconciler:
     async def _reconcile(self, job: TrainingJob, listening_since: float) -> None:
         obstacle = self._obstacle if self._obstacle_revision == job.spec.revision else None
         began = time.thread_time()
-        heard, rivals, jobs = self.mailbox.heard, self._host.rivals(), self._all_jobs()
-        decision = decide(World(job, self.workers, heard, time.time(), listening_since, obstacle, rivals, jobs))
+        received, rivals, jobs = self.mailbox.received, self._host.rivals(), self._all_jobs()
+        decision = decide(Snapshot(job, self.workers, received, time.time(), listening_since, obstacle, rivals, jobs))
         spent = time.thread_time() - began
         if not decision.create:
             self._obstacle = None

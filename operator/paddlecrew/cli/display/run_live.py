@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.coordinator.wording import plain
+from paddlecrew.coordinator.text import plain
 from paddlecrew.inpod.protocol import RankReport
 
 from .job_summary import describe_metrics, share_done

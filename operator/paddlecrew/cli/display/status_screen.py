@@ -11,8 +11,8 @@ from rich.text import Text
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.client.jobs.resource import main_state, place_of
-from paddlecrew.coordinator.indexes import parse_indexes
-from paddlecrew.coordinator.wording import count, plain
+from paddlecrew.coordinator.status.indexes import parse_indexes
+from paddlecrew.coordinator.text import count, plain
 from paddlecrew.inpod import curves
 from paddlecrew.inpod.curves import Points
 from paddlecrew.kube.connection import Json

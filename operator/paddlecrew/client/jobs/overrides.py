@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from paddlecrew.api.jobfile import read_value
-from paddlecrew.api.kubeyaml import MAX_DEPTH
+from paddlecrew.api.jobfile.kubeyaml import MAX_DEPTH
+from paddlecrew.api.jobfile.reader import read_value
 from paddlecrew.api.schema import job_schema
 from paddlecrew.client.errors import InvalidError
 from paddlecrew.kube.connection import Json

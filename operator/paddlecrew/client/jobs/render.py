@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from paddlecrew.api.checks import check_job
+from paddlecrew.api.jobfile.validation import check_job
 from paddlecrew.api.model import SpecError
 from paddlecrew.api.status import Condition
 from paddlecrew.client.errors import ForbiddenError, InvalidError, NotFoundError, UnreachableError
-from paddlecrew.coordinator.lifecycle import decide
-from paddlecrew.coordinator.world import World
+from paddlecrew.coordinator.decide import decide
+from paddlecrew.coordinator.types import Snapshot
 from paddlecrew.kube.connection import Connection, Json, path_of
 from paddlecrew.manifests.pods import ClusterDefaults, config_map_of, pod_of, role_template
 from paddlecrew.staging.pod.manifest import published_defaults
@@ -27,14 +27,14 @@ def render(document: Json, connect: Callable[[], Connection]) -> list[Json]:
     job.metadata.uid, job.spec.suspend = _NO_UID, False
     defaults, namespace = _defaults(connect)
     job.metadata.namespace = document["metadata"].get("namespace") or namespace
-    workers = decide(World(job, {}, {}, _ANY_TIME)).create
+    workers = decide(Snapshot(job, {}, {}, _ANY_TIME)).create
     if "prepare" in job.spec.roles():
         job.status.gang.revision = job.spec.revision
         job.status.conditions = [
             Condition(type=done, status="True", reason=done, last_transition_time=datetime.now(UTC))
             for done in ("Prepared", "Installed")
         ]
-        workers += decide(World(job, {}, {}, _ANY_TIME)).create
+        workers += decide(Snapshot(job, {}, {}, _ANY_TIME)).create
     try:
         templates = {role: role_template(job, role, defaults) for role in job.spec.roles()}
         config_map_of(job, templates)

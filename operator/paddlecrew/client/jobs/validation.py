@@ -9,9 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from paddlecrew.api.checks import InvalidJobError, Problem, check_job, withheld_values
 from paddlecrew.api.job import GROUP, KIND, VERSION, TrainingJob
-from paddlecrew.api.jobfile import JobFileError, locate, read_document
+from paddlecrew.api.jobfile.reader import JobFileError, locate, read_document
 from paddlecrew.client.code.requirements import with_requirements
 from paddlecrew.client.errors import InvalidError
 from paddlecrew.kube.connection import Json

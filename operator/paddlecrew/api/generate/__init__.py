@@ -1,0 +1,1 @@
+"""Writes the CRD and the API reference from the models."""

@@ -1,0 +1,1 @@
+"""Creates and deletes what jobs need on the cluster."""

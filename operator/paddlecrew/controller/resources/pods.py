@@ -1,0 +1,202 @@
+"""Creates a job's pods, or says what prevents that."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Iterator
+from http import HTTPStatus
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.model import Json, SpecError
+from paddlecrew.api.spec import KUEUE_LABEL, Role
+from paddlecrew.coordinator.context import STARTING
+from paddlecrew.coordinator.types import Group, Worker
+from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.manifests.affinity import away_from_bad_nodes, on_one_node
+from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE_GATE
+from paddlecrew.manifests.pod_groups import pod_group_of
+from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_template
+
+from ..api_client import ApiError, Kube, NotFoundError, path_of
+from ..pod_status.pending import ONE_NODE_HINT
+from ..watch.cache import Cache
+from .network_policies import Isolation
+from .pod_groups import pod_groups_path
+
+_AT_ONCE = 32
+_INVALID = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class BlockedError(Exception):
+    def __init__(self, reason: str, message: str, retry: bool = True) -> None:
+        self.obstacle = Diagnosis(reason, message, retry)
+
+
+class PodCreator:
+    """One that is blocked is run again, and then neither renders the roles nor posts the ConfigMap a second time."""
+
+    def __init__(
+        self, kube: Kube, cache: Cache, isolation: Isolation | None, defaults: ClusterDefaults, job: TrainingJob
+    ) -> None:
+        self._kube, self._cache, self._isolation, self._defaults, self._job = kube, cache, isolation, defaults, job
+        self._rendered: dict[Role, Json] = {}
+        self._templates: dict[Role, Json] = {}
+
+    async def run(self, job: TrainingJob, workers: list[Worker]) -> Diagnosis | None:
+        if _basis(job) != _basis(self._job):
+            self._rendered = {}
+        self._job = job
+        try:
+            await self._run(workers)
+        except SpecError as error:
+            return Diagnosis("InvalidSpec", str(error), retry=False)
+        except BlockedError as error:
+            return error.obstacle
+        return None
+
+    async def _run(self, workers: list[Worker]) -> None:
+        job = self._job
+        if not self._rendered:
+            templates = {role: role_template(job, role, self._defaults) for role in job.spec.roles()}
+            if workers[0].role == "prepare":
+                await self._try_later_roles(templates)
+            await _together(self._post_config_map(config_map_of(job, templates)), self._isolate(templates))
+            self._rendered = templates
+        one_node = await self._needs_one_node()
+        for role, template in self._rendered.items():
+            self._templates[role] = away_from_bad_nodes(
+                job, on_one_node(job, template) if one_node else template, time.time()
+            )
+        if workers[0].group:
+            await self._open_group(workers[0], workers[0].group)
+        # One first, so that a refusal is not asked for many times over.
+        pending = iter(workers)
+        await self._create(next(pending))
+        await _together(*(self._create_each(pending) for _ in workers[1 : 1 + _AT_ONCE]))
+
+    async def _isolate(self, templates: dict[Role, Json]) -> None:
+        """A job whose policy is refused waits, and does not run in the open."""
+        try:
+            if self._isolation:
+                await self._isolation.cover(self._job, templates)
+        except ApiError as error:
+            raise _refusal(error, "the job's NetworkPolicy") from None
+
+    async def _post_config_map(self, body: Json) -> None:
+        try:
+            await self._post("configmaps", body, "the job's ConfigMap")
+        except BlockedError as error:
+            # A quota is charged before the name is looked up, so a full one also refuses what exists already.
+            if error.obstacle.reason != "QuotaExceeded" or self._job.status.gang.revision != self._job.spec.revision:
+                raise
+
+    async def _open_group(self, worker: Worker, group: Group) -> None:
+        if group.queue:
+            await self._check_kueue(worker)
+        if scheduler := GANG_SCHEDULERS.get(group.gang):
+            body, path = pod_group_of(self._job, group, self._templates), pod_groups_path(group.gang, self._namespace)
+            try:
+                await self._post_to(path, body, "the job's PodGroup")
+            except NotFoundError:
+                lacking = f"{scheduler.title} is not installed: the cluster has no PodGroup of {scheduler.api_version}"
+                raise self._cannot_queue(f"{lacking}; install it, or remove spec.scheduling.gang") from None
+
+    async def _check_kueue(self, worker: Worker) -> None:
+        """A pod that Kueue does not hold back would jump the queue."""
+        if self._job.spec.trainer.min_replicas:
+            clash = f"spec.trainer.minReplicas: Kueue admits all pods or none; remove it, or the label {KUEUE_LABEL}"
+            raise self._cannot_queue(clash, "InvalidSpec")
+        body = pod_of(self._job, worker, self._templates[worker.role])
+        pod = await self._post("pods", body, f"the {worker.role} pod", dryRun="All")
+        if pod and {"name": KUEUE_GATE} not in pod["spec"].get("schedulingGates", []):
+            lacking = f"Kueue is not installed, or its pod integration is off for namespace {self._namespace}"
+            raise self._cannot_queue(f"{lacking}; have that changed, or remove the label {KUEUE_LABEL}")
+
+    def _cannot_queue(self, message: str, reason: str = "SchedulerMissing") -> BlockedError:
+        # A job that is under way waits, since the cause may be an upgrade of its scheduler, or a stray label.
+        status = self._job.status
+        return BlockedError(reason, message, retry=status.attempt > 0 or status.holds("Prepared"))
+
+    async def _try_later_roles(self, templates: dict[Role, Json]) -> None:
+        """A mistake in the trainers' template should not wait until an hour of preparing is over."""
+        for role in templates.keys() - {"prepare"}:
+            pod = pod_of(self._job, Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates[role])
+            try:
+                await self._post("pods", pod, f"the {role} pod", dryRun="All")
+            except BlockedError as error:
+                if not error.obstacle.retry:
+                    raise
+
+    async def _needs_one_node(self) -> bool:
+        spec, one_node = self._job.spec, False
+        pods = spec.trainer.replicas + (spec.pserver.replicas if spec.pserver else 0)
+        for name in claims_of(self._job):
+            try:
+                claim = await self._kube.request("GET", path_of("persistentvolumeclaims", self._namespace, name))
+            except NotFoundError:
+                message = (
+                    f"namespace {self._namespace} has no PersistentVolumeClaim {name}; create it, and the job goes on"
+                )
+                raise BlockedError("ClaimMissing", message) from None
+            modes = set(claim["spec"]["accessModes"])
+            if pods > 1 and "ReadWriteOncePod" in modes:
+                raise BlockedError("ClaimSingleNode", f"only one pod can mount the claim {name}; {ONE_NODE_HINT}")
+            written = spec.volume and spec.volume.claim_name == name
+            shared = "ReadWriteMany" in modes or ("ReadOnlyMany" in modes and not written)
+            one_node = one_node or (pods > 1 and not shared)
+        return one_node
+
+    @property
+    def _namespace(self) -> str:
+        return self._job.metadata.namespace
+
+    async def _create_each(self, pending: Iterator[Worker]) -> None:
+        for worker in pending:
+            await self._create(worker)
+
+    async def _create(self, worker: Worker) -> None:
+        pod = await self._post(
+            "pods", pod_of(self._job, worker, self._templates[worker.role]), f"the {worker.role} pod"
+        )
+        if not pod:
+            raise BlockedError(STARTING.reason, STARTING.message)
+        self._cache.see("pods", pod)
+
+    async def _post(self, plural: str, body: Json, what: str, **query: str) -> Json | None:
+        return await self._post_to(path_of(plural, self._namespace), body, what, **query)
+
+    async def _post_to(self, path: str, body: Json, what: str, **query: str) -> Json | None:
+        """None if it exists already."""
+        try:
+            return await self._kube.request("POST", path, body, fieldValidation="Strict", **query)
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                return None
+            raise _refusal(error, what) from None
+
+
+async def _together(*steps: Awaitable[None]) -> None:
+    """Raises the first failure, but only when all have ended."""
+    for outcome in await asyncio.gather(*steps, return_exceptions=True):
+        if outcome:
+            raise outcome
+
+
+def _basis(job: TrainingJob) -> object:
+    return job.spec.revision, job.metadata.labels, job.status.attempt
+
+
+def _refusal(error: ApiError, what: str) -> Exception:
+    # Without the object's name, the message stays the same from try to try.
+    text = str(error)
+    for lead in (" is forbidden: ", " is invalid: ", " cannot be handled as a Pod: "):
+        text = text.partition(lead)[2] or text
+    if error.code == HTTPStatus.CONFLICT:  # Concurrent charges to one quota.
+        return BlockedError(STARTING.reason, STARTING.message)
+    if "exceeded quota" in text:
+        return BlockedError("QuotaExceeded", f"{what} does not fit the namespace's quota: {text}")
+    # Policies refuse with any of these codes, and can be changed.
+    if error.code == HTTPStatus.FORBIDDEN or "denied the request" in text or "denied request" in text:
+        return BlockedError("AdmissionRefused", f"the cluster refused {what}: {text}")
+    if error.code in _INVALID:
+        return BlockedError("InvalidSpec", f"the spec and its templates make {what} invalid: {text}", retry=False)
+    return error

@@ -1,0 +1,102 @@
+"""The coordinator's entry: picks the policy for the job's phase."""
+
+from paddlecrew.api.status import JobStatus
+from paddlecrew.inpod.protocol import Orders
+
+from .context import STARTING, Context
+from .phases.finished import clean_up, release_worker
+from .phases.preparing import install_again_if_due, prepared_at, update_prepare_status
+from .phases.running import supervise
+from .phases.starting import assemble
+from .scheduling.deadline import count_active_time, fail_if_overdue
+from .scheduling.pod_groups import replace_all_workers, reservations
+from .scheduling.readiness import explain_hung_volume
+from .status.conditions import set_phase_conditions, stamp_conditions
+from .status.progress import rank_states, store_ranks
+from .types import Decision, Snapshot
+
+
+def decide(snapshot: Snapshot) -> Decision:
+    ctx, before = Context(snapshot), snapshot.job.status
+    status = ctx.status
+    status.observed_generation = snapshot.job.metadata.generation
+    if before.finished:
+        stamp_conditions(ctx)
+        clean_up(ctx)
+        ctx.decision.reservations = reservations(ctx)
+        return ctx.decision
+    status.start_time = status.start_time or ctx.whole_second()
+    status.output_dir = snapshot.job.output_dir
+    if status.started:
+        supervise(ctx)
+    elif ctx.spec.suspend:
+        _suspend(ctx)
+    elif status.phase == "Suspended":
+        install_again_if_due(ctx)
+        _begin_afresh(ctx)
+        ctx.enter("Pending", STARTING.reason, STARTING.message)
+    elif not fail_if_overdue(ctx):
+        status.gang.since = status.gang.since or ctx.moment()
+        install_again_if_due(ctx)
+        assemble(ctx)
+    update_prepare_status(ctx, before)
+    explain_hung_volume(ctx)
+    if status.finished:
+        status.completion_time = ctx.whole_second()
+        ended = {rank: state for rank, state in rank_states(ctx, []).items() if state != "running"}
+        store_ranks(ctx, status.ranks.total, ended)
+    count_active_time(ctx)
+    set_phase_conditions(ctx)
+    if _stage(status) != _stage(before):
+        # Only what is stored may have effects, so these wait for the next turn.
+        return Decision(status, wake_at=snapshot.now)
+    _remove_surplus(ctx)
+    ctx.decision.reservations = reservations(ctx)
+    return ctx.decision
+
+
+def _stage(status: JobStatus) -> object:
+    return status.phase, status.attempt, status.gang.first_kept_attempt, status.holds("Installed")
+
+
+def _suspend(ctx: Context) -> None:
+    replace_all_workers(ctx)
+    store_ranks(ctx, 0, {})
+    ctx.enter("Suspended", "Suspended", "Set spec.suspend to false to go on")
+
+
+def _begin_afresh(ctx: Context) -> None:
+    """Whoever resumes a job may have mended it, or changed how it counts its steps."""
+    gang = ctx.status.gang
+    gang.since, gang.quick_failures = ctx.moment(), 0
+    gang.free_restarts = gang.imposed_restarts = None
+    if gang.revision != ctx.revision:
+        gang.furthest = gang.diverged_rank = None
+
+
+def _remove_surplus(ctx: Context) -> None:
+    """Removes the workers that no place is left for."""
+    spec, status = ctx.spec, ctx.status
+    places = {
+        "prepare": 1 if "prepare" in spec.roles() else 0,
+        "pserver": spec.pserver.replicas if spec.pserver and not ctx.preparing else 0,
+        "trainer": 0 if ctx.preparing else spec.trainer.replicas,
+    }
+    prepared = prepared_at(ctx)
+    for worker in ctx.snapshot.workers.values():
+        if status.phase == "Suspended" or ctx.newest_workers[worker.role, worker.index] is not worker:
+            ctx.remove(worker)
+        elif worker.role == "prepare" and prepared:
+            release_worker(ctx, worker, Orders("exit", status.attempt, succeeded=True), prepared)
+        # A member that the job was scaled down from has orders: it goes once the gang has stopped.
+        elif worker.index >= places[worker.role] and worker.name not in ctx.decision.orders:
+            ctx.remove(worker)
+        received = ctx.snapshot.received.get(worker.name)
+        if (
+            worker.deleting
+            and received
+            and received.report.attempt < status.attempt
+            and received.report.state != "halted"
+        ):
+            # Its node was given up. If that returns, the kubelet will ask the ranks to save over newer work.
+            ctx.decision.orders[worker.name] = Orders("exit", status.attempt)

@@ -1,0 +1,1 @@
+"""Finds what went wrong, whose fault it was, and whether the job restarts."""

@@ -1,0 +1,63 @@
+"""After the job's end: lets the agents go, frees what lingers, and deletes the job when its time is up."""
+
+import json
+from typing import Any
+
+from paddlecrew.api.job import TrainingJob
+from paddlecrew.inpod.credentials import hide
+from paddlecrew.inpod.protocol import Orders
+
+from ..context import Context
+from ..types import Worker
+
+_EXIT_SECONDS = 15
+
+
+def clean_up(ctx: Context) -> None:
+    status, snapshot = ctx.status, ctx.snapshot
+    ended_at = status.completion_time.timestamp() if status.completion_time else ctx.now
+    leave = Orders("exit", status.attempt, succeeded=status.phase == "Succeeded")
+    for worker in snapshot.workers.values():
+        prepared = worker.role == "prepare" and not ctx.must_prepare
+        release_worker(ctx, worker, Orders("exit", status.attempt, succeeded=True) if prepared else leave, ended_at)
+    # One agent leaves the result: if possible one that is waiting for its orders, as none is after our restart.
+    alive = [
+        name for name, worker in snapshot.workers.items() if not (worker.termination or worker.released or worker.gone)
+    ]
+    received = [(name, snapshot.received[name]) for name in alive if name in snapshot.received]
+    waiting = [name for name, each in received if each.silent_since is None and not each.following.startswith("exit")]
+    writer = next(iter(waiting or [name for name in alive if snapshot.workers[name].started_at]), None)
+    if writer and status.output_dir:
+        ctx.decision.orders[writer] = Orders(
+            "exit", status.attempt, succeeded=leave.succeeded, result=_result(snapshot.job)
+        )
+    ttl = ctx.spec.ttl_seconds_after_finished
+    ctx.decision.delete_job = ttl is not None and ctx.passed(ended_at + ttl)
+
+
+def release_worker(ctx: Context, worker: Worker, orders: Orders, since: float) -> None:
+    """The pod stays for its logs, unless it never ran or something, such as a mesh's sidecar, keeps it running."""
+    ctx.decision.orders[worker.name] = orders
+    never_ran = not worker.started_at and worker.name not in ctx.snapshot.received
+    overdue_at = max(since, ctx.snapshot.listening_since) + worker.grace_seconds + _EXIT_SECONDS
+    if worker.gone or (not worker.released and (never_ran or ctx.passed(overdue_at))):
+        ctx.remove(worker)
+
+
+def _result(job: TrainingJob) -> str:
+    document = job.to_json()
+    # kubectl keeps a copy of the whole spec in an annotation.
+    document["metadata"].pop("annotations", None)
+    if job.spec.pip:
+        document["spec"]["pip"] = list(map(hide, job.spec.pip))
+    return json.dumps(_without_values(document), indent=2, ensure_ascii=False) + "\n"
+
+
+def _without_values(node: Any) -> Any:
+    """People put secrets in variables, and more people can read the volume than the job."""
+    if isinstance(node, list):
+        return [_without_values(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    hidden = {"value": "(not stored)"} if "name" in node and "value" in node else {}
+    return {key: _without_values(value) for key, value in node.items()} | hidden

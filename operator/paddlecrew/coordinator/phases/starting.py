@@ -1,0 +1,110 @@
+"""Before an attempt starts: gets a ready worker into every place."""
+
+from paddlecrew.inpod.protocol import Orders
+
+from ..context import STARTING, Context, Member
+from ..failure.bad_nodes import avoided_nodes, excluded_nodes
+from ..failure.faults import Fault, root_cause
+from ..failure.lost_pods import awaits_kubelet, pod_loss
+from ..failure.restarts import fail_attempt, next_attempt
+from ..scheduling.deadlock import give_way_if_due
+from ..scheduling.elastic import is_enough
+from ..scheduling.output_conflict import output_conflict
+from ..scheduling.pod_groups import blocks_successor, must_regroup, replace_all_workers
+from ..scheduling.preflight import preflight_fault
+from ..scheduling.readiness import explain_pending, is_late, is_ready, pending_reason, seconds_to_get_ready
+from ..status.indexes import format_indexes
+from ..status.progress import update_ranks
+from ..types import Worker
+
+
+def assemble(ctx: Context) -> None:
+    status, obstacle = ctx.status, output_conflict(ctx) or ctx.snapshot.obstacle
+    if obstacle and not obstacle.retry:
+        ctx.enter("Failed", obstacle.reason, obstacle.message)
+        return
+    trainers = [] if ctx.preparing else ctx.members("trainer", range(ctx.spec.trainer.replicas))
+    essential = ctx.members("prepare", [0]) if ctx.preparing else ctx.pservers()
+    gang = essential + trainers
+    spent: list[Member] = []
+    fit: list[Member] = []
+    for member in gang:
+        if member.worker:
+            (spent if _is_unusable(ctx, member, member.worker) else fit).append(member)
+
+    # A worker of this attempt has its successor's name, so the attempt ends with it.
+    spent_now = [member for member in spent if member.worker and member.worker.attempt == status.attempt]
+    if any(awaits_kubelet(ctx, member) for member in spent_now):
+        return
+    faults = [fault for member in spent_now if (fault := pod_loss(ctx, member, awaited=True))]
+    faults += [fault for member in fit if (fault := _lateness(ctx, member))]
+    if cause := root_cause(faults) or preflight_fault(ctx, gang, fit):
+        fail_attempt(ctx, cause)
+        return
+    if spent_now:
+        next_attempt(ctx)
+        return
+    if must_regroup(ctx, gang, fit, spent):
+        replace_all_workers(ctx)
+        return
+
+    due = ctx.passed(ctx.since)
+    for member in spent + [member for member in gang if not member.worker]:
+        if member.worker:
+            ctx.remove(member.worker)
+        if due and not (member.worker and blocks_successor(ctx, member.worker)):
+            ctx.create(member)
+    ctx.order(fit, Orders("hold", status.attempt))
+
+    ready = {(member.role, member.index) for member in fit if is_ready(ctx, member)}
+    present = [member for member in trainers if ("trainer", member.index) in ready]
+    absent = [member for member in trainers if ("trainer", member.index) not in ready]
+    if due and all((member.role, member.index) in ready for member in essential) and is_enough(ctx, absent):
+        _start(ctx, [member.index for member in present])
+        return
+    update_ranks(ctx, trainers)
+    if not due and status.reason == "GaveWay":
+        return
+    if explain_pending(ctx, gang):
+        give_way_if_due(ctx, gang)
+    else:
+        last = status.failures[-1] if status.failures else None
+        if last and last.attempt == status.attempt - 1:
+            ctx.explain(last.reason, last.message)
+        else:
+            ctx.explain(STARTING.reason, STARTING.message)
+
+
+def _is_unusable(ctx: Context, member: Member, worker: Worker) -> bool:
+    if worker.attempt < ctx.status.gang.first_kept_attempt:
+        return True
+    moved = any(failure.moved and failure.pod == worker.name for failure in ctx.status.failures)
+    # A failure names one pod, but several may have failed their checks together.
+    if (
+        member.received
+        and member.received.report.problem
+        and not member.report
+        and worker.node in avoided_nodes(ctx.status)
+    ):
+        return True
+    bars = excluded_nodes(ctx.status, worker.created_at) if not worker.node else {}
+    if bars and ctx.passed(max(bars.values())):
+        return True
+    return moved or worker.revision != ctx.revision or pod_loss(ctx, member, awaited=True) is not None
+
+
+def _lateness(ctx: Context, member: Member) -> Fault | None:
+    if not is_late(ctx, member):
+        return None
+    wait = pending_reason(ctx, member)
+    what = f"was not ready after {seconds_to_get_ready(member) // 60} minutes" + (f": {wait.message}" if wait else "")
+    return Fault(member, wait.reason if wait else "NotReady", what, ctx.now, unfit=True)
+
+
+def _start(ctx: Context, indexes: list[int]) -> None:
+    ctx.enter("Preparing" if ctx.preparing else "Running")
+    gang = ctx.status.gang
+    gang.members, gang.revision, gang.since = format_indexes(indexes), ctx.revision, ctx.moment()
+    gang.gave_way = None
+    ctx.status.replicas = len(indexes)
+    update_ranks(ctx, ctx.members("trainer", indexes))

@@ -1,0 +1,1 @@
+"""When a gang may start, with which pods, and why it waits."""

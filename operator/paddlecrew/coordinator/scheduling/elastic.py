@@ -1,0 +1,96 @@
+"""Which trainer pods take part: all that the spec asks for or, with minReplicas, those that there is room for."""
+
+from dataclasses import replace
+
+from paddlecrew.inpod.protocol import Orders
+
+from ..context import Context, Member
+from ..failure.bad_nodes import avoid_nodes
+from ..failure.lost_pods import pod_loss
+from ..failure.policy import may_restart_to_grow
+from ..status.warnings import warn
+from .readiness import ASSEMBLY_SECONDS, QUEUED, is_late, is_ready, pending_reason, problem_of
+
+# The scheduler may be about to find room, as when a pod that we removed is still terminating.
+_PATIENCE_SECONDS = 5
+# Pods that arrive one by one must not restart the job one by one.
+_GROWTH_SECONDS = 30
+_TROUBLE_SECONDS = 60
+
+
+def can_do_without(ctx: Context, members: list[Member]) -> bool:
+    trainer = ctx.spec.trainer
+    spare = trainer.replicas - (trainer.min_replicas or trainer.replicas)
+    return len(members) <= spare and all(member.role == "trainer" for member in members)
+
+
+def is_enough(ctx: Context, absent: list[Member]) -> bool:
+    return can_do_without(ctx, absent) and all(_is_not_coming(ctx, member) for member in absent)
+
+
+def _is_not_coming(ctx: Context, member: Member) -> bool:
+    if problem_of(ctx, member):
+        return True
+    wait = pending_reason(ctx, member)
+    if not wait and not (ctx.status.started and member.worker and _is_dead(ctx, member)):
+        placed_at = member.worker and member.worker.scheduled_at
+        return bool(placed_at and ctx.passed(max(placed_at, ctx.since) + ASSEMBLY_SECONDS))
+    since = member.worker.created_at if member.worker else ctx.since
+    return ctx.passed(since + (_PATIENCE_SECONDS if wait and wait.reason in QUEUED else _TROUBLE_SECONDS))
+
+
+def _is_dead(ctx: Context, spare: Member) -> bool:
+    worker = spare.worker
+    # One that waits for a node has no agent that could be silent.
+    has_begun = worker and (spare.received or worker.termination or worker.deleting or worker.gone)
+    return bool(has_begun and pod_loss(ctx, spare)) or is_late(ctx, spare) or bool(problem_of(ctx, spare))
+
+
+def _is_resized_group(ctx: Context) -> bool:
+    """It was admitted at one size, so all its pods must queue again."""
+    return ctx.group is not None and ctx.group.trainers not in (0, ctx.spec.trainer.replicas)
+
+
+def keep_spares(ctx: Context, trainers: list[Member]) -> list[Member]:
+    """Keeps a worker ready for each place that the running attempt does without. Spares have no ranks."""
+    if _is_resized_group(ctx):
+        return []
+    taken = {member.index for member in trainers}
+    places = [index for index in range(ctx.spec.trainer.replicas) if index not in taken]
+    spares = [replace(spare, ranks=range(0)) for spare in ctx.members("trainer", places)]
+    for spare in spares:
+        if not spare.worker:
+            ctx.create(spare)
+        elif _is_dead(ctx, spare):
+            # Its successor may need its name, so comes once it is gone, and not in a hot loop.
+            if ctx.passed(spare.worker.created_at + _GROWTH_SECONDS):
+                ctx.remove(spare.worker)
+            if spare.worker.attempt < ctx.status.attempt:
+                ctx.create(spare)
+    ctx.order(spares, Orders("hold", ctx.status.attempt))
+    _note_problems(ctx, spares)
+    return spares
+
+
+def _note_problems(ctx: Context, spares: list[Member]) -> None:
+    problems = [(spare, problem) for spare in spares if (problem := problem_of(ctx, spare))]
+    if problems:
+        avoid_nodes(ctx.status, {spare.worker.node for spare, _ in problems if spare.worker and spare.worker.node})
+        spare, problem = problems[0]
+        warn(ctx, problem.reason, f"The job trains on without {spare.title()}, which is replaced: {problem.message}")
+
+
+def must_resize(ctx: Context, trainers: list[Member], spares: list[Member]) -> bool:
+    if _is_resized_group(ctx) or any(member.index >= ctx.spec.trainer.replicas for member in trainers):
+        return True
+    if ctx.spec.trainer.min_replicas and not may_restart_to_grow(ctx):
+        return False
+    # One that is stuck on a lost node keeps its name, and only the next attempt has another for its successor.
+    newcomers = [spare.worker for spare in spares if spare.worker and spare.worker.attempt == ctx.status.attempt]
+    if any(worker.deleting and worker.unreachable for worker in newcomers):
+        return True
+    ready = [spare for spare in spares if is_ready(ctx, spare) and not _is_dead(ctx, spare)]
+    absent = [spare for spare in spares if not is_ready(ctx, spare) or _is_dead(ctx, spare)]
+    if not ready or not is_enough(ctx, absent):
+        return False
+    return not absent or ctx.passed(ctx.since + _GROWTH_SECONDS)

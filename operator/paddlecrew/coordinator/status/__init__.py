@@ -1,0 +1,1 @@
+"""Fills in the parts of a job's status that only describe it."""

@@ -1,0 +1,49 @@
+"""The phase as conditions, for kubectl wait and health checks."""
+
+from paddlecrew.api.status import Condition
+
+from ..context import Context
+
+_UNHEALTHY = {"Reconciling": ("Pending", "Preparing", "Restarting"), "Stalled": ("Failed",)}
+
+
+def set_condition(ctx: Context, kind: str, holds: bool, reason: str, message: str = "") -> None:
+    by_type = {condition.type: condition for condition in ctx.status.conditions}
+    before = by_type.get(kind)
+    since = before.last_transition_time if before and ctx.status.holds(kind) == holds else ctx.whole_second()
+    by_type[kind] = Condition(
+        type=kind,
+        status="True" if holds else "False",
+        reason=reason,
+        message=message,
+        last_transition_time=since,
+        observed_generation=ctx.status.observed_generation,
+    )
+    ctx.status.conditions = list(by_type.values())
+
+
+def set_phase_conditions(ctx: Context) -> None:
+    status = ctx.status
+    for kind in ("Running", "Suspended", "Succeeded", "Failed"):
+        if status.phase == kind:
+            set_condition(ctx, kind, True, status.reason or kind, status.message)
+        else:
+            set_condition(ctx, kind, False, status.phase)
+    _tell_health(ctx)
+    stamp_conditions(ctx)
+
+
+def _tell_health(ctx: Context) -> None:
+    """For kstatus, by which Flux and Helm judge a resource. By its convention these are absent while all is well."""
+    status = ctx.status
+    for kind, phases in _UNHEALTHY.items():
+        if status.phase in phases:
+            set_condition(ctx, kind, True, status.reason or status.phase, status.message)
+        else:
+            status.conditions = [condition for condition in status.conditions if condition.type != kind]
+
+
+def stamp_conditions(ctx: Context) -> None:
+    # kubectl wait ignores a condition that is about an older generation.
+    for condition in ctx.status.conditions:
+        condition.observed_generation = ctx.status.observed_generation
