@@ -19,7 +19,7 @@ from tests.ssd.datasets import FASHION_MNIST
 BATCHES_AND_STEPS = {"small": (32, 22), "300": (4, 6)}
 UNTIMED_STEPS = 2
 _PLAIN = [sys.executable, str(PROGRAMS / "ssd_plain.py")]
-_TUNE = "from paddlecrew_trainer.tuning import tune_process; tune_process(); import runpy; runpy.run_path({!r})"
+_TUNE = "import runpy, paddlecrew_trainer.training.cpu_tuning as cpu; cpu.tune_process(); runpy.run_path({!r})"
 # The second shows how much of our lead comes from the settings of the process, which any script could copy.
 PEERS = {"DataLoader": _PLAIN, "DataLoader, our tuning": [sys.executable, "-c", _TUNE.format(_PLAIN[1])]}
 

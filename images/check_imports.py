@@ -4,9 +4,9 @@ import importlib
 import pkgutil
 
 import paddlecrew_trainer
-from paddlecrew_trainer.importing import import_with_paddle
+from paddlecrew_trainer.cli.paddle_import import import_with_paddle
 
-import_with_paddle("paddlecrew_trainer.training:train")
+import_with_paddle("paddlecrew_trainer.training.run:train")
 for module in pkgutil.walk_packages(paddlecrew_trainer.__path__, "paddlecrew_trainer."):
     importlib.import_module(module.name)
 # The trainer imports these only when it needs them.

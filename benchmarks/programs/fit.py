@@ -7,8 +7,8 @@ import numpy as np
 import paddle
 
 from paddlecrew_trainer.engines.base import local_embedding
-from paddlecrew_trainer.recipes.mnist import Mnist
-from paddlecrew_trainer.recipes.mnist_files import read_digits
+from paddlecrew_trainer.recipes.mnist.dataset import read_digits
+from paddlecrew_trainer.recipes.mnist.recipe import Mnist
 
 data, output, (passes, workers, batch) = Path(sys.argv[1]), sys.argv[2], map(int, sys.argv[3:])
 

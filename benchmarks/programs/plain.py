@@ -7,7 +7,7 @@ for the first pass, which is not timed.
 import pkgutil
 import sys
 
-from paddlecrew_trainer.tuning import tune_process
+from paddlecrew_trainer.training.cpu_tuning import tune_process
 
 if sys.argv[2] == "tuned":
     tune_process()
@@ -15,8 +15,8 @@ if sys.argv[2] == "tuned":
 import numpy as np
 import paddle
 
+from paddlecrew_trainer.cli.options import parse_settings
 from paddlecrew_trainer.engines.base import local_embedding
-from paddlecrew_trainer.options import parse_settings
 from paddlecrew_trainer.recipes import RECIPES
 
 settings = parse_settings(sys.argv[3:], {}, RECIPES)

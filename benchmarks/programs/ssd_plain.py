@@ -7,14 +7,14 @@ import numpy as np
 import paddle
 from PIL import Image
 
-from paddlecrew_trainer.recipes.ssd.augmentation import augment
-from paddlecrew_trainer.recipes.ssd.boxes import from_coco
-from paddlecrew_trainer.recipes.ssd.coco import read_coco
+from paddlecrew_trainer.recipes.ssd.data.augmentation import augment
+from paddlecrew_trainer.recipes.ssd.data.coco import read_coco
 from paddlecrew_trainer.recipes.ssd.listing import LISTING
-from paddlecrew_trainer.recipes.ssd.loss import multibox_losses
-from paddlecrew_trainer.recipes.ssd.network import Detector
-from paddlecrew_trainer.recipes.ssd.priors import Objects, match, prior_boxes
-from paddlecrew_trainer.recipes.ssd.sizes import SIZES
+from paddlecrew_trainer.recipes.ssd.model.boxes import from_coco
+from paddlecrew_trainer.recipes.ssd.model.loss import multibox_losses
+from paddlecrew_trainer.recipes.ssd.model.network import Detector
+from paddlecrew_trainer.recipes.ssd.model.priors import Objects, match, prior_boxes
+from paddlecrew_trainer.recipes.ssd.model.sizes import SIZES
 
 data, size, batch_size = Path(sys.argv[1]), SIZES[sys.argv[2]], int(sys.argv[3])
 coco, priors = read_coco(data / "annotations/instances_train.json"), prior_boxes(size)

@@ -12,10 +12,9 @@ from typer.core import TyperCommand
 
 from paddlecrew.cli import main as paddlecrew
 from paddlecrew.cli.paddlecloud import main as paddlecloud
-from paddlecrew_trainer import predict
+from paddlecrew_trainer.cli import predict
+from paddlecrew_trainer.cli.options import Parser, parse_settings
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.options import parse_settings
-from paddlecrew_trainer.parsing import Parser
 from paddlecrew_trainer.recipes import RECIPES
 from paddlecrew_trainer.speech import main as speech
 from tests.jobs import ROOT

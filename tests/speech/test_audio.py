@@ -8,8 +8,8 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlecrew_trainer.speech.audio import read_duration, read_samples
-from paddlecrew_trainer.speech.entries import Source, Unusable, Utterance
+from paddlecrew_trainer.speech.audio.decode import read_duration, read_samples
+from paddlecrew_trainer.speech.manifest.entries import Source, Unusable, Utterance
 from tests.speech.recordings import write_noise
 
 

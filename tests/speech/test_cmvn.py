@@ -7,8 +7,8 @@ import pytest
 import soundfile
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.settings import FeatureOptions
-from paddlecrew_trainer.speech.statistics import read_statistics
+from paddlecrew_trainer.speech.features.cmvn_files import read_statistics
+from paddlecrew_trainer.speech.features.settings import FeatureOptions
 from tests.speech.recordings import sentences, short_prompts, write_manifest
 
 USUAL = FeatureOptions().features()

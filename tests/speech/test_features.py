@@ -8,8 +8,8 @@ import pytest
 import soundfile
 import soxr
 
-from paddlecrew_trainer.speech.features import Featurizer
-from paddlecrew_trainer.speech.settings import FeatureOptions
+from paddlecrew_trainer.speech.features.featurizer import Featurizer
+from paddlecrew_trainer.speech.features.settings import FeatureOptions
 from tests.speech.recordings import sentences, short_prompts, write_manifest
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.entries import BadEntry, Source
-from paddlecrew_trainer.speech.manifest import count_entries, read_manifest
+from paddlecrew_trainer.speech.manifest.entries import BadEntry, Source
+from paddlecrew_trainer.speech.manifest.reader import count_entries, read_manifest
 from tests.speech.recordings import write_manifest, write_noise
 
 FORMS = {

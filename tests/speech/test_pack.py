@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.audio import read_samples
-from paddlecrew_trainer.speech.manifest import read_manifest
+from paddlecrew_trainer.speech.audio.decode import read_samples
+from paddlecrew_trainer.speech.manifest.reader import read_manifest
 from paddlecrew_trainer.speech.prompts import write_prompts
 from tests.speech.recordings import ROOT, write_manifest, write_noise
 

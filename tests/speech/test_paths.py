@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from paddlecrew_trainer.speech.audio import read_duration
-from paddlecrew_trainer.speech.manifest import read_manifest
+from paddlecrew_trainer.speech.audio.decode import read_duration
+from paddlecrew_trainer.speech.manifest.reader import read_manifest
 from tests.speech.recordings import write_manifest, write_noise
 
 PACK = ["pack", "--out-tar", "out/a.tar", "--out-manifest", "out/m", "--manifest"]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from paddlecrew_trainer.derived import derived_file
+from paddlecrew_trainer.data.cache import cached_file
 from paddlecrew_trainer.main import main
-from paddlecrew_trainer.speech.settings import FeatureOptions
+from paddlecrew_trainer.speech.features.settings import FeatureOptions
 from tests.speech.recordings import write_manifest, write_noise
 
 PREPARE = ["deepspeech2", "--only-create-dataset", "--data=m", "--vocab=vocab.txt", "--cmvn=s.json"]
@@ -58,7 +58,7 @@ def test_what_is_stale_is_made_anew_and_nothing_else(tmp_path):
 
 def test_statistics_from_before_streamed_wavs_were_read_right_are_made_anew(tmp_path):
     sources, features = [Path("m"), tmp_path / "a.wav"], FeatureOptions().features().to_json()
-    derived_file(Path("s.json"), sources, features, lambda path: path.write_text("misread"))
+    cached_file(Path("s.json"), sources, features, lambda path: path.write_text("misread"))
     assert main(PREPARE) == 0
     assert json.loads((tmp_path / "s.json").read_text())["frame_num"] == 18
 

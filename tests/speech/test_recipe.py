@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from paddlecrew_trainer import predict
+from paddlecrew_trainer.cli import predict
+from paddlecrew_trainer.cli.options import parse_settings
 from paddlecrew_trainer.main import main
-from paddlecrew_trainer.options import parse_settings
 from paddlecrew_trainer.recipes import RECIPES
 from paddlecrew_trainer.recipes.deepspeech2.sizes import SIZES
 from tests.speech.recordings import short_prompts, write_manifest, write_noise

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.entries import Utterance
 from paddlecrew_trainer.speech.error_rates import count_errors, error_rates
+from paddlecrew_trainer.speech.manifest.entries import Utterance
 from paddlecrew_trainer.speech.vocabulary import FORMS, Vocabulary, read_vocabulary, write_vocabulary
 from tests.speech.recordings import write_manifest
 

@@ -4,9 +4,9 @@ import json
 
 from PIL import Image
 
-from paddlecrew_trainer.options import parse_settings
+from paddlecrew_trainer.cli.options import parse_settings
 from paddlecrew_trainer.recipes import RECIPES
-from paddlecrew_trainer.recipes.ssd.records import open_records
+from paddlecrew_trainer.recipes.ssd.data.records import open_records
 from tests.jobs import ROOT
 
 FASHION_MNIST = ROOT / ".tools/fashion-mnist/usr/share/datasets/fashion-mnist"

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipes.ssd.coco import Category, read_coco
+from paddlecrew_trainer.recipes.ssd.data.coco import Category, read_coco
 from tests.ssd.datasets import document
 
 BOXES = [(0, [20, 10, 100, 50], 0, False), (2, [8, 16, 40, 20.5], 2, False), (2, [0, 40, 80, 40], 1, True)]
@@ -96,7 +96,7 @@ def test_a_file_beyond_the_limit_is_refused_unread(tmp_path):
 
 
 def test_a_few_empty_or_overhanging_boxes_are_no_error(read, caplog, monkeypatch):
-    monkeypatch.setattr("paddlecrew_trainer.recipes.ssd.coco.log.handlers", [caplog.handler])
+    monkeypatch.setattr("paddlecrew_trainer.recipes.ssd.data.coco.log.handlers", [caplog.handler])
     assert len(read(with_boxes([150, 50, 90, 20], [5, 5, 0, 9])).annotations) == 2
     assert "1 boxes are empty" in caplog.text and "annotations[1]" in caplog.text
 

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from PIL import Image
 from pycocotools import mask
 
-from paddlecrew_trainer.recipes.ssd.augmentation import augment
-from paddlecrew_trainer.recipes.ssd.boxes import centres, from_coco, overlaps, to_coco
-from paddlecrew_trainer.recipes.ssd.nms import MOST_DETECTIONS, MOST_OVERLAP, detect
-from paddlecrew_trainer.recipes.ssd.priors import BACKGROUND, IGNORED, Objects, match, prior_boxes
-from paddlecrew_trainer.recipes.ssd.sizes import SIZES
+from paddlecrew_trainer.recipes.ssd.data.augmentation import augment
+from paddlecrew_trainer.recipes.ssd.model.boxes import centres, from_coco, overlaps, to_coco
+from paddlecrew_trainer.recipes.ssd.model.nms import MOST_DETECTIONS, MOST_OVERLAP, detect
+from paddlecrew_trainer.recipes.ssd.model.priors import BACKGROUND, IGNORED, Objects, match, prior_boxes
+from paddlecrew_trainer.recipes.ssd.model.sizes import SIZES
 
 PRIORS = prior_boxes(SIZES["small"])
 seeded = settings(max_examples=40)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipes.ssd.images import read_image
+from paddlecrew_trainer.recipes.ssd.data.images import read_image
 
 ORIENTATION = 0x0112
 

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from paddlecrew_trainer.recipes.ssd.priors import BACKGROUND, IGNORED, Objects, match, prior_boxes
-from paddlecrew_trainer.recipes.ssd.sizes import SIZES, Convolution, Size, Stage
+from paddlecrew_trainer.recipes.ssd.model.priors import BACKGROUND, IGNORED, Objects, match, prior_boxes
+from paddlecrew_trainer.recipes.ssd.model.sizes import SIZES, Convolution, Size, Stage
 
 pytestmark = pytest.mark.slow
 
@@ -18,9 +18,9 @@ EVERY_KIND_OF_LAYER = (
 def test_channels_last_gives_the_outputs_gradients_and_statistics_of_paddles_own_layers(side, monkeypatch):
     import paddle
 
-    from paddlecrew_trainer.recipes.ssd.network import Detector
+    from paddlecrew_trainer.recipes.ssd.model.network import Detector
 
-    monkeypatch.setattr("paddlecrew_trainer.recipes.ssd.channels_last._UNFOLDED", 6000)
+    monkeypatch.setattr("paddlecrew_trainer.recipes.ssd.model.channels_last._UNFOLDED", 6000)
     images, results = paddle.to_tensor(np.random.default_rng(0).normal(size=(5, side, side, 3)), "float32"), []
     for way, pixels in ((Detector.predict_channels_last, images), (Detector.predict, images.transpose([0, 3, 1, 2]))):
         paddle.seed(1)
@@ -37,7 +37,7 @@ def test_channels_last_gives_the_outputs_gradients_and_statistics_of_paddles_own
 def test_decoding_the_matched_offsets_gives_the_boxes_back():
     import paddle
 
-    from paddlecrew_trainer.recipes.ssd.network import Decoder
+    from paddlecrew_trainer.recipes.ssd.model.network import Decoder
 
     boxes = np.array([[0.1, 0.2, 0.3, 0.7], [0.4, 0.5, 0.95, 0.8]])
     offsets, labels = match(prior_boxes(SIZES["300"]), Objects(boxes, np.array([0, 1]), np.zeros(2, bool)))
@@ -59,7 +59,7 @@ def test_decoding_the_matched_offsets_gives_the_boxes_back():
 def test_the_loss_takes_the_matches_and_three_times_as_many_of_the_worst_negatives(labels, taught):
     import paddle
 
-    from paddlecrew_trainer.recipes.ssd.loss import multibox_losses
+    from paddlecrew_trainer.recipes.ssd.model.loss import multibox_losses
 
     # Prior n misses by 0.5 and by 3, and gives the only class the logit n.
     predictions = paddle.to_tensor([[[0.5, 3.0, 0, 0, 0, n] for n in range(8)]], stop_gradient=False)

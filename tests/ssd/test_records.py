@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.recipes.ssd.data import records
 from tests.ssd.datasets import document, records_of, write_dataset
 
 RED, BLUE, GREY = (255, 0, 0), (0, 0, 255), (128, 128, 128)
@@ -95,8 +96,8 @@ def test_every_name_is_found_in_any_letter_case(tmp_path):
 
 def test_records_from_before_deep_and_transparent_images_were_read_right_are_not_used(tmp_path, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("paddlecrew_trainer.recipes.ssd.records._FORMAT", 1)
-        earlier.setattr("paddlecrew_trainer.recipes.ssd.records.read_image", lambda _, size: Image.new("RGB", size))
+        earlier.setattr(records, "_FORMAT", 1)
+        earlier.setattr(records, "read_image", lambda _, size: Image.new("RGB", size))
         assert colour(records_of(write_dataset(tmp_path))[0]) == (0, 0, 0)
     assert colour(records_of(tmp_path)[0]) == RED
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from paddlecrew_trainer import main, predict
+from paddlecrew_trainer import main
+from paddlecrew_trainer.cli import predict
 from tests.ssd.datasets import document, write_dataset
 from tests.trainer.conftest import read_weights
 

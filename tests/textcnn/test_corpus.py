@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pytest
 
+from paddlecrew_trainer.cli.options import parse_settings
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.options import parse_settings
 from paddlecrew_trainer.recipes import RECIPES
 from paddlecrew_trainer.recipes.textcnn.corpus import open_corpus
 from paddlecrew_trainer.recipes.textcnn.dictionaries import Dictionaries

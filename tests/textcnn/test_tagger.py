@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from paddlecrew_trainer import predict
+from paddlecrew_trainer.cli import predict
 
 pytestmark = pytest.mark.slow
 

@@ -44,7 +44,7 @@ def smb(monkeypatch):
 @pytest.fixture
 def short_lease(monkeypatch):
     """For tests whose rival is silent, which no lease is too short for."""
-    monkeypatch.setattr("paddlecrew_trainer.presence.LEASE_SECONDS", 0.2)
+    monkeypatch.setattr("paddlecrew_trainer.storage.lease.LEASE_SECONDS", 0.2)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import os
 import signal
 from pathlib import Path
 
-from paddlecrew_trainer import presence
+from paddlecrew_trainer.storage import lease
 
 FORK = multiprocessing.get_context("fork")
 
@@ -19,7 +19,7 @@ class Running:
 
         def run():
             if node:  # Neither sees the other's processes.
-                presence._identity = lambda: [node, "1", "1"]
+                lease._identity = lambda: [node, "1", "1"]
             if not shares_locks:
                 fcntl.flock = lambda *_: None
             work(lambda: (theirs.send(None), theirs.recv()))

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.idx import encode_idx
-from paddlecrew_trainer.user_files import write_files
+from paddlecrew_trainer.recipes.mnist.idx import encode_idx
+from paddlecrew_trainer.storage.atomic_write import write_files
 
 
 def write_digits(folder: Path) -> None:

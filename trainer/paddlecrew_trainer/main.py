@@ -8,14 +8,14 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from paddlecrew_trainer.cli.options import parse_settings
+from paddlecrew_trainer.cli.paddle_import import import_with_paddle
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.importing import import_with_paddle
-from paddlecrew_trainer.options import parse_settings
-from paddlecrew_trainer.placement import read_placement
-from paddlecrew_trainer.progress import Progress
 from paddlecrew_trainer.recipes import RECIPES, Listing
+from paddlecrew_trainer.reporting.job_status import Progress
+from paddlecrew_trainer.settings import read_placement
 
-_TRAIN = "paddlecrew_trainer.training:train"
+_TRAIN = "paddlecrew_trainer.training.run:train"
 
 
 def main(arguments: Sequence[str] | None = None, recipes: Mapping[str, Listing] = RECIPES) -> int:

@@ -57,7 +57,7 @@ class Recipe(ABC):
 
     @abstractmethod
     def score(self, output: Any, batch: Batch) -> Any:
-        """What `metrics` needs to know of one held-out batch, as plain data: `wire.py` lists the kinds."""
+        """What `metrics` needs to know of one held-out batch, as plain data: see `engines/serialization.py`."""
 
     @abstractmethod
     def metrics(self, scores: list[Any]) -> dict[str, float]:

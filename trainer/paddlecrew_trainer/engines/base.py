@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import paddle
 
-from paddlecrew_trainer.checkpoints import Checkpoint, pack, unpack
+from paddlecrew_trainer.checkpoint.store import Checkpoint, pack, unpack
+from paddlecrew_trainer.engines.process_group import ProcessGroup
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays, MakeEmbedding, Recipe
 from paddlecrew_trainer.settings import Settings
-from paddlecrew_trainer.team import Team
 
 EMBEDDING_RANGE = 0.05
 """The rows of an embedding start uniformly within this distance of zero."""
@@ -29,7 +29,7 @@ class Share(NamedTuple):
 class Engine(ABC):
     mode: str
     model: paddle.nn.Layer
-    team: Team
+    group: ProcessGroup
     cannot_save: str | None = None
     """Why this job can have no checkpoints, if it cannot."""
 
@@ -57,10 +57,10 @@ class Engine(ABC):
     def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
         """Learns from the summed loss of this rank's share, which is None if that is empty."""
 
-    def settle(self) -> None:
+    def synchronize(self) -> None:
         """Gives every rank the same model, with all updates so far. Rank 0's batch-norm statistics stand for all."""
         statistics = {name: value for name, value in self.model.state_dict().items() if value.stop_gradient}
-        if statistics and self.team.size > 1:
+        if statistics and self.group.size > 1:
             set_weights(self.model, self._from_leader({name: value.numpy() for name, value in statistics.items()}))
 
     def state(self) -> Arrays:
@@ -96,7 +96,7 @@ class Engine(ABC):
             self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in moments.items()})
 
     def _from_leader(self, arrays: Arrays) -> Arrays:
-        return unpack(self.team.broadcast(pack(arrays))) if self.team.size > 1 else arrays
+        return unpack(self.group.broadcast(pack(arrays))) if self.group.size > 1 else arrays
 
     def _read_state(self, checkpoint: Checkpoint | None) -> Arrays:
         """The checkpoint's state on rank 0, and nothing on the others. All ranks fail if it does not fit the model."""
@@ -112,7 +112,7 @@ class Engine(ABC):
                 )
             return state
 
-        return self.team.on_leader(read) or {}
+        return self.group.on_leader(read) or {}
 
 
 def build_model(recipe: Recipe, embedding: MakeEmbedding) -> tuple[paddle.nn.Layer, dict[str, paddle.nn.Layer]]:

@@ -10,12 +10,12 @@ __all__ = ["RECIPES", "Listing"]
 RECIPES = {
     "mnist": Listing(
         summary="classify 28x28 grey images into ten classes with a small convolutional network",
-        factory="paddlecrew_trainer.recipes.mnist:Mnist",
+        factory="paddlecrew_trainer.recipes.mnist.recipe:Mnist",
         data="a folder with MNIST's four IDX files, plain or gzipped",
         passes=12,
         batch_size=256,
         learning_rate=0.002,
-        predictor="paddlecrew_trainer.recipes.mnist_predict:classify",
+        predictor="paddlecrew_trainer.recipes.mnist.predict:classify",
         predict_inputs="IDX files of images, plain or gzipped",
     ),
     "deepspeech2": DEEPSPEECH2,

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from paddlecrew_trainer.cli.options import Parser, take_own
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.listing import COUNT, WHOLE
-from paddlecrew_trainer.parsing import Parser, take_own
-from paddlecrew_trainer.speech.drafts import drafting, refuse_overwriting
-from paddlecrew_trainer.speech.manifest import manifest_files
-from paddlecrew_trainer.speech.settings import UPSTREAM_SPELLINGS, FeatureOptions
+from paddlecrew_trainer.speech.features.settings import UPSTREAM_SPELLINGS, FeatureOptions
+from paddlecrew_trainer.speech.manifest.reader import manifest_files
+from paddlecrew_trainer.speech.output_files import atomic_write, refuse_overwriting
 from paddlecrew_trainer.speech.vocabulary import FORMS, write_vocabulary
 
 _SPELLINGS = UPSTREAM_SPELLINGS | {
@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("paddlecrew_trainer"), logging.StreamHandler(sys.stderr)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    # As an exception, so that drafts are removed.
+    # As an exception, so that temporary files are removed.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         options = _parser().parse_args(arguments)
@@ -95,8 +95,8 @@ def _pack(options: argparse.Namespace) -> None:
 
 def _vocab(options: argparse.Namespace) -> None:
     refuse_overwriting([file for manifest in options.manifest for file in manifest_files(manifest)], [options.output])
-    with drafting(options.output) as draft:
-        write_vocabulary(options.manifest, draft, options.form, options.count_threshold)
+    with atomic_write(options.output) as temp:
+        write_vocabulary(options.manifest, temp, options.form, options.count_threshold)
 
 
 def _cmvn(options: argparse.Namespace) -> None:
@@ -105,10 +105,10 @@ def _cmvn(options: argparse.Namespace) -> None:
         raise TrainerError("BadArguments", "--num-samples must be 1 or more, or -1 for all")
     refuse_overwriting(manifest_files(options.manifest), [options.output])
 
-    from paddlecrew_trainer.speech.cmvn import compute_sums
-    from paddlecrew_trainer.speech.statistics import write_statistics
+    from paddlecrew_trainer.speech.features.cmvn import compute_sums
+    from paddlecrew_trainer.speech.features.cmvn_files import write_statistics
 
     samples = None if options.num_samples == -1 else options.num_samples
-    with drafting(options.output) as draft:
+    with atomic_write(options.output) as temp:
         sums = compute_sums(options.manifest, settings, options.num_workers, samples, options.seed)
-        write_statistics(draft, sums, settings)
+        write_statistics(temp, sums, settings)

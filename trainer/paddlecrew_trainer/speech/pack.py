@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.audio import read_duration
-from paddlecrew_trainer.speech.drafts import drafting, refuse_overwriting
-from paddlecrew_trainer.speech.entries import Source, Utterance, all_good, attempt
-from paddlecrew_trainer.speech.manifest import manifest_files, read_entries, read_manifest
-from paddlecrew_trainer.speech.meter import Meter
-from paddlecrew_trainer.speech.storage import Stored, member_names, open_source
+from paddlecrew_trainer.reporting.progress_bar import ProgressBar
+from paddlecrew_trainer.speech.audio.decode import read_duration
+from paddlecrew_trainer.speech.audio.tar import FileSlice, member_names, open_source
+from paddlecrew_trainer.speech.manifest.entries import Source, Utterance, all_good, attempt
+from paddlecrew_trainer.speech.manifest.reader import manifest_files, read_entries, read_manifest
+from paddlecrew_trainer.speech.output_files import atomic_write, refuse_overwriting
 
 COPY_BYTES = 2**20
 MARKED_BYTES = 2**14
@@ -56,17 +56,17 @@ def pack(manifest: Path, out_tar: Path, out_manifest: Path, shards: int | None) 
     for tar, shard in dealt.items():
         if tar != out_tar and tar.exists():
             _refuse_replacing(tar, {members[source].name for source in shard}, out_manifest)
-    meter = Meter(len(members), "files")
+    bar = ProgressBar(len(members), "files")
     # Nothing is replaced until everything is written, and the manifest last.
-    with drafting(out_manifest) as manifest_draft, contextlib.ExitStack() as drafts:
+    with atomic_write(out_manifest) as temp_manifest, contextlib.ExitStack() as stack:
         for tar, shard in dealt.items():
-            with drafts.enter_context(drafting(tar)).open("wb", COPY_BYTES) as stream:
+            with stack.enter_context(atomic_write(tar)).open("wb", COPY_BYTES) as stream:
                 for source in shard:
                     _append(stream, source, members[source])
-                    meter.advance()
+                    bar.advance()
                 stream.write(bytes(2 * tarfile.BLOCKSIZE))
         names = [os.path.relpath(tar.parent.resolve() / tar.name, out_manifest.parent.resolve()) for tar in tars]
-        with manifest_draft.open("w", encoding="utf-8", errors="backslashreplace") as lines:
+        with temp_manifest.open("w", encoding="utf-8", errors="backslashreplace") as lines:
             for utterance in utterances:
                 lines.write(json.dumps(_record(utterance, members[utterance.source], names), ensure_ascii=False) + "\n")
     log.info("%d utterances are in %s, and %s lists them", len(utterances), ", ".join(names), out_manifest)
@@ -86,7 +86,7 @@ def _refuse_replacing(tar: Path, coming: set[str], out_manifest: Path) -> None:
         )
 
 
-def _member_name(number: int, source: Source, stored: Stored) -> str:
+def _member_name(number: int, source: Source, stored: FileSlice) -> str:
     """The number keeps equal base names apart. The rest is cut to fit a plain header, which has 100 bytes.
 
     The mark follows from the audio, so that a manifest finds nothing in another set's tar that took its own's place.

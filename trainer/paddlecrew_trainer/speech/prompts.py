@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.audio import read_duration
-from paddlecrew_trainer.speech.entries import Source, Utterance
+from paddlecrew_trainer.speech.audio.decode import read_duration
+from paddlecrew_trainer.speech.manifest.entries import Source, Utterance
 
 SOUNDS = "usr/share/asterisk/sounds/en_US_f_Allison"
 SCRIPT = "usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz"

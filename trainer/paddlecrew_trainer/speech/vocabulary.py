@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 
+from paddlecrew_trainer.data.text_files import numbered_lines
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.lines import numbered_lines
-from paddlecrew_trainer.speech.entries import all_good, plainly
-from paddlecrew_trainer.speech.manifest import read_entries
+from paddlecrew_trainer.speech.manifest.entries import all_good, plainly
+from paddlecrew_trainer.speech.manifest.reader import read_entries
 
 BLANK, UNKNOWN, SPACE, END = "<blank>", "<unk>", "<space>", "<sos/eos>"
 _LATER_END = "<eos>"

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipes.deepspeech2.sizes import Size
-from paddlecrew_trainer.speech.audio import read_duration
-from paddlecrew_trainer.speech.entries import BadEntry, Entry, Utterance, all_good, attempt
-from paddlecrew_trainer.speech.features import Features, Featurizer
-from paddlecrew_trainer.speech.settings import FeatureSettings
-from paddlecrew_trainer.speech.statistics import Statistics
+from paddlecrew_trainer.speech.audio.decode import read_duration
+from paddlecrew_trainer.speech.features.cmvn_files import Statistics
+from paddlecrew_trainer.speech.features.featurizer import Features, Featurizer
+from paddlecrew_trainer.speech.features.settings import FeatureSettings
+from paddlecrew_trainer.speech.manifest.entries import BadEntry, Entry, Utterance, all_good, attempt
 
 LEAST_STD = 1e-3
 """A feature that never varied in the statistics must not blow up when it does."""

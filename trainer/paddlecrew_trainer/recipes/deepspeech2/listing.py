@@ -5,7 +5,7 @@ from pathlib import Path
 
 from paddlecrew_trainer.listing import POSITIVE, Listing, option
 from paddlecrew_trainer.recipes.deepspeech2.sizes import SIZES
-from paddlecrew_trainer.speech.settings import UPSTREAM_SPELLINGS, FeatureOptions
+from paddlecrew_trainer.speech.features.settings import UPSTREAM_SPELLINGS, FeatureOptions
 
 _PATH = {"type": Path, "metavar": "PATH"}
 
@@ -46,7 +46,7 @@ LISTING = Listing(
         "--num_passes": "--passes",
     },
     prepare="paddlecrew_trainer.recipes.deepspeech2.prepare:prepare",
-    predictor="paddlecrew_trainer.recipes.deepspeech2.transcribe:transcribe",
+    predictor="paddlecrew_trainer.recipes.deepspeech2.predict:transcribe",
     predict_inputs="WAV or FLAC files, or manifests",
     predict_options=PredictOptions,
 )

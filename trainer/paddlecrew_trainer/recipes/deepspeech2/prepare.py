@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from paddlecrew_trainer.derived import Build, derived_file, derived_folder
+from paddlecrew_trainer.data.cache import Build, cached_file, cached_folder
 from paddlecrew_trainer.recipes.deepspeech2.data import Sample, read_headers
 from paddlecrew_trainer.recipes.deepspeech2.listing import Options
 from paddlecrew_trainer.settings import Settings
-from paddlecrew_trainer.speech.cmvn import compute_sums
-from paddlecrew_trainer.speech.manifest import manifest_files, read_manifest
-from paddlecrew_trainer.speech.statistics import Statistics, read_statistics, write_statistics
+from paddlecrew_trainer.speech.features.cmvn import compute_sums
+from paddlecrew_trainer.speech.features.cmvn_files import Statistics, read_statistics, write_statistics
+from paddlecrew_trainer.speech.manifest.reader import manifest_files, read_manifest
 from paddlecrew_trainer.speech.vocabulary import Vocabulary, read_vocabulary, write_vocabulary
 
 _FORMAT = 2
@@ -23,19 +23,19 @@ def prepare(settings: Settings, options: Options) -> None:
     samples = read_headers(read_manifest(settings.data), settings.data)
     if options.held_out:
         read_headers(read_manifest(options.held_out), options.held_out)
-    load_derived(settings, options, samples)
+    load_prepared(settings, options, samples)
 
 
-def load_derived(settings: Settings, options: Options, samples: Sequence[Sample]) -> tuple[Vocabulary, Statistics]:
+def load_prepared(settings: Settings, options: Options, samples: Sequence[Sample]) -> tuple[Vocabulary, Statistics]:
     manifest, features = settings.data, options.features()
     utterances = [sample.utterance for sample in samples]
 
     def find(named: Path | None, name: str, sources: list[Path], recipe: dict[str, object], build: Build) -> Path:
         if named is None:
-            folder = derived_folder(settings.cache, "deepspeech2", sources, recipe, lambda draft: build(draft / name))
+            folder = cached_folder(settings.cache, "deepspeech2", sources, recipe, lambda temp: build(temp / name))
             return folder / name
         # For a rank, a named file that is missing is a mistake in the name.
-        return derived_file(named, sources, recipe, build) if settings.only_create_dataset else named
+        return cached_file(named, sources, recipe, build) if settings.only_create_dataset else named
 
     def build_statistics(path: Path) -> None:
         write_statistics(path, compute_sums(manifest, features), features)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paddlecrew_trainer.listing import FRACTION, Listing, option
-from paddlecrew_trainer.recipes.ssd.sizes import SIZES
+from paddlecrew_trainer.recipes.ssd.model.sizes import SIZES
 
 _FILE = {"type": Path, "metavar": "FILE"}
 
@@ -38,8 +38,8 @@ LISTING = Listing(
     options=Options,
     free_options=("train_annotations", "held_out_annotations"),
     aliases={"--lr": "--learning-rate", "--pretrained": "--start-from", "--pretrained-passes": "--start-passes"},
-    prepare=f"{__package__}.records:open_records",
-    predictor=f"{__package__}.drawing:draw_detections",
+    prepare=f"{__package__}.data.records:open_records",
+    predictor=f"{__package__}.predict:draw_detections",
     predict_inputs="image files",
     predict_options=DrawingOptions,
 )

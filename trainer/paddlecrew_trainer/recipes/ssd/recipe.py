@@ -13,17 +13,17 @@ from paddle import nn
 
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Batch, Indices, MakeEmbedding, Recipe
-from paddlecrew_trainer.recipes.ssd.augmentation import augment
-from paddlecrew_trainer.recipes.ssd.drawing import CATEGORIES
-from paddlecrew_trainer.recipes.ssd.evaluation import Outcome, match_detections, mean_average_precisions
-from paddlecrew_trainer.recipes.ssd.images import resized
+from paddlecrew_trainer.recipes.ssd.data.augmentation import augment
+from paddlecrew_trainer.recipes.ssd.data.images import resized
+from paddlecrew_trainer.recipes.ssd.data.records import open_records
 from paddlecrew_trainer.recipes.ssd.listing import Options
-from paddlecrew_trainer.recipes.ssd.loss import count_matches, multibox_losses
-from paddlecrew_trainer.recipes.ssd.network import Decoder, Detector
-from paddlecrew_trainer.recipes.ssd.nms import detect
-from paddlecrew_trainer.recipes.ssd.priors import match, prior_boxes
-from paddlecrew_trainer.recipes.ssd.records import open_records
-from paddlecrew_trainer.recipes.ssd.sizes import SIZES
+from paddlecrew_trainer.recipes.ssd.metrics import Outcome, match_detections, mean_average_precisions
+from paddlecrew_trainer.recipes.ssd.model.loss import count_matches, multibox_losses
+from paddlecrew_trainer.recipes.ssd.model.network import Decoder, Detector
+from paddlecrew_trainer.recipes.ssd.model.nms import detect
+from paddlecrew_trainer.recipes.ssd.model.priors import match, prior_boxes
+from paddlecrew_trainer.recipes.ssd.model.sizes import SIZES
+from paddlecrew_trainer.recipes.ssd.predict import CATEGORIES
 from paddlecrew_trainer.settings import Settings
 
 

@@ -13,9 +13,9 @@ from PIL import Image, ImageDraw
 
 from paddlecrew_trainer.checksums import read_object
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipes.mnist_files import SIDE, Digits, read_digits
-from paddlecrew_trainer.recipes.ssd.boxes import coverage
-from paddlecrew_trainer.user_files import check_replaceable, write_files
+from paddlecrew_trainer.recipes.mnist.dataset import SIDE, Digits, read_digits
+from paddlecrew_trainer.recipes.ssd.model.boxes import coverage
+from paddlecrew_trainer.storage.atomic_write import check_replaceable, write_files
 
 NAMES = ("T-shirt", "trousers", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot")
 INFO = {"description": "Scenes composed of items from Fashion-MNIST (Zalando SE, MIT licence)"}

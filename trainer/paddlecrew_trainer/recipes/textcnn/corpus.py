@@ -6,13 +6,13 @@ import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from paddlecrew_trainer.derived import derived_folder
+from paddlecrew_trainer.checkpoint.model_folder import find_saved
+from paddlecrew_trainer.data.cache import cached_folder
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipes.textcnn.dictionaries import KINDS, Dictionaries, read_dictionary
 from paddlecrew_trainer.recipes.textcnn.encoded import Encoded
 from paddlecrew_trainer.recipes.textcnn.listing import Options
 from paddlecrew_trainer.recipes.textcnn.rows import Row, list_files, read_rows
-from paddlecrew_trainer.saved import find_saved
 from paddlecrew_trainer.settings import Settings
 
 _FORMAT = 2
@@ -28,12 +28,12 @@ def open_corpus(settings: Settings, options: Options) -> tuple[Dictionaries, Enc
     """The dictionaries, the rows to train on, and those held out."""
     training, held_out = _choose_files(settings.data, options.held_out)
     given = _given_dictionaries(settings, options)
-    folder = derived_folder(
+    folder = cached_folder(
         settings.cache,
         "textcnn",
         [*training, *held_out],
         {"format": _FORMAT, "held out": len(held_out), "given": given, "min count": options.min_count},
-        lambda draft: _convert(draft, settings.data, training, held_out, given, options.min_count),
+        lambda temp: _convert(temp, settings.data, training, held_out, given, options.min_count),
     )
     dictionaries = Dictionaries.load(folder)
     for kind in KINDS:  # A few of each, since columns in another order show in no other way.

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from itertools import dropwhile
 from pathlib import Path
 
+from paddlecrew_trainer.data.text_files import bad_line
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.lines import bad_line
 from paddlecrew_trainer.recipes.textcnn.rows import Row, read_lines
 from paddlecrew_trainer.recipes.textcnn.totals import Line, sum_rows
 

@@ -12,8 +12,8 @@ from paddlecrew_trainer.recipe import Batch, Indices, MakeEmbedding, Recipe
 from paddlecrew_trainer.recipes.textcnn.corpus import open_corpus
 from paddlecrew_trainer.recipes.textcnn.dictionaries import UNKNOWN_ID
 from paddlecrew_trainer.recipes.textcnn.listing import Options
+from paddlecrew_trainer.recipes.textcnn.metrics import Counts, count, summarise
 from paddlecrew_trainer.recipes.textcnn.model import Tagger
-from paddlecrew_trainer.recipes.textcnn.scores import Counts, count, summarise
 from paddlecrew_trainer.settings import Settings
 
 WORD_DROPOUT = 0.1

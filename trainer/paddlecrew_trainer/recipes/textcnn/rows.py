@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from paddlecrew_trainer.data.text_files import bad_line, numbered_lines
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.lines import bad_line, numbered_lines
 
 TITLES = 3
 MOST_WORDS = 1000

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from paddlecrew_trainer.lines import bad_line
+from paddlecrew_trainer.data.text_files import bad_line
 
 # The name alone proves nothing, since each of these is a word too.
 _NAME = re.compile(

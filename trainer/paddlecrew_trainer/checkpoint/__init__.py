@@ -1,0 +1,1 @@
+"""What a run leaves on disk to go on from: checkpoints, their provenance, and the model's folder."""

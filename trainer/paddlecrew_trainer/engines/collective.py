@@ -1,0 +1,75 @@
+"""Training alone or collectively: every rank holds the whole model and applies the gradient of the global batch."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from paddlecrew_trainer.checkpoint.store import Checkpoint
+from paddlecrew_trainer.engines.base import (
+    Engine,
+    Share,
+    flatten,
+    local_embedding,
+    section,
+    set_weights,
+    unflatten,
+)
+from paddlecrew_trainer.engines.process_group import ProcessGroup
+from paddlecrew_trainer.recipe import Arrays, Recipe
+from paddlecrew_trainer.settings import Placement, Settings
+
+
+class CollectiveEngine(Engine):
+    mode = "collective"
+
+    def __init__(self, recipe: Recipe, settings: Settings, placement: Placement) -> None:
+        if placement.ranks > 1:
+            _join_ranks()
+        self.group = ProcessGroup(placement.rank, placement.ranks, _all_reduce)
+        self._build(recipe, settings, local_embedding)
+        if self.group.size > 1:
+            # Equal seeds give equal weights only on equal hardware.
+            for weight in self.model.parameters():
+                paddle.distributed.broadcast(weight, src=0)
+
+    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
+        if loss is not None:
+            # The ranks' gradients then add up to that of the global batch, however unequal their shares.
+            (loss / (share.of_samples if self.group.size > 1 else max(share.units, 1))).backward()
+        if self.group.size > 1:
+            # paddle.DataParallel reduces inside the backward pass, which a rank with an empty share does not run.
+            gradients = [weight.grad for weight in self._weights]
+            flat = flatten([*gradients, paddle.to_tensor([share.units], "float32")])
+            paddle.distributed.all_reduce(flat)
+            flat, units = flat[:-1], max(float(flat[-1]), 1)
+            unflatten(flat if units == share.of_samples else flat * (share.of_samples / units), gradients)
+        self._apply_gradients(learning_rate)
+
+    def save_remote_state(self, folder: Path) -> None:
+        """There is none: every rank holds the same state."""
+
+    def restore(self, checkpoint: Checkpoint | None) -> None:
+        self.start_with(self._read_state(checkpoint))
+
+    def start_with(self, state: Arrays) -> None:
+        state = self._from_leader(state)
+        set_weights(self.model, section(state, "model"))
+        self._set_optimizer(section(state, "optimizer"))
+
+
+def _join_ranks() -> None:
+    """Paddle moves the rank to the device that its variables name, and --device may have chosen another."""
+    kind, _, index = paddle.get_device().partition(":")
+    os.environ["PADDLE_DISTRI_BACKEND"] = "gloo" if kind == "cpu" else "nccl"
+    if index:
+        os.environ.update(FLAGS_selected_gpus=index)
+    paddle.distributed.init_parallel_env()
+
+
+def _all_reduce(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    tensor = paddle.to_tensor(values)
+    paddle.distributed.all_reduce(tensor)
+    return np.asarray(tensor.numpy())

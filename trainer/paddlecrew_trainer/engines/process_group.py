@@ -1,0 +1,87 @@
+"""How the trainer ranks of a job agree on things. Every rank must make the same calls in the same order."""
+
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paddlecrew_trainer.engines.serialization import decode, encode
+from paddlecrew_trainer.errors import TrainerError
+
+T = TypeVar("T")
+
+NUMBERS_AT_ONCE = 2**18
+"""With parameter servers a sum goes through Python lists, which take over ten times the array's memory."""
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    rank: int
+    size: int
+    all_reduce: Callable[[NDArray[np.int64]], NDArray[np.int64]]
+    """Sums an array over all ranks: the one operation that Paddle offers in both distributed modes."""
+
+    @property
+    def is_leader(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every rank's value, in order of rank. JSON carries them."""
+        return [json.loads(part) for part in self._exchange(json.dumps(value).encode())]
+
+    def gather_objects(self, value: Any) -> list[Any]:
+        """As `gather`, for values that hold arrays or records. Only rank 0 gets them."""
+        if self.size == 1:
+            return [value]
+        content, fault = b"", None
+        try:
+            content = encode(value)
+        except TypeError as error:
+            fault = str(error)
+        if fault := next(filter(None, self.gather(fault)), None):
+            raise TrainerError("UnsupportedScore", fault)
+        parts = self._exchange(content)
+        return self.on_leader(lambda: [decode(part) for part in parts]) or []
+
+    def broadcast(self, content: bytes) -> bytes:
+        """Rank 0's content."""
+        return self._exchange(content if self.is_leader else b"")[0]
+
+    def on_leader(self, work: Callable[[], T]) -> T | None:
+        """Runs `work` on rank 0 while the others wait. If it raises a TrainerError, all ranks do.
+
+        Gloo aborts a rank that has waited 30 s for a peer, so the work runs in a thread and the ranks keep talking.
+        """
+        with ThreadPoolExecutor(1) as pool:
+            task = pool.submit(work if self.is_leader else lambda: None)
+            while True:
+                done, result, failure = bool(wait([task], timeout=1).done), None, None
+                try:
+                    result = task.result() if done else None
+                except TrainerError as error:
+                    failure = [error.reason, str(error), error.retry]
+                done, failure = self.gather([done, failure])[0]
+                if failure:
+                    raise TrainerError(failure[0], failure[1], retry=failure[2])
+                if done:
+                    return result
+
+    def _exchange(self, content: bytes) -> list[bytes]:
+        if self.size == 1:
+            return [content]
+        lengths = np.zeros(self.size, np.int64)
+        lengths[self.rank] = len(content)
+        lengths = self.all_reduce(lengths)
+        starts = np.cumsum(lengths) - lengths
+        # Each rank fills its own stretch of zeros, so the sum holds them all.
+        stretches = np.zeros(lengths.sum() // 8 + 1, np.int64)
+        stretches.view(np.uint8)[starts[self.rank] :][: len(content)] = np.frombuffer(content, np.uint8)
+        for first in range(0, len(stretches), NUMBERS_AT_ONCE):
+            piece = stretches[first : first + NUMBERS_AT_ONCE]
+            piece[:] = self.all_reduce(piece)
+        joined = stretches.view(np.uint8)
+        return [joined[start : start + length].tobytes() for start, length in zip(starts, lengths, strict=True)]

@@ -1,0 +1,1 @@
+"""Training against Paddle's parameter servers: the trainers' side, and the servers' own."""

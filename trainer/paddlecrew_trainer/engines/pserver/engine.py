@@ -1,0 +1,155 @@
+"""Training against parameter servers.
+
+Embeddings live on the servers: a trainer pulls the rows of its batch and pushes their gradients, and the servers run
+the optimizer. For the other weights each trainer runs the optimizer itself, and the servers add up the changes. Their
+own dense optimizer knows no schedule, and takes seconds to save its state as text.
+"""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import paddle
+
+from paddlecrew_trainer.checkpoint.store import Checkpoint
+from paddlecrew_trainer.engines.base import (
+    Engine,
+    Share,
+    flatten,
+    local_embedding,
+    section,
+    set_weights,
+    unflatten,
+)
+from paddlecrew_trainer.engines.process_group import ProcessGroup
+from paddlecrew_trainer.engines.pserver.embedding import RemoteEmbedding
+from paddlecrew_trainer.engines.pserver.fleet import Floats
+from paddlecrew_trainer.engines.pserver.server import tables_for, take_marker
+from paddlecrew_trainer.engines.pserver.table_files import write_table
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.recipe import Arrays, Recipe
+from paddlecrew_trainer.settings import Placement, Settings
+from paddlecrew_trainer.storage.output_folder import explain_write_errors
+
+# Dense weights are exchanged after each step if that is cheap. Otherwise a few steps share one exchange.
+_MOST_SHARE_EXCHANGING = 0.1
+_MOST_STEPS_APART = 4
+_NEGLIGIBLE_WEIGHTS = 250_000
+
+
+class PserverEngine(Engine):
+    mode = "pserver"
+
+    def __init__(self, recipe: Recipe, settings: Settings, placement: Placement) -> None:
+        self._recipe = recipe
+        self._settings = settings
+        self._build(recipe, settings, RemoteEmbedding)
+        self._tables = tables_for(self._weights, list(self.embeddings.values()), settings)
+        self._tables.connect(flatten(self._weights).numpy())
+        self.group = ProcessGroup(placement.rank, placement.ranks, self._tables.all_reduce)
+        self._unshared_steps = 0
+        self._sparse_steps_due = 0.5
+        self._exchange_seconds = self._exchanged_at = 0.0
+        self._adopt(self._tables.pull_dense())
+        unseen = self.group.on_leader(
+            lambda: [each for each in placement.pservers if not take_marker(settings.output, each)]
+        )
+        if unseen := self.group.gather(unseen)[0]:
+            self.cannot_save = f"pserver {unseen[0]} does not share {settings.output} with trainer 0"
+
+    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
+        if loss is None:
+            return
+        # No trainer waits to hear the others' units, so each takes the mean over its own.
+        (loss / max(share.units, 1)).backward()
+        # The trainers' changes then add up to that of the global batch. Adam's steps have one size for any batch.
+        fraction = share.samples / share.of_samples
+        is_adam = self._settings.optimizer == "adam"
+        self._apply_gradients(learning_rate * (1 if is_adam else fraction))
+        # The servers keep the highest rate. For a lower one SGD gets a smaller gradient, and Adam fewer steps.
+        pace = learning_rate / self._settings.learning_rate
+        self._sparse_steps_due += pace if is_adam else 1
+        is_due, self._sparse_steps_due = divmod(self._sparse_steps_due, 1)
+        for embedding in self.embeddings.values():
+            if is_due:
+                embedding.push(self._settings.weight_decay, fraction * (1 if is_adam else pace))
+            embedding.forget_rows()
+        self._unshared_steps += 1
+        began = time.monotonic()
+        is_cheap = self._exchange_seconds <= _MOST_SHARE_EXCHANGING * (began - self._exchanged_at)
+        if is_cheap or self._base.size <= _NEGLIGIBLE_WEIGHTS or self._unshared_steps == _MOST_STEPS_APART:
+            # A push lands some time later. So the pull comes first, and this trainer adds its own change to it.
+            shared = self._tables.pull_dense()
+            shared -= self._push()
+            self._adopt(shared)
+            self._exchanged_at = time.monotonic()
+            self._exchange_seconds = self._exchanged_at - began
+
+    def synchronize(self) -> None:
+        if self._unshared_steps:
+            self._push()
+        self._tables.flush()
+        self.group.gather(None)  # Until all have flushed.
+        self._adopt(self._tables.pull_dense())
+        super().synchronize()
+
+    def save_remote_state(self, folder: Path) -> None:
+        self._tables.save(folder.relative_to(self._settings.output) / "tables")
+
+    def restore(self, checkpoint: Checkpoint | None) -> None:
+        def load() -> None:
+            for table in range(len(self.embeddings)):
+                assert checkpoint
+                self._tables.load(checkpoint.folder.relative_to(self._settings.output) / "tables", table)
+
+        state = self._read_state(checkpoint)
+        self.group.on_leader(load)
+        self.start_with(state)
+
+    def start_with(self, state: Arrays) -> None:
+        self.group.on_leader(lambda: self._upload(section(state, "model")))
+        # Trainer 0's moments stand for all. Where a checkpoint has none, they begin anew.
+        self._set_optimizer(self._from_leader(section(state, "optimizer")))
+        if self.group.is_leader:
+            set_weights(self.model, section(state, "model"))
+            self._tables.overwrite_dense(flatten(self._weights).numpy())
+        self.synchronize()
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return super().shapes() | {name: (table.rows, table.width) for name, table in self.embeddings.items()}
+
+    def whole_model(self) -> paddle.nn.Layer:
+        whole = self._recipe.model(local_embedding)
+        set_weights(whole, {name: value.numpy() for name, value in self.model.state_dict().items()})
+        set_weights(whole, {name: table.all_rows() for name, table in self.embeddings.items()})
+        return whole
+
+    def close(self) -> None:
+        self._tables.disconnect()
+
+    def _push(self) -> Floats:
+        """Sends what this trainer has taken off the dense weights since it last heard them."""
+        change: Floats = self._base - flatten(self._weights).numpy()
+        self._tables.subtract_dense(change)
+        self._unshared_steps = 0
+        return change
+
+    def _adopt(self, weights: Floats) -> None:
+        self._base = weights
+        with paddle.no_grad():
+            unflatten(paddle.to_tensor(weights), self._weights)
+
+    def _upload(self, weights: Arrays) -> None:
+        """Files are the only way to set a sparse table's rows."""
+        output = self._settings.output
+        for table, name in enumerate(self.embeddings):
+            if name in weights:
+                if self.cannot_save:
+                    raise TrainerError(
+                        "OutputNotShared", f"cannot start from a model: {self.cannot_save}; give the job a volume"
+                    )
+                with explain_write_errors(output), tempfile.TemporaryDirectory(prefix=".start-", dir=output) as folder:
+                    os.chmod(folder, 0o755)  # A pserver may be another user.
+                    write_table(Path(folder), table, weights[name], self._settings.optimizer)
+                    self._tables.load(Path(folder).relative_to(output), table)

@@ -1,0 +1,1 @@
+"""Classifies handwritten digits, or anything else in MNIST's shape."""

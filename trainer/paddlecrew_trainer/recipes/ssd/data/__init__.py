@@ -1,0 +1,1 @@
+"""From COCO annotations and image files to augmented training samples."""

@@ -1,0 +1,1 @@
+"""Reads audio, from loose files or from inside a tar."""

@@ -1,0 +1,205 @@
+"""The one training loop, for every recipe and engine."""
+
+import itertools
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import paddle
+
+from paddlecrew_trainer.checkpoint.provenance import Provenance
+from paddlecrew_trainer.checkpoint.store import Checkpoint, Checkpoints
+from paddlecrew_trainer.data.loaders import Loaders, Request
+from paddlecrew_trainer.data.sharding import Sharding, pass_random, step_random
+from paddlecrew_trainer.engines.base import Engine, Share
+from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.recipe import Batch, Recipe
+from paddlecrew_trainer.recipes.mnist.fast_convolution import batched_convolutions
+from paddlecrew_trainer.reporting.reporter import Position, Reporter
+from paddlecrew_trainer.settings import Settings
+from paddlecrew_trainer.training.evaluation import digest_batches, evaluate
+from paddlecrew_trainer.training.intervals import PeriodicTask, SyncSchedule
+from paddlecrew_trainer.training.warm_start import read_start
+
+log = logging.getLogger(__name__)
+
+
+class Stopped(Exception):
+    """A rank was told to stop, and the work so far is saved."""
+
+
+@dataclass
+class Loop:
+    recipe: Recipe
+    engine: Engine
+    loaders: Loaders
+    settings: Settings
+    reporter: Reporter
+    checkpoints: Checkpoints | None
+    """Only rank 0 reads and writes checkpoints, so ranks need not share a folder to resume alike."""
+    provenance: Provenance
+    stop: threading.Event
+
+    def __post_init__(self) -> None:
+        self._group = group = self.engine.group
+        self._sharding = Sharding(self.recipe.training_samples, self.settings.batch_size, group.rank, group.size)
+        self._at = Position(self._sharding.batches, self.settings.passes)
+        self._saving, self._testing = PeriodicTask(self.settings.save_steps), PeriodicTask(self.settings.test_steps)
+        self._loss = self._recent_loss = self._seconds_waiting = self._seconds_training = 0.0
+        self._recent_units = self._saved_step = 0
+        self._figures: dict[str, float] = {}
+
+    def run(self) -> dict[str, float]:
+        """Trains to the last pass, and returns the final figures."""
+        self._begin()
+        self.reporter.begin(self._at)
+        if self._at.is_end:
+            self._test()
+            return self._figures
+        self._syncs = SyncSchedule(self._at.step)
+        self.engine.model.train()
+        requests, ahead = itertools.tee(self._requests())
+        batches = self.loaders.batches(request for request, _ in ahead)
+        with batched_convolutions(self.engine.model):
+            while not self._at.is_end:
+                began = time.monotonic()
+                batch, (request, paddle_seed) = next(batches), next(requests)
+                loaded, is_first = time.monotonic(), not self._at.samples
+                self._train_step(batch, len(request.indices), paddle_seed)
+                if not is_first:
+                    self._seconds_waiting += loaded - began
+                    self._seconds_training += time.monotonic() - began
+                is_set = any(each.is_set_for(self._at.step) for each in (self._saving, self._testing, self.reporter))
+                if is_set or self._at.ends_a_pass or self._at.step == self._syncs.next_step:
+                    self._synchronize()
+        return self._figures
+
+    def _begin(self) -> None:
+        checkpoint = self._group.on_leader(lambda: self.checkpoints.latest() if self.checkpoints else None)
+        self.provenance.data = self._group.gather(self._group.on_leader(self.recipe.data_digest))[0]
+        self._group.on_leader(self.provenance.digest_start)
+        if position := self._group.gather(checkpoint and [checkpoint.step, checkpoint.loss])[0]:
+            self._at.step, self._loss = position
+            self._saved_step = self._at.step
+            if self._at.step > self._at.steps:
+                raise TrainerError(
+                    "CheckpointMismatch",
+                    f"the checkpoint in {self.settings.output} is from pass {self._at.pass_number}, and only "
+                    f"{self.settings.passes} were asked for; raise --passes, or use another output folder",
+                )
+            self._check_provenance(checkpoint)
+            self.engine.restore(checkpoint)
+            log.info("resumed from step %d of %d", self._at.step, self._at.steps)
+        elif path := self.settings.start_from:
+            state = self._group.on_leader(lambda: read_start(path, self.recipe, self.settings, self.engine))
+            self.engine.start_with(state or {})
+            self._at.step = self.settings.start_passes * self._sharding.batches
+
+    def _check_provenance(self, checkpoint: Checkpoint | None) -> None:
+        if self._group.gather(bool(checkpoint and checkpoint.provenance and checkpoint.provenance["data"]))[0]:
+            self._digest_data()
+        self._group.on_leader(lambda: self.provenance.check_resume(checkpoint, self._at.is_end) if checkpoint else None)
+
+    def _digest_data(self) -> None:
+        self.provenance.data = self.provenance.data or digest_batches(self.recipe, self._group, self.loaders, self.stop)
+        if self.provenance.data is None:
+            raise self._stopped()
+
+    def _requests(self) -> Iterator[tuple[Request, int]]:
+        """Every step that is left, with its seed for Paddle."""
+        seed, first, batches = self.settings.seed, self._at.step, self._sharding.batches
+        for step in range(first, self._at.steps):
+            pass_index, batch = divmod(step, batches)
+            if step == first or batch == 0:
+                order = self.recipe.order(pass_index + 1, pass_random(seed, pass_index + 1))
+            random = step_random(seed, step, self._group.rank)
+            yield Request(self._sharding.share(order, batch), random), int(random.integers(1, 2**31))
+
+    def _train_step(self, batch: Batch | None, samples: int, paddle_seed: int) -> None:
+        loss, units = None, 0
+        if batch:
+            paddle.seed(paddle_seed)
+            output = self.engine.model(*map(paddle.to_tensor, batch.inputs))
+            loss = self.recipe.losses(output, *map(paddle.to_tensor, batch.targets)).sum()
+            units = samples if batch.units is None else int(batch.units)
+        step, batches = self._at.step, self._sharding.batches
+        share = Share(samples, self._sharding.global_size(step % batches), units)
+        self.engine.update(loss, share, self.settings.learning_rate_at(step, batches))
+        self._at.step += 1
+        self._at.samples += samples
+        self._recent_loss += 0.0 if loss is None else float(loss)
+        self._recent_units += units
+
+    def _synchronize(self) -> None:
+        """Each rank has its own clock and its own signals, so they decide together what happens after this step."""
+        at, saving, testing = self._at, self._saving, self._testing
+        save, test = (
+            at.is_end or task.is_set_for(at.step) or (at.ends_a_pass and task.is_affordable)
+            for task in (saving, testing)
+        )
+        overdue = saving.seconds_since >= self.settings.save_seconds
+        mine = [self._recent_loss, self._recent_units, self._seconds_waiting / (self._seconds_training or math.nan)]
+        notes = self._group.gather([*mine, save or overdue, test, self.stop.is_set(), self._syncs.propose_gap(at.step)])
+        losses, units, waits, saves, tests, stops, gaps = zip(*notes, strict=True)
+        self._loss = sum(losses) / max(sum(units), 1)
+        self._recent_loss, self._recent_units = 0.0, 0
+        if not math.isfinite(self._loss):
+            raise self._diverged(f"the loss became {self._loss}")
+        rate = self.settings.learning_rate_at(at.step - 1, self._sharding.batches)
+        self.reporter.trained(at, {"loss": self._loss, "data_wait": max(waits)}, rate)
+        if any(stops):
+            raise self._stopped()
+        # Rank 0 does the saving, so its times are the ones that count.
+        if saves[0]:
+            if at.is_end and not self.engine.cannot_save:
+                self._digest_data()
+            self._save()
+        if tests[0]:
+            self._test()
+        self._syncs.advance(at.step, min(gaps))
+
+    def _save(self) -> None:
+        def add_files(folder: Path) -> None:
+            self.recipe.save_files(folder)
+            self.engine.save_remote_state(folder)
+
+        def write() -> None:
+            # The loss is taken before the update, so it says nothing of the last one.
+            if not all(np.isfinite(array).all() for array in state.values()):
+                raise self._diverged("the weights are no longer finite")
+            if self.checkpoints:
+                self.checkpoints.save(self._at.step, self._loss, state, add_files, self.provenance.to_json())
+
+        with self._saving.running():
+            self.engine.synchronize()
+            state = self.engine.state() if self._group.is_leader else {}
+            self._group.on_leader(write)
+        self._saved_step = self._at.step
+
+    def _test(self) -> None:
+        with self._testing.running():
+            if self._saved_step != self._at.step:
+                self.engine.synchronize()
+            metrics = evaluate(self.recipe, self.engine, self.loaders, self.settings.batch_size, self.stop)
+        if metrics is None:
+            raise self._stopped()
+        self._figures = {"loss": self._loss} | metrics
+        self.reporter.tested(self._at, self._loss, metrics)
+
+    def _stopped(self) -> Stopped:
+        if self._saved_step != self._at.step:
+            self._save()
+        outcome = "which could not be saved" if self.engine.cannot_save else "which is saved"
+        return Stopped(f"stopped by a signal at step {self._at.step}, {outcome}")
+
+    def _diverged(self, what: str) -> TrainerError:
+        return TrainerError(
+            "LossNotFinite",
+            f"{what} by step {self._at.step}; lower --learning-rate (now {self.settings.learning_rate:g}), "
+            "or check the data",
+        )
