@@ -38,8 +38,8 @@ unit: install
 	pytest -m 'not slow'
 
 python38: cluster-tools
-	PYTHONPATH=operator .tools/python38/bin/python -m pytest -q -p no:cacheprovider -W "ignore:Unknown config option" tests/inpod \
-		-k 'not every_way_to_start or setsid or pipe'
+	PYTHONPATH=operator .tools/python38/bin/python -m pytest -q -p no:cacheprovider -W "ignore:Unknown config option" tests/agent \
+		--ignore tests/agent/probe -k 'not every_way_to_start or setsid or pipe'
 
 test: lint python38 every-test
 

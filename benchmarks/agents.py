@@ -6,7 +6,7 @@ import random
 import time
 from contextlib import suppress
 
-from paddlecrew.inpod.protocol import PACE_HEADER, PATH, Envelope, Orders, Pace, RankProgress, RankReport, Report
+from paddlecrew.protocol.messages import PACE_HEADER, PATH, Envelope, Orders, Pace, RankProgress, RankReport, Report
 
 
 class SimulatedAgent:

@@ -26,8 +26,8 @@ from benchmarks.api import (
 )
 from benchmarks.creation import indexed_job
 from benchmarks.results import Bound, Result
-from paddlecrew.inpod.protocol import AUDIENCE
 from paddlecrew.manifests import labels
+from paddlecrew.protocol.messages import AUDIENCE
 from tests.cluster import Cluster, wait_until
 from tests.cluster.base import OPERATOR_NAMESPACE
 from tests.e2e.outages import operator_pod, scale_operator

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
+from paddlecrew.agent.environment.expansion import expand
 from paddlecrew.api.jobfile.reader import read_job
 from paddlecrew.cli.main import _HOMES
 from paddlecrew.cli.options import seconds
-from paddlecrew.inpod.expansion import expand
 from tests.cli.shell import paddlecrew
 from tests.client.conftest import server  # noqa: F401
 from tests.jobs import AWKWARD_TEXT, ROOT, job

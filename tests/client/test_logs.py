@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew import Client
+from paddlecrew.agent.logs.log_file import LogFile
+from paddlecrew.agent.logs.output import LINE_COUNT
 from paddlecrew.client.errors import ForbiddenError
 from paddlecrew.client.jobs.output_folder import Folder
 from paddlecrew.client.logs import kubelet_format, volume_logs
 from paddlecrew.client.logs.kubelet_format import Cursor, blocks_of, parse
 from paddlecrew.client.logs.lines import Wish
 from paddlecrew.client.logs.volume_logs import Splitter
-from paddlecrew.inpod.log_file import LogFile
-from paddlecrew.inpod.output import LINE_COUNT
 from tests.jobs import job
 from tests.staging.harness import LocalVolume, fill
 
@@ -130,7 +130,7 @@ def test_following_a_log_whose_middle_is_dropped_repeats_nothing_and_hides_no_ga
             log.write(b"%07d\n" % number)
         return endings.pop()
 
-    monkeypatch.setattr("paddlecrew.inpod.log_file._JOB_BYTES", 20_000)
+    monkeypatch.setattr("paddlecrew.agent.logs.log_file._JOB_BYTES", 20_000)
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0": None}))
     log = LogFile(volume.root / "run/logs/trainer-0", 0, lambda *_: None)
     bursts = (range(start, start + burst) for start in range(0, 6000, burst))

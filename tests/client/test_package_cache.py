@@ -1,8 +1,8 @@
 import os
 from contextlib import closing
 
+from paddlecrew.agent.environment.packages import CACHE, IDLE_SECONDS, RECORD, USED
 from paddlecrew.client.package_cache import installs_on
-from paddlecrew.inpod.packages import CACHE, IDLE_SECONDS, RECORD, USED
 from tests.staging.harness import LocalVolume, fill
 
 

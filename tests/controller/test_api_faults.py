@@ -13,9 +13,9 @@ from paddlecrew.controller.watch import namespaces as scope
 from paddlecrew.controller.watch import resync as resync_module
 from paddlecrew.controller.watch.resync import Resync
 from paddlecrew.coordinator.types import BlockedJob, Decision, Group, Worker
-from paddlecrew.inpod.protocol import Envelope, Report
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.pods import ClusterDefaults
+from paddlecrew.protocol.messages import Envelope, Report
 from paddlecrew.runtime.host import StaleJobError
 from tests.jobs import job
 

@@ -2,7 +2,7 @@
 
 from paddlecrew.api.spec import KUEUE_LABEL
 from paddlecrew.coordinator.types import Termination
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 from tests.coordinator.simulation import Simulation
 
 

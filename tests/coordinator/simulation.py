@@ -5,7 +5,7 @@ from dataclasses import replace
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.coordinator.decide import decide
 from paddlecrew.coordinator.types import ReceivedReport, Snapshot
-from paddlecrew.inpod.protocol import Diagnosis, RankReport, Report
+from paddlecrew.protocol.messages import Diagnosis, RankReport, Report
 from tests.jobs import job
 
 LIVE = ("running", "idle")

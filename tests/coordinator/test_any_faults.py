@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from paddlecrew.coordinator.types import BlockedJob, Termination
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 from tests.coordinator.queueing import QueuedSimulation
 from tests.coordinator.simulation import LIVE, PROBLEMS
 

@@ -8,8 +8,8 @@ import pytest
 from paddlecrew.client.doctor import trial_job
 from paddlecrew.client.doctor.trial_pods import admitted_resources
 from paddlecrew.client.jobs.resource import Jobs
-from paddlecrew.inpod.settings import variable_for
 from paddlecrew.kube.connection import Connection
+from paddlecrew.protocol.settings import variable_for
 from paddlecrew.staging.pod.manifest import published_defaults
 from tests.cluster import wait_until
 

@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from paddlecrew.inpod.protocol import AUDIENCE, PATH
+from paddlecrew.protocol.messages import AUDIENCE, PATH
 from tests.cluster import wait_until
 from tests.cluster.base import OPERATOR_NAMESPACE
 from tests.e2e.outages import operator_cut_off, operator_down, operator_pod

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.inpod.harness import until
+from tests.agent.harness import until
 from tests.jobs import job, python
 from tests.wheels import PASSWORD, Index, files_of, wheel, write
 

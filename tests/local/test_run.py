@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.inpod.harness import is_alive, until
+from tests.agent.harness import is_alive, until
 from tests.jobs import AWKWARD_TEXT, ROOT, job, python, script
 
 DUMP = python("(out / f'{rank}.json').write_text(json.dumps({**os.environ, 'argv': sys.argv[1:]}))")

@@ -38,4 +38,4 @@ def test_requirements_need_a_volume_and_the_trainers_image():
 @pytest.mark.parametrize(("spec", "sent"), [({"pip": ["a"], "volume": {}}, True), ({}, False)])
 def test_only_a_job_that_needs_the_installer_carries_it(spec, sent):
     archive = base64.b64decode(render(**spec)[1]["binaryData"]["agent.pyz"])
-    assert ("inpod/prepare/main.py" in zipfile.ZipFile(io.BytesIO(archive)).namelist()) == sent
+    assert ("paddlecrew/agent/prepare/main.py" in zipfile.ZipFile(io.BytesIO(archive)).namelist()) == sent

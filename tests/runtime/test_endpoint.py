@@ -7,7 +7,7 @@ import pytest
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.coordinator.types import Worker
-from paddlecrew.inpod.protocol import PATH, Diagnosis, Envelope, RankProgress, RankReport, Report
+from paddlecrew.protocol.messages import PATH, Diagnosis, Envelope, RankProgress, RankReport, Report
 from paddlecrew.runtime import report_limits
 from paddlecrew.runtime.endpoint import serve
 from paddlecrew.runtime.host import Caller

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from pydantic import TypeAdapter
 
-from paddlecrew.inpod.protocol import AUDIENCE, PACE_HEADER, PATH, Envelope, Orders, Pace, Peer
+from paddlecrew.protocol.messages import AUDIENCE, PACE_HEADER, PATH, Envelope, Orders, Pace, Peer
 
 PROGRESS = {"step": 7, "steps": 9, "pass_": 1, "passes": 2, "samples_per_second": 3.5, "metrics": {"loss": 0.5}}
 RANK = {

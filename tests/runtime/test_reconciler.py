@@ -3,7 +3,7 @@ import asyncio
 import looptime
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.inpod.protocol import Envelope, Orders, RankProgress, RankReport, Report
+from paddlecrew.protocol.messages import Envelope, Orders, RankProgress, RankReport, Report
 from paddlecrew.runtime.mailbox import Mailbox
 from paddlecrew.runtime.manager import Runtime
 from tests.jobs import job

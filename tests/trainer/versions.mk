@@ -12,6 +12,6 @@ PADDLE_newest := 'paddlepaddle>3.0.0'
 
 paddle-versions: install recordings titles .tools/recipes-2.6.2/installed .tools/recipes-newest/installed
 	$(BIN)/python -m pytest -v tests/trainer/every_recipe.py
-	.tools/recipes-2.6.2/bin/python -m pytest -v tests/trainer/every_recipe.py tests/probe
+	.tools/recipes-2.6.2/bin/python -m pytest -v tests/trainer/every_recipe.py tests/agent/probe
 	.tools/recipes-newest/bin/python -m pytest -v tests/trainer/every_recipe.py -k collective
-	.tools/recipes-newest/bin/python -m pytest -v tests/probe
+	.tools/recipes-newest/bin/python -m pytest -v tests/agent/probe

@@ -15,7 +15,7 @@ from .model import Rule, SpecModel
 from .values import Cpu, Memory, MountPath, ObjectName, ResourceName, Text, VolumePath, amount
 
 Role = Literal["prepare", "pserver", "trainer"]
-# Each has a module of its name in inpod.
+# Each has a module of its name in agent/frameworks.
 Framework = Literal["paddle", "mindspore", "pytorch"]
 GangScheduler = Literal["none", "volcano", "coscheduling"]
 RecoveryAction = Literal["Fail", "Restart", "RestartFree"]

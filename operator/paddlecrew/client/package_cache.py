@@ -5,10 +5,10 @@ import posixpath
 from contextlib import suppress
 from typing import NamedTuple
 
+from paddlecrew.agent.environment.packages import CACHE, IDLE_SECONDS, RECORD, USED
+from paddlecrew.agent.prepare.cache import NAME
 from paddlecrew.client.jobs.output_folder import Folder, on_claim
 from paddlecrew.client.jobs.resource import is_finished, phase_of
-from paddlecrew.inpod.packages import CACHE, IDLE_SECONDS, RECORD, USED
-from paddlecrew.inpod.prepare.cache import NAME
 from paddlecrew.kube.connection import Json
 from paddlecrew.staging.volume import Volume
 

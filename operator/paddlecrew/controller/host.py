@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 from paddlecrew.api.job import KIND, PLURAL, TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.coordinator.types import BlockedJob, Decision, Reservations, Worker
-from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.manifests.pods import ClusterDefaults
+from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.runtime.host import Caller, StaleJobError
 from paddlecrew.runtime.manager import Runtime
 

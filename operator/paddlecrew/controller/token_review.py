@@ -5,7 +5,7 @@ import base64
 import json
 from weakref import WeakValueDictionary
 
-from paddlecrew.inpod.protocol import AUDIENCE
+from paddlecrew.protocol.messages import AUDIENCE
 from paddlecrew.runtime.host import Caller, NotYetError
 
 from .api_client import REQUEST_ERRORS, Kube

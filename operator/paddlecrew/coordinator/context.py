@@ -6,7 +6,7 @@ from functools import cached_property
 
 from paddlecrew.api.spec import KUEUE_LABEL, Role
 from paddlecrew.api.status import Phase
-from paddlecrew.inpod.protocol import Diagnosis, Orders, RankReport, Report
+from paddlecrew.protocol.messages import Diagnosis, Orders, RankReport, Report
 
 from .text import head, sentence
 from .types import Decision, Group, ReceivedReport, Snapshot, Worker

@@ -1,7 +1,7 @@
 """The coordinator's entry: picks the policy for the job's phase."""
 
 from paddlecrew.api.status import JobStatus
-from paddlecrew.inpod.protocol import Orders
+from paddlecrew.protocol.messages import Orders
 
 from .context import STARTING, Context
 from .phases.finished import clean_up, release_worker

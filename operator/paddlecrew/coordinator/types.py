@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.spec import Role
 from paddlecrew.api.status import JobStatus
-from paddlecrew.inpod.protocol import Diagnosis, Orders, Report
+from paddlecrew.protocol.messages import Diagnosis, Orders, Report
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.spec import JobSpec, Role
 from paddlecrew.api.values import millicores
 from paddlecrew.coordinator.types import Worker
-from paddlecrew.inpod.settings import PREPARED, Identity
 from paddlecrew.manifests.agent import PYTHON_FLAGS, settings_of, settings_text
 from paddlecrew.manifests.labels import MAIN
 from paddlecrew.manifests.pods import ClusterDefaults, role_template
+from paddlecrew.protocol.settings import PREPARED, Identity
 
 from .environment import check_devices, container_variables, device_variables
 from .volumes import Folders
@@ -22,9 +22,9 @@ from .volumes import Folders
 _FIRST_ADDRESS = IPv4Address("127.0.1.1")
 # From the installed files, which have their bytecode. A pod's zipapp is compiled at each start.
 _AGENT = f"""import sys
-sys.path.append({str(Path(__file__).parents[1])!a})
+sys.path.append({str(Path(__file__).parents[2])!a})
 sys.modules["ssl"] = None
-from inpod.agent import main
+from paddlecrew.agent.main import main
 main()"""
 
 

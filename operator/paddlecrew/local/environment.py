@@ -5,11 +5,11 @@ import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
+from paddlecrew.agent.environment.expansion import expand
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
 from paddlecrew.api.spec import JobSpec
-from paddlecrew.inpod.expansion import expand
-from paddlecrew.inpod.settings import variable_for
+from paddlecrew.protocol.settings import variable_for
 
 from .volumes import Folders
 

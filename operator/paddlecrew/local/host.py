@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from paddlecrew.agent.process.procfs import families, send
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.coordinator.types import BlockedJob, Decision, Termination, Worker
-from paddlecrew.inpod.processes import families, send
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.runtime.host import Caller, StaleJobError
 from paddlecrew.runtime.manager import Runtime
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from paddlecrew.agent.probe.checkpoints.journal import Journal
+from paddlecrew.agent.process.procfs import adopt_orphans
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import SpecError
-from paddlecrew.inpod.probe.ledger import Ledger
-from paddlecrew.inpod.processes import adopt_orphans
-from paddlecrew.inpod.protocol import RankReport
 from paddlecrew.names import FIRST_UID_NOTE
+from paddlecrew.protocol.messages import RankReport
 from paddlecrew.runtime.endpoint import serve
 
 from .agents import AgentPlans
@@ -64,7 +64,7 @@ async def run_job(
 def _as_retry(job: TrainingJob, output: Path) -> TrainingJob:
     if not (job.spec.volume and job.spec.volume.output):
         raise SpecError("spec.volume.output: --retry needs it, to name the folder of the run to go on from")
-    records = Ledger(str(output), "trainer-0").read()
+    records = Journal(str(output), "trainer-0").read()
     lineages = [each.lineage for each in records.saves.values()] or [each.lineage for each in records.starts.values()]
     notes = (job.metadata.annotations or {}) | {FIRST_UID_NOTE: lineages[-1] if lineages else job.metadata.uid}
     return job.model_copy(update={"metadata": job.metadata.model_copy(update={"annotations": notes})})

@@ -9,13 +9,12 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from paddlecrew import inpod
+from paddlecrew.agent.probe.channel import is_within, names_rank_id
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
 from paddlecrew.api.spec import JobSpec, Resume, Role
-from paddlecrew.inpod.probe.facts import is_within, names_rank_id
-from paddlecrew.inpod.settings import PREPARE_PROGRAM, Settings
 from paddlecrew.names import COPY_NOTE, FIRST_UID_NOTE
+from paddlecrew.protocol.settings import PREPARE_PROGRAM, Settings
 
 from .containers import declared_ports, may_have_gpus
 
@@ -34,16 +33,16 @@ import sys
 if sys.version_info < (3, 8):
     sys.exit("paddlecrew needs Python 3.8 or later, but the image's python3 is " + sys.version.split()[0])
 sys.modules["ssl"] = None  # http.client would load 4 MB of it for nothing.
-from inpod.agent import main
+from paddlecrew.agent.main import main
 main()
 """
 
 
 @cache
 def zipapp(prepares: bool = True) -> bytes:
-    root = Path(inpod.__file__).parent
-    left_out = [] if prepares else ["prepare"]
-    modules = [path for path in root.rglob("*.py") if path.relative_to(root).parts[0] not in left_out]
+    root = Path(__file__).parents[1]
+    modules = [root / "__init__.py", *root.glob("protocol/*.py"), *root.glob("agent/**/*.py")]
+    modules = [path for path in modules if prepares or path.parent != root / "agent/prepare"]
     sources = {"__main__.py": _MAIN.encode()} | {
         str(path.relative_to(root.parent)): path.read_bytes() for path in modules
     }

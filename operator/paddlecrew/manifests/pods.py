@@ -15,8 +15,8 @@ from paddlecrew.api.job import KIND, TrainingJob
 from paddlecrew.api.model import Json, Model
 from paddlecrew.api.spec import Role
 from paddlecrew.coordinator.types import Worker
-from paddlecrew.inpod.protocol import AUDIENCE
-from paddlecrew.inpod.settings import PREPARED, variable_for
+from paddlecrew.protocol.messages import AUDIENCE
+from paddlecrew.protocol.settings import PREPARED, variable_for
 
 from . import labels
 from .agent import PYTHON_FLAGS, ZIPAPP, runs_prepare_program, settings_of, settings_text, zipapp

@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from aiohttp import web
 
-from paddlecrew.inpod.protocol import PACE_HEADER, PATH, Envelope
+from paddlecrew.protocol.messages import PACE_HEADER, PATH, Envelope
 
 from . import report_limits
 from .host import Caller, NotYetError

@@ -7,7 +7,7 @@ from typing import Protocol
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.coordinator.types import BlockedJob, Decision, Worker
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from paddlecrew.coordinator.types import ReceivedReport
-from paddlecrew.inpod.protocol import Envelope, Orders
+from paddlecrew.protocol.messages import Envelope, Orders
 
 LONGEST_HOLD = 30
 # An agent reports again as soon as it is answered. Only if it does not is there anything to decide.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.coordinator.types import Worker
-from paddlecrew.inpod.protocol import Pace
+from paddlecrew.protocol.messages import Pace
 
 from .host import Host
 from .mailbox import LONGEST_HOLD

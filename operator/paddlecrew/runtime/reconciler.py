@@ -10,7 +10,7 @@ from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.coordinator.decide import decide
 from paddlecrew.coordinator.types import Decision, Snapshot, Worker
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 
 from .host import Host, StaleJobError
 from .mailbox import Mailbox

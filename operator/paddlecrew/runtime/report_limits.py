@@ -6,8 +6,8 @@ from itertools import islice
 
 from pydantic import TypeAdapter, ValidationError
 
-from paddlecrew.inpod.curves import LONGEST_SKETCH
-from paddlecrew.inpod.protocol import (
+from paddlecrew.protocol.curves import LONGEST_SKETCH
+from paddlecrew.protocol.messages import (
     MAX_METRIC_NAME,
     MAX_METRICS,
     MAX_WARNINGS,

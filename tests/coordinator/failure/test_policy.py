@@ -4,7 +4,7 @@ import pytest
 
 from paddlecrew.coordinator.failure.bad_nodes import avoided_nodes, excluded_nodes
 from paddlecrew.coordinator.types import Termination
-from paddlecrew.inpod.protocol import Diagnosis, RankProgress
+from paddlecrew.protocol.messages import Diagnosis, RankProgress
 from tests.coordinator.failure.test_recovery import GLOO, running, summary
 from tests.coordinator.simulation import PROBLEMS, Simulation
 

@@ -5,7 +5,7 @@ import pytest
 
 from paddlecrew.coordinator.failure.bad_nodes import avoided_nodes, excluded_nodes
 from paddlecrew.coordinator.types import Termination
-from paddlecrew.inpod.protocol import Diagnosis, RankProgress, RankReport
+from paddlecrew.protocol.messages import Diagnosis, RankProgress, RankReport
 from tests.coordinator.simulation import Simulation
 
 GLOO = "terminate called after throwing an instance of 'gloo::IoException'\n what(): Connection closed by peer"

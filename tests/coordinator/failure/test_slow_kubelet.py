@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from paddlecrew.coordinator.types import Termination
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 from tests.coordinator.simulation import Simulation
 
 KILLED = Termination("OutOfMemory", "was killed")

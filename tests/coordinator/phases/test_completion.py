@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from paddlecrew.inpod.protocol import Diagnosis, RankProgress
+from paddlecrew.protocol.messages import Diagnosis, RankProgress
 from tests.coordinator.simulation import Simulation
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 from tests.coordinator.simulation import Simulation
 
 NO_GPUS = Diagnosis("InsufficientGpus", "the scheduler says: 0/2 nodes are available")

@@ -2,8 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from paddlecrew.inpod.packages import GONE
-from paddlecrew.inpod.protocol import Diagnosis, RankProgress
+from paddlecrew.protocol.messages import GONE, Diagnosis, RankProgress
 from tests.coordinator.simulation import Simulation
 
 MAKE = {"command": ["make"]}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 from tests.coordinator.simulation import Simulation
 
 GPU = frozenset(["nvidia.com/gpu"])

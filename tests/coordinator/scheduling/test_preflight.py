@@ -3,7 +3,7 @@
 import pytest
 
 from paddlecrew.coordinator.failure.bad_nodes import avoided_nodes, excluded_nodes
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 from tests.coordinator.failure.test_recovery import running, summary
 from tests.coordinator.simulation import PROBLEMS, Simulation
 

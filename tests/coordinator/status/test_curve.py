@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlecrew.inpod import curves
-from paddlecrew.inpod.protocol import RankProgress
+from paddlecrew.protocol import curves
+from paddlecrew.protocol.messages import RankProgress
 from tests.coordinator.simulation import Simulation
 
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.coordinator.text import plain
-from paddlecrew.inpod.protocol import RankReport
+from paddlecrew.protocol.messages import RankReport
 
 from .job_summary import describe_metrics, share_done
 from .run_plain import PlainDisplay

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TextIO
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.inpod.protocol import RankReport
+from paddlecrew.protocol.messages import RankReport
 
 from .job_summary import describe_progress, headline
 

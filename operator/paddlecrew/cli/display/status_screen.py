@@ -13,10 +13,10 @@ from paddlecrew.api.status import JobStatus
 from paddlecrew.client.jobs.resource import main_state, place_of
 from paddlecrew.coordinator.status.indexes import parse_indexes
 from paddlecrew.coordinator.text import count, plain
-from paddlecrew.inpod import curves
-from paddlecrew.inpod.curves import Points
 from paddlecrew.kube.connection import Json
 from paddlecrew.names import DEFAULT_CLAIM
+from paddlecrew.protocol import curves
+from paddlecrew.protocol.curves import Points
 
 from .job_summary import describe_metrics, describe_phase, describe_rate, describe_resumed, share_done
 from .printing import age, span

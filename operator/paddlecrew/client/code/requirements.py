@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from paddlecrew.client.errors import InvalidError
-from paddlecrew.inpod.credentials import hide
 from paddlecrew.kube.connection import Json
+from paddlecrew.protocol.redaction import hide
 
 # A line that means nothing without the files beside it.
 _NEEDS_FILES = re.compile(r"(-[rcef]|--requirement|--constraint|--editable|--find-links)(?!.*://)|[./]|[^:]*\.whl")
@@ -50,7 +50,7 @@ def _in_working_folder(spec: Json, code: Path | None, file: Path) -> str | None:
 
 
 def _lines_of(file: Path) -> list[str]:
-    from paddlecrew.inpod.prepare.requirements import logical_lines
+    from paddlecrew.agent.prepare.requirements import logical_lines
 
     try:
         lines = list(logical_lines(file.read_bytes()))

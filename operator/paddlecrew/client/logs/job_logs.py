@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from paddlecrew.agent.logs.log_file import NOT_WRITTEN, SHORTENED
 from paddlecrew.client.errors import InvalidError, PaddlecrewError
 from paddlecrew.client.jobs.output_folder import Folder, folder_of, left_behind, stored_job
 from paddlecrew.client.jobs.resource import Jobs, is_finished
-from paddlecrew.inpod.log_file import NOT_WRITTEN, SHORTENED
 from paddlecrew.kube.connection import Json
 from paddlecrew.manifests import labels
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from io import BufferedIOBase, BytesIO
 from itertools import groupby, islice
 
-from paddlecrew.inpod.output import LINE_COUNT
+from paddlecrew.agent.logs.output import LINE_COUNT
 
 from .lines import AGENT, LogLine
 

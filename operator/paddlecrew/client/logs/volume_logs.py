@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
+from paddlecrew.agent.logs.log_file import CUT_NAME, LOG_NAME, Cut
+from paddlecrew.agent.logs.terminal import Terminal
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError, UnreachableError
 from paddlecrew.client.jobs.output_folder import Folder, open_data, rank_order
 from paddlecrew.client.jobs.resource import Jobs, is_finished
-from paddlecrew.inpod.log_file import CUT_NAME, LOG_NAME, Cut
-from paddlecrew.inpod.terminal import Terminal
 from paddlecrew.kube.connection import Json
 
 from .lines import LogLine, Wish

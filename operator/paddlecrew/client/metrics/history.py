@@ -8,13 +8,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from paddlecrew.agent.logs.log_file import HISTORY_NAME
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError
 from paddlecrew.client.jobs.output_folder import Folder, folder_of, left_behind, open_data, ranks_in, stored_job
 from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.client.logs.volume_logs import CHUNK_BYTES, Splitter
-from paddlecrew.inpod import curves
-from paddlecrew.inpod.log_file import HISTORY_NAME
+from paddlecrew.protocol import curves
 
 _log = logging.getLogger("paddlecrew")
 

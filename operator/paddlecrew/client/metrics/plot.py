@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from paddlecrew.client.errors import NotFoundError, PaddlecrewError
-from paddlecrew.inpod.curves import Points
+from paddlecrew.protocol.curves import Points
 
 from .history import History
 

@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from paddlecrew.api.model import Json
 from paddlecrew.coordinator.types import Npus
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 
 ANNOTATION = "ascend.kubectl.kubernetes.io/ascend-910-configuration"
 _RESOURCE = "huawei.com/Ascend910"

@@ -6,10 +6,10 @@ from paddlecrew.api.model import Json
 from paddlecrew.api.spec import KUEUE_LABEL
 from paddlecrew.coordinator.scheduling.readiness import CHANGING_OWNERSHIP
 from paddlecrew.coordinator.types import Group
-from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.manifests.containers import is_gpu
 from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE_GATE
 from paddlecrew.manifests.labels import JOB_UID, MAIN
+from paddlecrew.protocol.messages import Diagnosis
 
 from .termination import NO_PYTHON, NO_PYTHON_MESSAGE
 

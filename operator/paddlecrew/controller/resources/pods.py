@@ -10,11 +10,11 @@ from paddlecrew.api.model import Json, SpecError
 from paddlecrew.api.spec import KUEUE_LABEL, Role
 from paddlecrew.coordinator.context import STARTING
 from paddlecrew.coordinator.types import Group, Worker
-from paddlecrew.inpod.protocol import Diagnosis
 from paddlecrew.manifests.affinity import away_from_bad_nodes, on_one_node
 from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE_GATE
 from paddlecrew.manifests.pod_groups import pod_group_of
 from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_template
+from paddlecrew.protocol.messages import Diagnosis
 
 from ..api_client import ApiError, Kube, NotFoundError, path_of
 from ..pod_status.pending import ONE_NODE_HINT

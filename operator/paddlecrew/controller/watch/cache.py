@@ -12,7 +12,7 @@ from paddlecrew.api.job import PLURAL, TrainingJob
 from paddlecrew.api.model import Json
 from paddlecrew.api.status import JobStatus
 from paddlecrew.coordinator.types import Worker
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.runtime.manager import Runtime
 
 from .. import metrics

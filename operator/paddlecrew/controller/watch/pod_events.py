@@ -8,7 +8,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from paddlecrew.coordinator.scheduling.readiness import CHANGING_OWNERSHIP
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 
 from ..api_client import REQUEST_ERRORS, Kube, path_of
 from ..pod_status.pending import pending_reason_from_event

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from paddlecrew.inpod.protocol import RankReport
+from paddlecrew.protocol.messages import RankReport
 
 from ..context import Context, Member
 from .bad_nodes import DEVICE_FAULTS

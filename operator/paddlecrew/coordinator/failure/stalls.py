@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from paddlecrew.inpod.protocol import RankReport
+from paddlecrew.protocol.messages import RankReport
 
 from ..context import Context, Member
 from .faults import Fault

@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.inpod.credentials import hide
-from paddlecrew.inpod.protocol import Orders
+from paddlecrew.protocol.messages import Orders
+from paddlecrew.protocol.redaction import hide
 
 from ..context import Context
 from ..types import Worker

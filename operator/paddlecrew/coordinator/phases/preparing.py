@@ -1,9 +1,9 @@
 """The prepare step. Its command succeeds once; the requirements are looked at again whenever they may have changed."""
 
 from paddlecrew.api.status import JobStatus
-from paddlecrew.inpod.credentials import hide
-from paddlecrew.inpod.packages import GONE
-from paddlecrew.inpod.settings import INSTALLING
+from paddlecrew.protocol.messages import GONE
+from paddlecrew.protocol.redaction import hide
+from paddlecrew.protocol.settings import INSTALLING
 
 from ..context import Context
 from ..scheduling.pod_groups import replace_all_workers

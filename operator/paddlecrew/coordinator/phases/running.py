@@ -1,6 +1,6 @@
 """Follows a started attempt: runs the pservers, then the trainers, and sees whether it is over."""
 
-from paddlecrew.inpod.protocol import Orders, Peer
+from paddlecrew.protocol.messages import Orders, Peer
 
 from ..context import STARTING, Context, Member
 from ..failure.crashes import rank_faults

@@ -1,6 +1,6 @@
 """Before an attempt starts: gets a ready worker into every place."""
 
-from paddlecrew.inpod.protocol import Orders
+from paddlecrew.protocol.messages import Orders
 
 from ..context import STARTING, Context, Member
 from ..failure.bad_nodes import avoided_nodes, excluded_nodes

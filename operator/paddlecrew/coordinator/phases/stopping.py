@@ -1,6 +1,6 @@
 """Stops the gang at once, but lays the blame only when each member has answered or is known to be lost."""
 
-from paddlecrew.inpod.protocol import Orders
+from paddlecrew.protocol.messages import Orders
 
 from ..context import Context, Member
 from ..failure.faults import Fault, root_cause

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from paddlecrew.inpod.protocol import Orders
+from paddlecrew.protocol.messages import Orders
 
 from ..context import Context, Member
 from ..failure.bad_nodes import avoid_nodes

@@ -4,7 +4,7 @@ import math
 import posixpath
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 
 from ..context import Context
 

@@ -1,6 +1,6 @@
 """A pod that has failed its own checks, as of the volume: whether the fault is that pod's or the job's."""
 
-from paddlecrew.inpod.packages import GONE
+from paddlecrew.protocol.messages import GONE
 
 from ..context import Context, Member
 from ..failure.bad_nodes import avoid_nodes

@@ -2,7 +2,7 @@
 
 import json
 
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 
 from ..context import Context, Member
 from ..types import Npus

@@ -1,6 +1,6 @@
 """Says why members are not ready."""
 
-from paddlecrew.inpod.protocol import Diagnosis
+from paddlecrew.protocol.messages import Diagnosis
 
 from ..context import Context, Member
 from ..failure.bad_nodes import excluded_nodes

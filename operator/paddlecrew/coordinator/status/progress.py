@@ -5,8 +5,8 @@ from collections import defaultdict
 from functools import lru_cache
 
 from paddlecrew.api.status import Progress, Ranks
-from paddlecrew.inpod import curves
-from paddlecrew.inpod.protocol import MAX_METRIC_NAME, MAX_METRICS, RankProgress, RankReport
+from paddlecrew.protocol import curves
+from paddlecrew.protocol.messages import MAX_METRIC_NAME, MAX_METRICS, RankProgress, RankReport
 
 from ..context import Context, Member
 from ..text import head

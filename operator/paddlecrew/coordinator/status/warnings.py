@@ -1,7 +1,7 @@
 """What the ranks have to tell besides their progress: warnings, where they resumed, and where their results are."""
 
 from paddlecrew.api.status import JobWarning, Resumed
-from paddlecrew.inpod.protocol import MAX_WARNINGS
+from paddlecrew.protocol.messages import MAX_WARNINGS
 
 from ..context import MESSAGE_BYTES, Context, Member
 from ..text import head, plain, sentence

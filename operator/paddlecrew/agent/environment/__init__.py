@@ -1,0 +1,1 @@
+"""What a pod gives its ranks: environment variables, ports and installed packages."""

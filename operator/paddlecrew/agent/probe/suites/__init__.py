@@ -1,0 +1,1 @@
+"""Resumes the training suites that paddlecrew knows, with no change to the user's code."""

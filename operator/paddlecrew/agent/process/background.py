@@ -1,0 +1,73 @@
+"""How long to wait for the processes that a command leaves running, when none of them is known to train."""
+
+from __future__ import annotations
+
+import math
+from typing import Collection
+
+from paddlecrew.agent.logs.output import say
+
+from .activity import BULK_BYTES_A_SECOND, BUSY_SHARE_OF_A_CORE
+from .procfs import Process, bytes_read, bytes_written
+from .tcp_stats import bytes_sent
+
+_GRACE_SECONDS = 60.0
+# Between the files of an upload.
+_GAP_SECONDS = 5
+# A monitor prints for ever without doing anything, so a trickle alone counts only for this many periods.
+_PERIODS_OF_A_TRICKLE = 10
+
+
+def grace_seconds(environment: dict[str, str]) -> float:
+    try:
+        seconds = float(environment.get("PADDLECREW_IDLE_SECONDS", _GRACE_SECONDS))
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        say(f"PADDLECREW_IDLE_SECONDS is no number of seconds; using {_GRACE_SECONDS:.0f}")
+    return seconds if seconds >= 0 else _GRACE_SECONDS
+
+
+class BackgroundProcesses:
+    def __init__(self, grace: float, now: float) -> None:
+        self._grace, self._sampled_at = grace, -math.inf
+        # When they last worked, sent or wrote in bulk, and did anything at all.
+        self._worked_at = self._uploaded_at = self._stirred_at = now
+        self._totals: dict[int, tuple[float, int, int]] = {}
+        self._sent: dict[int, int] = {}
+
+    def restart_grace(self, at: float) -> None:
+        self._worked_at = max(self._worked_at, at)
+
+    def are_idle(self, processes: list[Process], awaited: Collection[int], now: float) -> bool:
+        """Those that are `awaited` may yet train, so all their work counts. Of the others, only an upload does."""
+        # CPU time comes in ticks of 10 ms, too coarse for shorter samples.
+        if now - self._sampled_at >= 1:
+            self._sample(processes, awaited, now)
+        since_work = self._sampled_at - self._worked_at
+        return (
+            since_work > self._grace
+            and self._sampled_at - self._uploaded_at >= min(_GAP_SECONDS, self._grace + 1)
+            and (self._sampled_at - self._stirred_at > self._grace or since_work > self._grace * _PERIODS_OF_A_TRICKLE)
+        )
+
+    def _sample(self, processes: list[Process], awaited: Collection[int], now: float) -> None:
+        before, sent_before, seconds = self._totals, self._sent, now - self._sampled_at
+        self._totals = {each.pid: (each.cpu_seconds, bytes_read(each), bytes_written(each)) for each in processes}
+        self._sent, self._sampled_at = bytes_sent(processes), now
+        if seconds == math.inf:
+            return
+        changes = {
+            pid: [new - old for new, old in zip(totals, before.get(pid, (0, 0, 0)))]
+            for pid, totals in self._totals.items()
+        }
+        sent = sum(total - sent_before.get(socket, 0) for socket, total in self._sent.items())
+        bulk = seconds * BULK_BYTES_A_SECOND
+        if sum(written for _, _, written in changes.values()) + sent > bulk:
+            self._uploaded_at = now
+        cpu, read, written = (sum(changes[pid][column] for pid in changes if pid in awaited) for column in range(3))
+        moved = read + written + (sent if awaited else 0)
+        if cpu > seconds * BUSY_SHARE_OF_A_CORE or moved > bulk:
+            self._worked_at = now
+        if moved:
+            self._stirred_at = now

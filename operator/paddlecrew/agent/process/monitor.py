@@ -1,0 +1,133 @@
+"""All that the agent learns of a running rank without being told: from its probes, its lines and its processes."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Callable
+
+from paddlecrew.agent.checkpoints.rank_saves import RankSaves
+from paddlecrew.agent.logs.output import say
+from paddlecrew.agent.metrics.progress import ProgressFile
+from paddlecrew.agent.metrics.progress_detection import ProgressDetector
+from paddlecrew.agent.probe.safeguards.gpu_check import NO_CODE
+from paddlecrew.protocol.messages import MAX_WARNINGS, Diagnosis, Resumed
+
+from .activity import Activity
+from .exit_status import ExitTracker
+from .probe_reader import ProbeReader
+from .procfs import Process
+
+_NOT_FINITE = "printed a loss that is not finite; lower the learning rate, or clip the gradients"
+_UNFIT_CARD = re.compile(
+    r"gpu_resources\.cc:\d+\] The GPU (architecture|compute capability) in your current machine is"
+)
+# For a process whose main thread has failed, to join its threads and run its exit handlers.
+_LINGER_SECONDS = 10
+
+
+class RankMonitor:
+    def __init__(
+        self, folder: Path, saves: RankSaves, progress: ProgressFile, infers: bool, pod_disks: set[int]
+    ) -> None:
+        """What is saved on one of `pod_disks` goes with the pod."""
+        self.probes, self.programs = ProbeReader(folder, saves.job), ExitTracker(folder)
+        self._saves, self._progress, self._pod_disks = saves, progress, pod_disks
+        self._detector = ProgressDetector(self.probes) if infers else None
+        self._activity = Activity()
+        self._events: list[dict[str, Any]] = []
+        self._pulses: tuple[object, object] = ([], [])
+        self._pulse_at = self._busy_at = 0.0
+        self._warned_of_card = self._has_probe = False
+        self.resumed: Resumed | None = None
+        # Why the rank must not go on.
+        self.refusal: Diagnosis | None = None
+        self.warnings: dict[str, Diagnosis] = {}
+
+    @property
+    def active_at(self) -> float:
+        return max(self._pulse_at, self._progress.active_at, self._activity.moved_data_at)
+
+    @property
+    def moved_data_at(self) -> float:
+        return self._activity.moved_data_at
+
+    @property
+    def busy_at(self) -> float:
+        return max(self._busy_at, self._activity.computed_at)
+
+    def see_line(self, line: str) -> None:
+        self._warned_of_card = self._warned_of_card or bool(_UNFIT_CARD.search(line))
+        if self._detector:
+            self._detector.see_line(line)
+
+    def poll(self, command: int, final: bool, now: float) -> None:
+        dead = self.programs.find_the_dead(now)
+        self._read_events()
+        # Paddle's own warning is all that there is to go by where our sitecustomize is not loaded.
+        if self._warned_of_card and not self._has_probe:
+            self.refusal = self.refusal or Diagnosis("CudaNotAvailable", NO_CODE.format("Paddle", "GPU"), retry=False)
+        before, self._pulses = self._pulses, self.probes.pulses()
+        self._pulse_at = now if before[0] != self._pulses[0] else self._pulse_at
+        self._busy_at = now if before[1] != self._pulses[1] else self._busy_at
+        events, self._events = self._events, []
+        self._progress.poll(now, final, self._detector.readings(events) if self._detector else [])
+        if self._progress.reported_at == now:
+            # The writer of those lines may have announced itself just after the events were read.
+            self._read_events()
+            self.programs.progress_was_reported(command)
+        self.programs.bury(dead, command, final, now)
+        if self._progress.inferred_loss_not_finite:
+            self.warn("LossNotFinite", _NOT_FINITE)
+
+    def _read_events(self) -> None:
+        for event in self.probes.new_events():
+            self._events.append(event)
+            # A rank can write there too.
+            with suppress(LookupError, TypeError, ValueError):
+                self.programs.take(event)
+                self._take(event)
+
+    def _take(self, event: dict[str, Any]) -> None:
+        if event["fact"] == "warning":
+            self.warn(str(event["reason"])[:64], str(event["message"])[:1000])
+        elif event["fact"] == "refusal":
+            self.refusal = self.refusal or Diagnosis(
+                str(event["reason"])[:64], str(event["message"])[:1000], retry=False
+            )
+        elif event["fact"] == "counters":
+            self._has_probe = True
+            self._saves.is_probed()
+        elif event["fact"] == "resumed":
+            changes = bool(event["code_changed"]), bool(event["arguments_changed"])
+            self.resumed = Resumed(str(event["checkpoint"])[:1000], int(event["step"]), *changes)
+        elif event["fact"] == "saved":
+            goes_with_pod = bool(event["step"]) and event["device"] in self._pod_disks
+            self._saves.saved(event["path"], goes_with_pod)
+            if goes_with_pod:
+                where = os.path.dirname(event["path"])
+                self.warn("SavesOutsideVolume", f"saves in {where}, which goes with its pod; save under OUTPUT_DIR")
+
+    def warn(self, reason: str, message: str) -> None:
+        """The first of each reason stands. The message continues a sentence that begins with the rank."""
+        if reason not in self.warnings and len(self.warnings) < MAX_WARNINGS:
+            self.warnings[reason] = Diagnosis(reason, message.encode(errors="replace").decode())
+            say(f"warning: {self._saves.job.rank} {message}")
+
+    def watch_processes(
+        self, processes: Callable[[], list[Process]], command: int, output_at: float, now: float
+    ) -> None:
+        living = self.programs.living
+        trainers = [pid for pid, program in living.items() if program.trains]
+        self._activity.look(processes, command, self.probes.pids, trainers, max(output_at, self.active_at), now)
+        for program in living.values():
+            # A thread that still trains or saves gets to finish.
+            if (
+                program.lingers_with
+                and not program.killed
+                and now - max(program.seen_failing, self._pulse_at, self._activity.moved_data_at) > _LINGER_SECONDS
+            ):
+                say(f"ending {program.name}, whose main thread has failed while other threads live on")
+                self.programs.kill(program, program.lingers_with)

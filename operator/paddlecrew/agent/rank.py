@@ -1,0 +1,329 @@
+"""One rank: its command, and every process that comes of it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Callable
+
+from paddlecrew.protocol.messages import Diagnosis, RankReport, RankState
+
+from .checkpoints.rank_saves import RankSaves
+from .checkpoints.resume import Checkpoints
+from .environment.expansion import expand
+from .environment.variables import Launch, storage_fault
+from .frameworks.gpu_check import GpuCheck
+from .frameworks.pserver_readiness import PserverReadiness
+from .frameworks.rank_info import RankInfo
+from .logs.log_file import LogFile
+from .logs.output import Output, say
+from .metrics.eta import Course
+from .metrics.history import History
+from .metrics.progress import ProgressFile
+from .probe import is_on
+from .process.background import BackgroundProcesses, grace_seconds
+from .process.exit_status import TrackedProcess
+from .process.monitor import RankMonitor
+from .process.procfs import Process, has_variable
+from .process.spawning import Spawner, refusal
+
+_STACK_BYTES = _TAIL_CHARACTERS = 8192
+
+
+class Rank:
+    def __init__(
+        self,
+        info: RankInfo,
+        launch: Launch,
+        spawner: Spawner,
+        saves: RankSaves,
+        checkpoints: Callable[[], Checkpoints],
+        wake: Callable[[], None],
+    ) -> None:
+        self._info, self._launch, self._saves = info, launch, saves
+        self._monitor: RankMonitor | None = None
+        self._state: RankState = "running"
+        self._main: subprocess.Popen[bytes] | None = None
+        self._sessions: set[int] = set()
+        self._exit_code: int | None = None
+        self._ended_at: float | None = None
+        self._diagnosis: Diagnosis | None = None
+        self._background: BackgroundProcesses | None = None
+        self._output: Output | None = None
+        self._progress: ProgressFile | None = None
+        self._history = History(launch.log_dir, info.orders.attempt, wake)
+        self._active_at, self._busy_at, self._tidy_by = time.monotonic(), 0.0, 0.0
+        self._grace, self._trained_at = grace_seconds(launch.environment), 0.0
+        self._signal: int | None = None
+        self._stack: str | None = None
+        self._log_tail = ""
+        self._readiness = PserverReadiness(info, launch.environment, self._active_at)
+        self._leftover: str | None = None
+        self._gpu_check: GpuCheck | None = None
+        if launch.refusal:
+            saves.abandon()
+            self._refuse(launch.refusal, 1)
+            return
+        try:
+            self._start(spawner, checkpoints, wake)
+        except OSError as error:
+            self._refuse(storage_fault(error), 1)
+
+    def _start(self, spawner: Spawner, checkpoints: Callable[[], Checkpoints], wake: Callable[[], None]) -> None:
+        launch, settings, attempt = self._launch, self._info.settings, self._info.orders.attempt
+        is_first = self._info.name == "trainer-0"
+        self._progress = ProgressFile(launch.progress_file, self._history, Course(settings.passes), draws=is_first)
+        facts = launch.progress_file.with_suffix(".facts")
+        trains = settings.role == "trainer" and not self._info.is_scheduler
+        # A local run's own disk outlasts it.
+        at_risk = () if settings.watch_stdin or settings.scratch else ("/", facts.parent)
+        pod_disks = {os.stat(path).st_dev for path in at_risk}
+        pod_disks.discard(os.stat(launch.environment["OUTPUT_DIR"]).st_dev)
+        monitor = self._monitor = RankMonitor(
+            facts, self._saves, self._progress, trains and is_on(launch.environment), pod_disks
+        )
+        ours = {"PADDLECREW_FACTS": str(facts), "PADDLECREW_CLAIM": self._saves.job.claim} if trains else {}
+        words = settings.command
+        monitor.programs.orphans_count = settings.role == "prepare"
+        monitor.resumed = self._saves.prepare(settings, launch.environment, checkpoints()) if trains else None
+        if monitor.resumed:
+            ours["CHECKPOINT"] = self._saves.job.long(monitor.resumed.checkpoint)
+            words = words + settings.resume_args
+            say(f"{self._info.name} resumes from {monitor.resumed.checkpoint}")
+        elif settings.checkpoint_pattern:
+            ours["CHECKPOINT"] = ""
+        launch = replace(launch, environment={**launch.environment, **ours}, ours={**launch.ours, **ours})
+        launch.log_dir.mkdir(parents=True, exist_ok=True)
+        (launch.log_dir / "env.log").write_text(
+            "".join(f"{name}={launch.ours[name]}\n" for name in sorted(launch.ours))
+        )
+        if trains and self._info.devices and settings.framework == "paddle":
+            self._gpu_check = GpuCheck(launch.environment)
+        log = LogFile(launch.log_dir, attempt, monitor.warn)
+        launch.stack_file.write_bytes(b"")
+        command = [expand(word, launch.environment) for word in words]
+        try:
+            child = spawner.start(self._info.local, command, launch)
+        except (OSError, ValueError) as error:
+            log.close()
+            self._refuse(*refusal(error, command[0], launch.directory))
+            return
+        self._main, self._output = child.process, Output(self._info.name, child.pipe, log, wake, monitor.see_line)
+        self._sessions.add(child.process.pid)
+
+    def _refuse(self, diagnosis: Diagnosis, exit_code: int) -> None:
+        say(f"{self._info.name} {diagnosis.message}")
+        self._state, self._diagnosis, self._exit_code, self._ended_at = "failed", diagnosis, exit_code, time.monotonic()
+
+    @property
+    def over(self) -> bool:
+        return self._state in ("succeeded", "failed", "stopped")
+
+    @property
+    def ending(self) -> bool:
+        """Whether its command has exited, so that its fate depends on the processes that are left."""
+        return self._exit_code is not None and not self.over
+
+    @property
+    def awaits_port(self) -> bool:
+        return self._readiness.awaited and not self.over
+
+    @property
+    def logged(self) -> bool:
+        return (not self._output or self._output.ended) and self._history.written and self._saves.idle
+
+    def owns(self, child: Process) -> bool:
+        # An orphan may have left the rank's session, but seldom its environment.
+        marker = str(self._launch.progress_file)
+        if child.session in self._sessions or has_variable(child, "PADDLECREW_PROGRESS", marker):
+            self._sessions.add(child.session)
+            return True
+        return False
+
+    def trains_in(self, process: Process) -> bool:
+        program = self._monitor and self._monitor.programs.living.get(process.pid)
+        return bool(program and program.trains)
+
+    def reaped(self, child: Process, code: int, signal: int, surely_ours: bool, now: float) -> None:
+        own_code = self._monitor.programs.reaped(child, code, surely_ours) if self._monitor else code
+        if self._main and child.pid == self._main.pid:
+            self._main.returncode = code
+            if not self.over:
+                self._exit_code, self._signal, self._ended_at = own_code, signal * (own_code == code), now
+
+    def update(self, own_processes: Callable[[], list[Process]], now: float) -> None:
+        monitor, output, main = self._monitor, self._output, self._main
+        if not (monitor and output and main) or self._state in ("succeeded", "failed"):
+            return
+        processes, all_read = own_processes() if self.ending else [], output.ended
+        monitor.poll(main.pid, self.ending and not processes, now)
+        if self.over or self.ending:
+            self._history.finish()
+        if self.over:
+            return
+        self._saves.update(now)
+        if self._gpu_check:
+            self._gpu_check.look(own_processes, now)
+        if self._stack is None:
+            monitor.watch_processes(own_processes, main.pid, output.active_at, now)
+            self._active_at, self._busy_at = max(output.active_at, monitor.active_at), monitor.busy_at
+        if overdue := monitor.refusal or self._readiness.poll(now):
+            self._ended_at = now
+            self._fail(overdue)
+        culprit = monitor.programs.culprit()
+        if culprit and self._ended_at is None and self._has_given_up(monitor, culprit, now):
+            self._fail(self._own_diagnosis)
+        if self._ended_at is None or self.over:
+            return
+        waits = self._exit_code == 0 and processes and not (culprit and culprit.trains and culprit.orphaned)
+        if waits and not self._only_helpers_remain(monitor, processes, now):
+            return
+        if waits or not processes:
+            self._saves.end(succeeded=not (self._exit_code or culprit))
+        # Wait for the last lines, but not for ever: a process that is left may hold the pipe.
+        if not (all_read or now - self._ended_at > (0.5 if processes else 10)) or not self._is_tidy(now):
+            return
+        no_server = self._readiness.judge_exit(self._exit_code or 0, self._own_diagnosis)
+        if no_server or self._saves.failure or self._exit_code or culprit:
+            self._fail(no_server or self._saves.failure or self._own_diagnosis)
+        else:
+            self._succeed(monitor, processes)
+
+    def _has_given_up(self, monitor: RankMonitor, culprit: TrackedProcess, now: float) -> bool:
+        """Whether a script that lives on after its training has crashed, as in a bare `wait`, starts no other."""
+        programs = monitor.programs
+        if not culprit.trains or programs.is_being_retried(culprit) or any(e.trains for e in programs.living.values()):
+            self._trained_at = now
+        return now - max(self._trained_at, culprit.seen, monitor.moved_data_at) > self._grace
+
+    def _is_tidy(self, now: float) -> bool:
+        """Its results should be linked before anyone hears of its end, unless the volume hangs."""
+        self._tidy_by = self._tidy_by or now + 10
+        return self._saves.idle or (now > self._tidy_by and not self._saves.rescuing)
+
+    @property
+    def _own_diagnosis(self) -> Diagnosis | None:
+        return self._progress.diagnosis if self._progress else None
+
+    def _only_helpers_remain(self, monitor: RankMonitor, processes: list[Process], now: float) -> bool:
+        if self._info.settings.role == "pserver":
+            return False
+        if not self._background:
+            say(f"{self._info.name} exited 0; waiting for the processes that it left running")
+            self._background = BackgroundProcesses(self._grace, now)
+        programs = monitor.programs
+        trainer = next((each for each in programs.living.values() if each.trains), None)
+        self._leftover = trainer.name if trainer else self._leftover or processes[0].name
+        self._background.restart_grace(now if trainer else self._progress.active_at if self._progress else 0)
+        awaited = programs.next_stages(processes) if programs.has_trained else {each.pid for each in processes}
+        idle = self._background.are_idle(processes, awaited, now) and not trainer
+        self._state = self._state if idle else "running"
+        return idle
+
+    def _succeed(self, monitor: RankMonitor, helpers: list[Process]) -> None:
+        if failed := monitor.programs.passed_over():
+            monitor.warn("ErrorIgnored", f"went on although {failed.name} {failed.how_it_ended()}")
+        if helpers:
+            hint = "end it in the script, or raise PADDLECREW_IDLE_SECONDS if it needs longer"
+            monitor.warn("HelpersStopped", f"left {helpers[0].name} running, which ends with the job; {hint}")
+        self._state = "idle" if helpers else "succeeded"
+
+    def _fail(self, diagnosis: Diagnosis | None) -> None:
+        self._state, self._diagnosis, self._leftover = "failed", diagnosis, None
+        tail, traceback = self._output.tail if self._output else "", ""
+        programs = self._monitor.programs if self._monitor else None
+        culprit = programs.culprit() if programs else None
+        if culprit and not self._exit_code:
+            self._exit_code, self._signal, self._ended_at = culprit.code, None, culprit.seen
+            self._leftover, traceback = culprit.name, culprit.traceback
+        elif culprit and culprit.trains and self._main and culprit.pid != self._main.pid:
+            # What failed after it is likely to be its consequence.
+            traceback = culprit.traceback
+        elif programs and "Traceback" not in tail:
+            # It has gone to a file of the script's own.
+            traceback = programs.last_traceback()
+        self._log_tail = (tail if tail.endswith(traceback) else f"{tail}\n{traceback}")[-_TAIL_CHARACTERS:]
+        say(f"{self._info.name} failed" + ("" if self._exit_code is None else f" with exit code {self._exit_code}"))
+
+    def stop(self, now: float, save: bool) -> None:
+        """From here on, no exit is the rank's own: one that saves on SIGTERM and exits 0 has not finished."""
+        monitor = self._monitor
+        if monitor:
+            monitor.probes.announce_stop(save)
+        if self.over or not monitor:
+            return
+        culprit = monitor.programs.culprit()
+        if self._exit_code or (culprit and not monitor.programs.is_being_retried(culprit)):
+            self._fail(self._own_diagnosis)
+        elif (
+            self._exit_code == 0
+            and not (self._background or self._saves.rescuing)
+            and self._info.settings.role != "pserver"
+        ):
+            self._succeed(monitor, [])
+        else:
+            self._state, self._exit_code, self._ended_at, self._diagnosis = "stopped", None, now, self._own_diagnosis
+            # It may be the cause of the stop, and only slow to exit.
+            if self._output and "Traceback" in self._output.tail:
+                self._log_tail = self._output.tail
+
+    def abandon(self, why: Diagnosis, now: float) -> None:
+        self._saves.abandon()
+        if not self.over:
+            self._ended_at = now
+            self._fail(why)
+
+    @property
+    def is_saving(self) -> bool:
+        """Whether it has yet to save, as it does when asked."""
+        return bool(self._monitor and self._monitor.probes.can_save) and self._state == "stopped"
+
+    def give_up_saving(self) -> None:
+        if self._monitor and self.is_saving:
+            hint = "raise terminationGracePeriodSeconds in spec.template"
+            self._monitor.warn("SaveCutShort", f"was stopped before it could save its latest steps; {hint}")
+
+    def wind_up(self) -> None:
+        """None of its processes is left."""
+        self._saves.end(succeeded=False)
+
+    def close(self) -> None:
+        if self._monitor:
+            self._monitor.probes.close()
+
+    @property
+    def has_written_stack(self) -> bool:
+        return self._launch.stack_file.exists() and self._launch.stack_file.stat().st_size > 0
+
+    def collect_stack(self) -> None:
+        if self.over:
+            return
+        self._stack, self._log_tail = "", self._output.tail if self._output else ""
+        with suppress(OSError), open(self._launch.stack_file, errors="replace") as file:
+            self._stack = file.read(_STACK_BYTES)
+        if self._stack:
+            say(f"the stacks of {self._info.name}:\n{self._stack.rstrip()}")
+            with suppress(OSError):
+                (self._launch.log_dir / f"stack-{self._info.orders.attempt}.txt").write_text(self._stack)
+
+    def report(self) -> RankReport:
+        return RankReport(
+            self._state,
+            active_at=self._active_at,
+            listened=self._readiness.opened,
+            ended_at=self._ended_at if self.over else None,
+            exit_code=self._exit_code if self.over else None,
+            log_tail=self._log_tail,
+            diagnosis=self._diagnosis,
+            progress=self._progress.latest if self._progress else None,
+            stack=self._stack,
+            leftover=self._leftover,
+            signal=self._signal if self._state == "failed" else None,
+            busy_at=self._busy_at,
+            resumed=self._monitor.resumed if self._monitor else None,
+            warnings=list(self._monitor.warnings.values()) if self._monitor else [],
+            results=self._saves.results,
+        )

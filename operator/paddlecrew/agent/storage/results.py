@@ -1,0 +1,158 @@
+"""Finds what a program writes in its working folder, and makes it reachable from the job's output folder."""
+
+from __future__ import annotations
+
+import filecmp
+import json
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Collection, Iterable
+
+from paddlecrew.agent.probe.channel import Job, is_within
+from paddlecrew.agent.probe.checkpoints.journal import KEPT, private_folder
+
+_MOST_RESULTS = 32
+RESCUED = "rescued"
+_OUR_NAMES = ("logs", KEPT, RESCUED, "job.json")
+
+
+class Results:
+    """The links are there only while no rank runs, so a program sees its folders as it would without us.
+
+    One that copies its model to OUTPUT_DIR would otherwise copy it onto itself.
+    """
+
+    def __init__(self, job: Job, owns_folder: bool, checkpoint_pattern: str | None) -> None:
+        self._job, self._owns_folder = job, owns_folder
+        self._work, self._output = Path(job.working_dir), Path(job.output_dir)
+        self._code: set[str] = set()
+        # What is known to hold checkpoints. Other new files may be caches of the code that made them.
+        self._saved = {"output", *Path(checkpoint_pattern or "").parts[:1]} - {"/", ".."}
+        self._noted: dict[str, Any] = {}
+        self.paths: list[str] = []
+
+    def take_over(self) -> None:
+        """Before the ranks start. After `retry --code` the checkpoints move to the new copy of the code."""
+        noted = _read_note(self._job)
+        same = noted.get("folder") == self._job.short(self._job.working_dir)
+        self._code = set(noted["code"] if same else os.listdir(self._work))
+        if noted.get("lineage") != self._job.lineage:
+            return
+        self._saved.update(noted["saved"])
+        for name in noted["saved"] if self._owns_folder and not same else ():
+            _carry(Path(self._job.long(noted["folder"]), name), self._work / name, move=noted["owned"])
+
+    def saved(self, path: str) -> bool:
+        """Whether that is news."""
+        before = self._saved
+        if is_within(path, self._job.working_dir) and not is_within(path, self._job.output_dir):
+            self._saved = before | set(Path(path).relative_to(self._work).parts[:1])
+        return self._saved != before
+
+    def look(self, link: bool = False) -> None:
+        """In a folder that jobs share, a new file may be another job's."""
+        present = set(os.listdir(self._work))
+        new = {name for name in present - self._code if self._owns_folder and not name.startswith((".", "__pycache__"))}
+        saved = self._saved & present
+        names = sorted(saved | new, key=lambda name: (name not in saved, name))[:_MOST_RESULTS]
+        # A link to a folder that holds the link would never end.
+        apart = [name for name in names if not is_within(self._job.output_dir, os.path.realpath(self._work / name))]
+        links = {f"work-{name}" if name in _OUR_NAMES else name: name for name in (apart if link else ())}
+        note = {"folder": self._job.short(self._job.working_dir), "lineage": self._job.lineage}
+        self._note({**note, "owned": self._owns_folder, "code": sorted(self._code), "saved": sorted(saved)}, links)
+        for own_name, name in links.items():
+            _link(self._work / name, self._output / own_name)
+        self.paths = [self._job.short(str(self._work / name)) for name in names]
+
+    def _note(self, note: dict[str, Any], links: dict[str, str]) -> None:
+        note["links"] = {own: os.path.relpath(self._work / name, self._output) for own, name in links.items()}
+        if note != self._noted and (self._owns_folder or note["saved"]):
+            path = _note_path(self._job)
+            path.parent.mkdir(exist_ok=True)
+            path.with_suffix(".new").write_text(json.dumps(note))
+            path.with_suffix(".new").replace(path)
+            self._noted = note
+
+
+def first_result(output: str) -> str | None:
+    """A file in the output folder that is neither ours nor in a rank's LOG_DIR."""
+    ours = re.compile(
+        rf"{re.escape(private_folder(output))}|{re.escape(output)}/(logs/[a-z]+|{KEPT}/[^/]+-attempt)-[0-9]+"
+    )
+    for folder, folders, files in os.walk(output):
+        if files:
+            return os.path.relpath(os.path.join(folder, min(files)), output)
+        folders[:] = [name for name in folders if not ours.fullmatch(os.path.join(folder, name))]
+    return None
+
+
+def _has_copy(output: str, paths: Iterable[str]) -> bool:
+    by_size: dict[int, list[str]] = {}
+    for path in filter(os.path.isfile, paths):
+        by_size.setdefault(os.path.getsize(path), []).append(path)
+    for folder, folders, files in os.walk(output):
+        if folder == output:
+            folders[:] = set(folders) - {KEPT, RESCUED, os.path.basename(private_folder(output))}
+        for path in (os.path.join(folder, name) for name in files):
+            # A link may lead back to the pod's disk.
+            with suppress(OSError):
+                twins = () if os.path.islink(path) else by_size.get(os.path.getsize(path), ())
+                if any(filecmp.cmp(path, twin, shallow=False) for twin in twins):
+                    return True
+    return False
+
+
+def rescue(job: Job, paths: Collection[str]) -> None:
+    """Copies what was saved on the pod's own disk to the output folder, each file under its whole path.
+
+    A program that has copied one of them there itself has chosen what it wants.
+    """
+    if _has_copy(job.output_dir, paths):
+        return
+    for path in filter(os.path.exists, paths):
+        dest = Path(job.output_dir, RESCUED, job.rank, path.lstrip("/"))
+        dest.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.isdir(path):
+            shutil.copytree(path, dest, dirs_exist_ok=True)
+        else:
+            shutil.copyfile(path, dest)
+
+
+def remove_links(job: Job) -> None:
+    for name, way in _read_note(job).get("links", {}).items():
+        with suppress(OSError):
+            if os.readlink(Path(job.output_dir, name)) == way:
+                Path(job.output_dir, name).unlink()
+
+
+def _note_path(job: Job) -> Path:
+    return Path(private_folder(job.output_dir), "working-folder.json")
+
+
+def _read_note(job: Job) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(_note_path(job).read_bytes()))
+    return {}
+
+
+def _link(target: Path, link: Path) -> None:
+    """Relative, so that it holds wherever the volume is mounted. Some volumes have no links."""
+    with suppress(OSError):
+        link.symlink_to(os.path.relpath(target, link.parent))
+
+
+def _carry(source: Path, dest: Path, move: bool) -> None:
+    """What moves leaves a link behind. Every pod does this, and all but the first find it done."""
+    if source.exists() and not os.path.lexists(dest):
+        if move and not source.is_symlink():
+            with suppress(OSError):
+                source.rename(dest)
+                _link(dest, source)
+        else:
+            _link(source.resolve(), dest)
+    elif source.is_dir() and dest.is_dir() and not source.samefile(dest):
+        for entry in source.iterdir():
+            _carry(entry, dest / entry.name, move)

@@ -1,0 +1,87 @@
+"""Seeded by hand, so that they need nothing but pytest under Python 3.8."""
+
+import json
+import math
+import random
+from dataclasses import asdict
+
+import pytest
+
+from paddlecrew.agent.environment.expansion import expand
+from paddlecrew.agent.metrics.progress import ProgressFile
+from paddlecrew.protocol.messages import MAX_METRICS, Orders, Peer
+
+VARIABLES = {"A": "1", "REF": "$(A)", "EMPTY": ""}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("$(A)-$(A)$(EMPTY)", "1-1"),
+        ("$(REF)", "$(A)"),
+        ("$(NO) $A ${A} $() $", "$(NO) $A ${A} $() $"),
+        ("$$(A) $$$(A) $$$$ $$", "$(A) $1 $$ $"),
+        ("$(A $$", "$(A $"),
+        ("$(x$(A))", "$(x$(A))"),
+        ("$(" * 100_000, "$(" * 100_000),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_references_expand_once_by_kubernetes_rules(text, expected):
+    assert expand(text, VARIABLES) == expected
+
+
+def test_doubling_each_dollar_protects_any_text():
+    generator = random.Random(1)
+    for _ in range(2000):
+        text = "".join(generator.choices(["$", "(", ")", "A", "$(A)", "\n", "é"], k=generator.randrange(12)))
+        assert expand(text.replace("$", "$$"), VARIABLES) == text
+
+
+def append(path, data):
+    with open(path, "ab") as file:
+        file.write(data)
+
+
+def test_progress_is_the_same_however_its_writes_are_cut(tmp_path):
+    generator, path = random.Random(2), tmp_path / "progress"
+    for _ in range(100):
+        lines = [{"step": step, generator.choice("abc"): generator.random()} for step in range(generator.randint(1, 9))]
+        data = generator.choice(["\n", "\r\n", "\n\n"]).join(map(json.dumps, lines)).encode()
+        progress, now = ProgressFile(path), 0
+        while data:
+            size, now = generator.randint(1, 40), now + 1
+            append(path, data[:size])
+            data = data[size:]
+            progress.poll(now, final=not data)
+        merged = {name: value for line in lines for name, value in line.items()}
+        assert (progress.latest.step, progress.latest.metrics) == (merged.pop("step"), merged)
+
+
+def test_any_bytes_give_a_small_report_that_is_valid_json(tmp_path):
+    generator, progress = random.Random(3), ProgressFile(tmp_path / "progress")
+    values = [math.nan, math.inf, -1, 10**400, 1e308, 0.5, True, None, "text", [], {"reason": 3, "message": "\ud800"}]
+    for now in range(1, 2000):
+        name = generator.choice(["step", "pass", "samples", "loss", "error", "\ud800", "x" * 999, f"metric{now}"])
+        noise = [bytes(generator.choices(range(256), k=9)), b"[" * 5000, b"3"]
+        line = json.dumps({name: generator.choice(values)}).encode() if now % 4 else generator.choice(noise)
+        append(tmp_path / "progress", line + b"\n")
+        progress.poll(now)
+        reported = [asdict(part) for part in (progress.latest, progress.diagnosis) if part]
+        assert len(json.dumps(reported, allow_nan=False, ensure_ascii=False).encode()) < 2000
+    assert len(progress.latest.metrics) == MAX_METRICS
+
+
+def test_the_rate_comes_from_the_running_count_of_samples(tmp_path):
+    progress = ProgressFile(tmp_path / "progress")
+    for now in range(1, 60):
+        append(tmp_path / "progress", b'{"samples": %d}\n' % (now * 10 if now < 30 else now * 50))
+        progress.poll(now)
+    assert progress.latest.samples_per_second == 50
+
+
+def test_orders_from_a_newer_operator_are_understood():
+    orders = Orders("run", 2, trainers=[Peer(0, "a", [1])])
+    newer = json.loads(orders.encoded)
+    newer["novelty"] = newer["trainers"][0]["novelty"] = 1
+    assert Orders.decode(json.dumps(newer).encode()) == orders

@@ -1,1 +1,0 @@
-from tests.inpod.conftest import start  # noqa: F401
