@@ -1,10 +1,13 @@
-"""What the SDK raises. Each text says what happened and what to do, and each kind has its exit code."""
+"""The errors of the SDK and of the Kubernetes API. Each text says what to do, and each kind has its exit code."""
 
 
 class PaddlecrewError(Exception):
     """The base of the others, and itself any failure that has no kind of its own."""
 
     exit_code = 1
+    # The HTTP status and the reason, such as AlreadyExists, if this is the API server's answer.
+    code = 0
+    reason = ""
 
 
 class InvalidError(PaddlecrewError):

@@ -7,12 +7,12 @@ from aiohttp import web
 from paddlecrew.api.job import PLURAL
 from paddlecrew.api.status import JobStatus
 from paddlecrew.controller import api_client as kube_module
-from paddlecrew.controller.api_client import ApiError
 from paddlecrew.controller.host import ClusterHost
 from paddlecrew.controller.watch import namespaces as scope
 from paddlecrew.controller.watch import resync as resync_module
 from paddlecrew.controller.watch.resync import Resync
 from paddlecrew.coordinator.types import BlockedJob, Decision, Group, Worker
+from paddlecrew.errors import PaddlecrewError
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.protocol.messages import Envelope, Report
@@ -51,7 +51,7 @@ def test_429_is_waited_out_a_few_times(against):
         return web.Response(status=429, text="Too many requests", headers={"Retry-After": "0"})
 
     assert against(busy, lambda kube: kube.request("GET", "/eases")) == {"ok": True}
-    with pytest.raises(ApiError, match="Too many"):
+    with pytest.raises(PaddlecrewError, match="Too many"):
         against(busy, lambda kube: kube.request("GET", "/stays"))
     assert asked.count("/stays") == 6
 

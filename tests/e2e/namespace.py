@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from paddlecrew.client.errors import InvalidError, NotFoundError
-from paddlecrew.kube.connection import Connection, path_of
+from paddlecrew.kube.api import path_of
+from paddlecrew.kube.connection import Connection
 from tests.cluster import wait_until
 from tests.cluster.programs import find_program
 

@@ -8,6 +8,7 @@ import socket
 import socketserver
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import trustme
@@ -87,16 +88,29 @@ class Server(ThreadingHTTPServer):
 class Proxy(socketserver.BaseRequestHandler):
     """Speaks HTTP or SOCKS, notes what it was told, and connects every client to `server.target`."""
 
+    def reply(self, answer):
+        self.request.sendall(answer)
+
     def handle(self):
         near = self.request
         self.server.told = near.recv(4096)
         if self.server.told.startswith(b"CONNECT"):
-            near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            self.reply(b"HTTP/1.1 200 OK\r\n\r\n")
         else:
             for answer in (b"\5\2", b"\1\0"):
-                near.sendall(answer)
+                self.reply(answer)
                 self.server.told += near.recv(4096)
-            near.sendall(b"\5\0\0\1" + bytes(6))
+            self.reply(b"\5\0\0\1" + bytes(6))
         with socket.create_connection(self.server.target) as far:
             while data := (source := select.select([near, far], [], [])[0][0]).recv(2**16):
                 (far if source is near else near).sendall(data)
+
+
+class TricklingProxy(Proxy):
+    """Its replies arrive a byte at a time."""
+
+    def reply(self, answer):
+        self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in answer:
+            self.request.sendall(bytes([byte]))
+            time.sleep(0.005)

@@ -1,16 +1,17 @@
 import json
+import socket
 import socketserver
 from urllib.parse import urlsplit
 
 import pytest
 import trustme
 
-from paddlecrew.client.errors import UnreachableError
+from paddlecrew.client.errors import NotFoundError, UnreachableError
 from paddlecrew.kube import kubeconfig
 from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.proxies import proxy_for
 from paddlecrew.kube.watch import watch
-from tests.kube.server import AUTHORITY, Proxy, encoded, serving
+from tests.kube.server import AUTHORITY, Proxy, TricklingProxy, encoded, serving
 
 
 def connect(server, user=None, **cluster):
@@ -82,9 +83,48 @@ def test_a_server_that_cannot_prove_its_name_gets_no_token(server, cluster):
 def test_requests_go_through_the_clusters_proxy(server, scheme, proof):
     with serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy)) as proxy:
         proxy.target, address = server.server_address, f"{scheme}://me:p%40ss@127.0.0.1:{proxy.server_address[1]}"
+        config = server.kubeconfig(proxy_url=address, tls_server_name="api.example.com")
+        config.write_text(config.read_text().replace("https://127.0.0.1", "https://localhost"))
+        assert Connection(kubeconfig=config).request("GET", "/") == {}
+        proxy.shutdown()
+    # The name is left for the proxy to resolve.
+    assert proof in proxy.told and b"localhost" in proxy.told
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "http"])
+def test_a_proxys_reply_may_arrive_split(server, scheme):
+    with serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), TricklingProxy)) as proxy:
+        proxy.target, address = server.server_address, f"{scheme}://me:pass@127.0.0.1:{proxy.server_address[1]}"
         assert connect(server, proxy_url=address).request("GET", "/") == {}
         proxy.shutdown()
-    assert proof in proxy.told and b"127.0.0.1" in proxy.told
+
+
+def test_requests_share_a_connection(server):
+    connection = connect(server)
+    server.answers = [(429, {}), (200, {}), (404, {})]
+    connection.request("GET", "/")
+    with pytest.raises(NotFoundError):
+        connection.request("GET", "/")
+    connection.request("POST", "/", {})
+    assert len(server.seen) == 4 and len({request.client_address for request in server.seen}) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cluster_that_is_not_to_be_verified_is_reached_without_a_word(server):
+    stranger = encoded(trustme.CA().cert_pem)
+    assert connect(server, certificate_authority_data=stranger, insecure_skip_tls_verify=True).request("GET", "/") == {}
+
+
+@pytest.mark.parametrize("scheme", ["", "http", "socks5"])
+def test_a_closed_port_is_told_in_plain_words(server, scheme):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        config = server.kubeconfig(proxy_url=f"{scheme}://{address}") if scheme else server.kubeconfig()
+        if not scheme:
+            config.write_text(config.read_text().replace(f"127.0.0.1:{server.server_port}", address))
+        with pytest.raises(UnreachableError, match=r"at https://[^()]+ Connection refused; check your network"):
+            Connection(kubeconfig=config).request("GET", "/")
 
 
 @pytest.mark.parametrize(

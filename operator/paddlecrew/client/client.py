@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from paddlecrew.kube.connection import Connection, Json
+from paddlecrew.kube.api import Json
+from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
 
 from .errors import InvalidError

@@ -9,7 +9,7 @@ from paddlecrew.agent.environment.packages import CACHE, IDLE_SECONDS, RECORD, U
 from paddlecrew.agent.prepare.cache import NAME
 from paddlecrew.client.jobs.output_folder import Folder, on_claim
 from paddlecrew.client.jobs.resource import is_finished, phase_of
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 from paddlecrew.staging.volume import Volume
 
 from .errors import NotFoundError

@@ -7,12 +7,14 @@ from weakref import WeakKeyDictionary
 from paddlecrew.api.job import KIND, PLURAL, TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.coordinator.types import BlockedJob, Decision, Reservations, Worker
+from paddlecrew.errors import ConflictError, NotFoundError
+from paddlecrew.kube.api import path_of
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.runtime.host import Caller, StaleJobError
 from paddlecrew.runtime.manager import Runtime
 
-from .api_client import ConflictError, Kube, NotFoundError, path_of
+from .api_client import Kube
 from .resources.events import EventRecorder
 from .resources.network_policies import Isolation
 from .resources.pod_groups import release

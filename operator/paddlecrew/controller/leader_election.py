@@ -12,8 +12,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from paddlecrew.api.model import Json
+from paddlecrew.errors import NotFoundError
+from paddlecrew.kube.api import path_of
 
-from .api_client import REQUEST_ERRORS, Kube, NotFoundError, path_of
+from .api_client import REQUEST_ERRORS, Kube
 
 _log = logging.getLogger(__name__)
 LEADER = "paddlecrew.io/leader"

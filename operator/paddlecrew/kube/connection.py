@@ -1,74 +1,40 @@
-"""Requests to the API server as plain JSON. One Connection may serve many threads."""
+"""The SDK's requests to the API server, over urllib3. One Connection may serve many threads."""
 
 import copy
-import http.client
 import json
 import os
 import re
 import socket
-import ssl
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from typing import Any
-from urllib.parse import quote, urlencode
+from http.client import HTTPException
+from itertools import count
+from urllib.parse import urlencode, urlsplit
 
-from paddlecrew.errors import (
-    ConflictError,
-    ForbiddenError,
-    InvalidError,
-    NotFoundError,
-    PaddlecrewError,
-    UnreachableError,
-)
+from urllib3 import BaseHTTPResponse, HTTPHeaderDict, ProxyManager, Timeout
+from urllib3.exceptions import HTTPError, InsecureRequestWarning, ProtocolError, SSLError
 
+from paddlecrew.errors import ForbiddenError, NotFoundError, PaddlecrewError, UnreachableError
+
+from .api import Json, Query, content_type, error_of, page_query, parse_answer, path_of, retry_pause
 from .credentials import Credentials
 from .kubeconfig import find_target
-from .sockets import Sockets
+from .proxies import pool_manager, port_of, proxy_for
 
-Json = dict[str, Any]
-Query = dict[str, Any]
-
-_ANSWER_SECONDS = 60
-_TRIES = 6
-_PAGE = 500
-_ROOTS = {"trainingjobs": "/apis/paddlecrew.io/v1"}
+_CONNECT_SECONDS, _ANSWER_SECONDS = 15, 60
 
 
-class ExpiredError(PaddlecrewError):
-    """The server no longer has the version that a list or a watch asked for."""
-
-
-_ERRORS: dict[int, type[PaddlecrewError]] = {
-    400: InvalidError,
-    403: ForbiddenError,
-    404: NotFoundError,
-    409: ConflictError,
-    410: ExpiredError,
-    413: InvalidError,
-    422: InvalidError,
-}
-
-
-def path_of(plural: str, namespace: str = "", name: str = "") -> str:
-    if {namespace, name} & {".", ".."} or "/" in namespace + name:
-        raise InvalidError(f"{namespace if '/' in namespace else name or namespace!r} is not a valid name")
-    scope = namespace and f"namespaces/{quote(namespace)}"
-    return "/".join(filter(None, [_ROOTS.get(plural, "/api/v1"), scope, plural, quote(name)]))
-
-
-def error_of(code: int, body: bytes) -> PaddlecrewError:
-    """The exception for an answer that is no success."""
-    try:
-        message = str(json.loads(body)["message"])
-    except (ValueError, KeyError, TypeError):
-        message = body[:300].decode(errors="replace").strip() or f"the cluster answered {code}"
+def refusal(code: int, body: bytes) -> PaddlecrewError:
+    """As `error_of`, with advice for a user who has a kubeconfig."""
+    error = error_of(code, body)
     if code == HTTPStatus.UNAUTHORIZED:
-        return UnreachableError("the cluster does not accept your credentials; log in again")
-    if code == HTTPStatus.FORBIDDEN and re.search(r'cannot \w+ resource .* in the namespace "[^"]+"$', message):
-        message += "; check -n and --context, or ask for the role edit there"
-    return _ERRORS.get(code, UnreachableError if code >= HTTPStatus.TOO_MANY_REQUESTS else PaddlecrewError)(message)
+        error.args = ("the cluster does not accept your credentials; log in again",)
+    elif code == HTTPStatus.FORBIDDEN and re.search(r'cannot \w+ resource .* in the namespace "[^"]+"$', str(error)):
+        error.args = (f"{error}; check -n and --context, or ask for the role edit there",)
+    return error
 
 
 class Connection:
@@ -78,8 +44,18 @@ class Connection:
         target = find_target(kubeconfig, context)
         self.namespace = namespace or target.namespace
         self._credentials = Credentials(target)
-        self._sockets = Sockets(target.cluster, self._credentials)
-        self.server, self._url = self._sockets.server, self._sockets.url
+        address = str(target.cluster.get("server") or "")
+        self.server = (address if "://" in address else f"https://{address}").rstrip("/")
+        try:
+            self._url = urlsplit(self.server)
+            if self._url.scheme not in ("http", "https") or not self._url.hostname or self._url.port == 0:
+                raise ValueError(f"{address!r} is no server address")
+            proxy = proxy_for(self._url, target.cluster.get("proxy-url"))
+            self._pools = pool_manager(proxy, target.cluster.get("tls-server-name"), _CONNECT_SECONDS)
+        except ValueError as error:
+            raise UnreachableError(f"the kubeconfig's cluster is wrong: {error}") from None
+        if target.cluster.get("insecure-skip-tls-verify"):
+            warnings.filterwarnings("ignore", category=InsecureRequestWarning)
 
     def within(self, namespace: str) -> "Connection":
         """The same cluster, credentials and sockets, for another namespace."""
@@ -88,7 +64,7 @@ class Connection:
         return other
 
     def close(self) -> None:
-        self._sockets.close()
+        self._pools.clear()
 
     def check_namespace(self) -> None:
         """For when something is not found: a misspelt namespace looks like an empty one."""
@@ -98,31 +74,33 @@ class Connection:
         except NotFoundError:
             raise NotFoundError(f"the cluster has no namespace {self.namespace}; check -n and --context") from None
 
-    def headers(self) -> list[tuple[str, str]]:
-        """What every request carries, with a token that has not expired. As kubectl does, only over TLS."""
-        proof = self._credentials.current().headers if self._url.scheme == "https" else []
-        return [("User-Agent", "paddlecrew"), *proof]
+    def authenticate(self) -> list[tuple[str, str]]:
+        """Puts the current certificate to use, and returns the headers. As in kubectl, a token goes only over TLS."""
+        identity = self._credentials.current()
+        # The context is part of a pool's key, so a new certificate gets new connections.
+        self._pools.connection_pool_kw["ssl_context"] = identity.tls
+        return [("User-Agent", "paddlecrew"), *(identity.headers if self._url.scheme == "https" else [])]
 
     def open_socket(self) -> socket.socket:
-        """A new connection, past the proxy and the TLS handshake, for a protocol of the caller's own."""
-        return self._sockets.open()
+        """After `authenticate`, a socket that is past the proxy and the TLS handshake, for a WebSocket."""
+        with self._reaching():
+            # urllib3 has no public way to take a connection out of a pool.
+            own = self._pools.connection_from_url(self.server)._new_conn()
+            if isinstance(self._pools, ProxyManager):
+                own.set_tunnel(self._url.hostname or "", port_of(self._url), self._pools.proxy_headers)
+            own.connect()
+        opened: socket.socket = own.sock  # type: ignore[attr-defined]
+        return opened
 
     def request(self, method: str, path: str, body: Json | None = None, query: Query | None = None) -> Json:
         """A PATCH is a merge patch."""
         with self.stream(method, path, body, query) as response:
-            content = response.read()
-        try:
-            return dict(json.loads(content))
-        except (ValueError, TypeError):
-            raise UnreachableError(f"{self.server} does not answer as a Kubernetes API server does") from None
+            return parse_answer(self.server, response.read())
 
     def pages(self, path: str, query: Query | None = None) -> Iterator[Json]:
-        more = None
-        while True:
-            page = self.request("GET", path, None, (query or {}) | {"limit": _PAGE, "continue": more})
-            yield page
-            if not (more := page["metadata"].get("continue")):
-                return
+        page = None
+        while asked := page_query(query or {}, page):
+            yield (page := self.request("GET", path, None, asked))
 
     def items(self, path: str, query: Query | None = None) -> list[Json]:
         return [item for page in self.pages(path, query) for item in page["items"] or []]
@@ -135,55 +113,63 @@ class Connection:
         body: Json | None = None,
         query: Query | None = None,
         accept: str = "application/json",
-        timeout: float | None = _ANSWER_SECONDS,
-    ) -> Iterator[http.client.HTTPResponse]:
+        timeout: float = _ANSWER_SECONDS,
+    ) -> Iterator[BaseHTTPResponse]:
         """A successful answer, to read as it comes. `timeout` bounds each silence."""
         fields = urlencode({key: value for key, value in (query or {}).items() if value is not None}, doseq=True)
-        target = self._url.path + path + (f"?{fields}" if fields else "")
-        renewed = False
-        for tries_left in reversed(range(_TRIES)):
-            with self._sockets.borrow(timeout) as line:
-                try:
-                    response = self._send(line, method, target, body, accept)
-                except (ConnectionError, ssl.SSLEOFError):
-                    # The server may have just closed a connection that we kept. Only a read is safe to repeat.
-                    if method != "GET":
-                        raise
-                    line.close()
-                    line.sock = self.open_socket()
-                    line.sock.settimeout(timeout)
-                    response = self._send(line, method, target, body, accept)
-                if response.status < HTTPStatus.MULTIPLE_CHOICES:
-                    with response:
-                        yield response
-                        if not response.isclosed():
-                            line.close()
-                    return
-                error = error_of(response.status, response.read())
-            if response.status == HTTPStatus.UNAUTHORIZED and not renewed:
-                renewed = True
-                self._credentials.forget()
-                self.close()
-            elif response.status == HTTPStatus.TOO_MANY_REQUESTS and tries_left:
-                pause = response.getheader("Retry-After", "")
-                time.sleep(min(int(pause), 10) if pause.isdigit() else 1)
-            else:
-                break
-        raise error
+        url = self.server + path + (f"?{fields}" if fields else "")
+        with self._reaching(), self._send_until_answered(method, url, body, accept, timeout) as response:
+            if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                raise refusal(response.status, response.read())
+            yield response
 
-    def _send(
-        self, line: http.client.HTTPConnection, method: str, target: str, body: Json | None, accept: str
-    ) -> http.client.HTTPResponse:
-        content = b"" if body is None else json.dumps(body).encode()
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        line.putrequest(method, target, skip_host=True)
-        own = [
-            ("Host", self._url.netloc),
-            ("Accept", accept),
-            ("Content-Type", kind),
-            ("Content-Length", str(len(content))),
-        ]
-        for name, value in own + self.headers():
-            line.putheader(name, value)
-        line.endheaders(content)
-        return line.getresponse()
+    def _send_until_answered(
+        self, method: str, url: str, body: Json | None, accept: str, timeout: float
+    ) -> BaseHTTPResponse:
+        may_repeat, may_renew = method == "GET", True
+        for tries in count(1):
+            try:
+                response = self._pools.urlopen(
+                    method,
+                    url,
+                    body=None if body is None else json.dumps(body).encode(),
+                    headers=self._headers(method, accept),
+                    timeout=Timeout(connect=_CONNECT_SECONDS, read=timeout),
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                )
+            except (ProtocolError, SSLError):
+                # The server may have just closed a connection that we kept. Only a read is safe to repeat.
+                if not may_repeat:
+                    raise
+                may_repeat = False
+                continue
+            pause = retry_pause(response.status, response.headers.get("Retry-After", ""), tries)
+            if response.status == HTTPStatus.UNAUTHORIZED and may_renew:
+                may_renew = False
+                self._credentials.forget()
+            elif pause is None:
+                break
+            response.drain_conn()
+            time.sleep(pause or 0)
+        return response
+
+    def _headers(self, method: str, accept: str) -> HTTPHeaderDict:
+        return HTTPHeaderDict([("Accept", accept), ("Content-Type", content_type(method)), *self.authenticate()])
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except PaddlecrewError:
+            raise
+        except (OSError, HTTPError, HTTPException) as error:
+            # urllib3 wraps the cause in several layers, whose texts show its own objects.
+            root: BaseException = error
+            while isinstance(root, HTTPError) and root.__context__:
+                root = root.__context__
+            cause = getattr(root, "verify_message", None) or getattr(root, "strerror", None) or str(root)
+            raise UnreachableError(
+                f"cannot reach the cluster at {self.server}: {cause}; check your network, and --context"
+            ) from error

@@ -1,4 +1,8 @@
-"""Who the user is: a token, a certificate, or whatever a credential plugin hands out."""
+"""Who the user is: a token, a certificate, or whatever a credential plugin hands out.
+
+The `kubernetes` package (37) would act as another user than kubectl does: it ignores `as`, and goes on with no
+credentials when a plugin fails. In a pipe, its plugins also eat our standard input, and their prompts are hidden.
+"""
 
 import base64
 import json

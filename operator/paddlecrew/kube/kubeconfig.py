@@ -1,6 +1,7 @@
 """Finds the cluster, the user and the namespace by kubectl's rules.
 
-No library serves in place of this, credentials.py and proxies.py: docs/architecture.md says why.
+The `kubernetes` package (37) would act on another cluster than kubectl does: of several files it takes the last
+one's current context, where kubectl takes the first's. Its errors also quote a broken line, which may hold a token.
 """
 
 import base64

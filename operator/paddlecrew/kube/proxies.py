@@ -1,16 +1,26 @@
-"""Opens a TCP connection to the API server: directly, or through the proxy that kubectl would use."""
+"""Chooses the way to the API server: direct, or through the proxy that kubectl would use."""
 
-import http.client
 import ipaddress
 import os
 import socket
+from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
+
+from urllib3 import PoolManager, ProxyManager
 
 from paddlecrew.errors import UnreachableError
 
 from .credentials import basic
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080}
+_KEPT_CONNECTIONS = 64
+_IDLE_OPTIONS = ("TCP_KEEPIDLE", "TCP_KEEPALIVE")  # The second is its name on macOS.
+# A load balancer may drop an idle connection without a word, so it is probed after 30 s, as kubectl's are.
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *((socket.IPPROTO_TCP, getattr(socket, name), 30) for name in _IDLE_OPTIONS if hasattr(socket, name)),
+]
 
 
 def port_of(url: SplitResult) -> int:
@@ -28,18 +38,24 @@ def proxy_for(server: SplitResult, proxy_url: str | None) -> SplitResult | None:
     return proxy
 
 
-def dial(server: SplitResult, proxy: SplitResult | None, timeout: float) -> socket.socket:
-    first = proxy or server
-    connection = socket.create_connection((first.hostname, port_of(first)), timeout)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    try:
-        if proxy:
-            (_tunnel if proxy.scheme == "http" else _socks)(connection, proxy, server.hostname or "", port_of(server))
-    except BaseException:
-        connection.close()
-        raise
-    return connection
+def pool_manager(proxy: SplitResult | None, tls_name: str | None, connect_seconds: float) -> PoolManager:
+    options: dict[str, Any] = {
+        "maxsize": _KEPT_CONNECTIONS,
+        "timeout": connect_seconds,
+        "server_hostname": tls_name,
+        "socket_options": _SOCKET_OPTIONS,
+    }
+    if not proxy:
+        return PoolManager(**options)
+    address = f"{proxy.netloc.rpartition('@')[2]}{'' if proxy.port else f':{port_of(proxy)}'}"
+    user, password = unquote(proxy.username or ""), unquote(proxy.password or "")
+    if proxy.scheme == "http":
+        login = {"Proxy-Authorization": basic(user, password)} if user else {}
+        return ProxyManager(f"http://{address}", proxy_headers=login, **options)
+    from urllib3.contrib.socks import SOCKSProxyManager
+
+    # With the h, the proxy resolves the server's name, as it does for kubectl.
+    return SOCKSProxyManager(f"socks5h://{address}", user, password, **options)
 
 
 def _variable(name: str) -> str:
@@ -59,37 +75,3 @@ def _exempt(server: SplitResult) -> bool:
         if matches:
             return True
     return False
-
-
-def _tunnel(connection: socket.socket, proxy: SplitResult, host: str, port: int) -> None:
-    place = f"{f'[{host}]' if ':' in host else host}:{port}"
-    lines = [f"CONNECT {place} HTTP/1.1", f"Host: {place}"]
-    if proxy.username:
-        lines.append(f"Proxy-Authorization: {basic(unquote(proxy.username), unquote(proxy.password or ''))}")
-    connection.sendall("\r\n".join([*lines, "", ""]).encode())
-    with http.client.HTTPResponse(connection, method="CONNECT") as answer:
-        answer.begin()
-    if answer.status != http.HTTPStatus.OK:
-        raise ConnectionError(f"the proxy {proxy.hostname} answered {answer.status} {answer.reason}")
-
-
-def _socks(connection: socket.socket, proxy: SplitResult, host: str, port: int) -> None:
-    """RFC 1928, and RFC 1929 for a password."""
-
-    def counted(text: str | None) -> bytes:
-        encoded = unquote(text or "").encode()
-        return bytes([len(encoded)]) + encoded
-
-    def exchange(message: bytes, size: int, expected: int) -> bytes:
-        connection.sendall(message)
-        answer = connection.recv(size, socket.MSG_WAITALL)
-        if len(answer) < size or answer[1] != expected:
-            raise ConnectionError(f"the SOCKS proxy {proxy.hostname} refused")
-        return answer
-
-    method = 2 if proxy.username else 0
-    exchange(bytes([5, 1, method]), 2, method)
-    if proxy.username:
-        exchange(b"\1" + counted(proxy.username) + counted(proxy.password), 2, 0)
-    *_, kind, first = exchange(b"\5\1\0\3" + counted(host) + port.to_bytes(2), 5, 0)
-    connection.recv({1: 3, 4: 15}.get(kind, first) + 2, socket.MSG_WAITALL)

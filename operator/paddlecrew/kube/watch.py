@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from paddlecrew.errors import UnreachableError
 
-from .connection import Connection, ExpiredError, Json, Query, error_of
+from .api import ExpiredError, Json, Query
+from .connection import Connection, refusal
 
 _ROUND_SECONDS = 45
 _OUTAGE_SECONDS = 300
@@ -61,5 +62,5 @@ def _events(connection: Connection, path: str, query: Query, seconds: float) -> 
                 raise ConnectionError("the connection was cut")
             event = json.loads(line)
             if event["type"] == "ERROR":
-                raise error_of(event["object"].get("code", 500), json.dumps(event["object"]).encode())
+                raise refusal(event["object"].get("code", 500), json.dumps(event["object"]).encode())
             yield event["type"], event["object"]

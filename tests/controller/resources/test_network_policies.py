@@ -8,9 +8,10 @@ from kubernetes.aio import config
 from kubernetes.aio.client.configuration import Configuration
 
 from paddlecrew.api.job import PLURAL
-from paddlecrew.controller.api_client import Kube, path_of
+from paddlecrew.controller.api_client import Kube
 from paddlecrew.controller.host import ClusterHost
 from paddlecrew.coordinator.types import Worker
+from paddlecrew.kube.api import path_of
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.manifests.selectors import selects
 from tests.cluster import Cluster

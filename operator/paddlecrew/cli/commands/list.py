@@ -12,7 +12,7 @@ from paddlecrew.cli.options import Selector, on_cluster
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import InvalidError
 from paddlecrew.client.jobs.resource import phase_of
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 Column = Callable[[Json], Any]
 

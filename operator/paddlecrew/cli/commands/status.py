@@ -10,7 +10,7 @@ from paddlecrew.cli.display.printing import print_document
 from paddlecrew.cli.options import JobName, Output, on_cluster
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import ForbiddenError, InvalidError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 if TYPE_CHECKING:
     from paddlecrew.api.job import TrainingJob

@@ -11,7 +11,7 @@ import typer
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import NotFoundError, PaddlecrewError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 from .job_summary import describe_progress, headline, notices, warning_lines
 from .printing import note, print_document, span

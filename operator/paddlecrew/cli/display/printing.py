@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 _NUMBER_LIKE = re.compile(r"[-+]?(0[oOxXbB]\w+|[\d_.]+([eE][-+]?\d+)?)|[yYnN]")
 

@@ -13,7 +13,7 @@ from paddlecrew.api.status import JobStatus
 from paddlecrew.client.jobs.resource import main_state, place_of
 from paddlecrew.coordinator.status.indexes import parse_indexes
 from paddlecrew.coordinator.text import count, plain
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.protocol import curves
 from paddlecrew.protocol.curves import Points

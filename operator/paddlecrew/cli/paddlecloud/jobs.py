@@ -6,7 +6,7 @@ from paddlecrew.cli.display.printing import print_table
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import InvalidError, NotFoundError
 from paddlecrew.client.jobs.resource import Jobs, is_finished, main_state, phase_of, place_of
-from paddlecrew.kube.connection import Json, path_of
+from paddlecrew.kube.api import Json, path_of
 from paddlecrew.manifests import labels
 
 _KILLED = "paddlecrew.io/killed"

@@ -14,7 +14,7 @@ from paddlecrew.client.client import Client
 from paddlecrew.client.code.selection import code_files
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 from .jobs import was_killed
 from .pfs import ROOT, home, is_pfs, on_volume

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from paddlecrew.client.errors import InvalidError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 from paddlecrew.protocol.redaction import hide
 
 # A line that means nothing without the files beside it.

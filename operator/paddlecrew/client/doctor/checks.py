@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from paddlecrew.api.job import GROUP, PLURAL, VERSION
 from paddlecrew.client.errors import ForbiddenError, NotFoundError, PaddlecrewError
-from paddlecrew.kube.connection import Connection, path_of
+from paddlecrew.kube.api import path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.containers import is_gpu
 from paddlecrew.staging.pod.manifest import published_defaults
 

@@ -11,7 +11,8 @@ from contextlib import ExitStack, suppress
 from paddlecrew.client.errors import WaitTimeoutError
 from paddlecrew.client.jobs.resource import Jobs, is_finished, main_state, phase_of
 from paddlecrew.client.jobs.wait import versions
-from paddlecrew.kube.connection import Connection, Json
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.selectors import isolates, selects
 
@@ -51,7 +52,7 @@ def _try(connection: Connection, chart: Json, timeout: float) -> Finding:
         outside = stack.enter_context(trials_in(connection, outsider))
         in_target("listen", address, declared)
         private = in_target("listen", address, 0)
-        path = f"/apis/networking.k8s.io/v1/namespaces/{connection.namespace}/networkpolicies"
+        path = path_of("networkpolicies", connection.namespace)
         if target["spec"].get("hostNetwork"):
             return Finding("network", "warning", f"job pods are on the host's network, so {_OPEN}")
         return judge(

@@ -9,7 +9,8 @@ from paddlecrew.client.errors import ForbiddenError, NotFoundError, PaddlecrewEr
 from paddlecrew.client.jobs.resource import Jobs, is_finished, phase_of
 from paddlecrew.client.jobs.validation import Draft
 from paddlecrew.client.jobs.wait import versions
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.labels import MAIN
 
 from .findings import Finding

@@ -10,7 +10,8 @@ from typing import Any
 
 from paddlecrew.client.errors import ForbiddenError, InvalidError, NotFoundError, PaddlecrewError, WaitTimeoutError
 from paddlecrew.client.jobs.validation import random_name
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.labels import JOB_UID
 from paddlecrew.names import HELPER_LABEL
 from paddlecrew.staging.pod.claim import latest_event

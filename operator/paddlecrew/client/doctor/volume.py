@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from paddlecrew.client.errors import NotFoundError, PaddlecrewError
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.staging.pod.claim import Claim
 from paddlecrew.staging.pod.manifest import ROOT, Mount, is_shared

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from paddlecrew.client.errors import ConflictError, NotFoundError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
 from .output_folder import Folder, folder_of, on_claim, open_data

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from paddlecrew.client.errors import ConflictError, NotFoundError, PaddlecrewError
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.watch import watch
 from paddlecrew.manifests import labels
 from paddlecrew.names import DEFAULT_CLAIM, default_output

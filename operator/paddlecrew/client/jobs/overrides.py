@@ -9,7 +9,7 @@ from paddlecrew.api.jobfile.kubeyaml import MAX_DEPTH
 from paddlecrew.api.jobfile.reader import read_value
 from paddlecrew.api.schema import job_schema
 from paddlecrew.client.errors import InvalidError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 Changes = Mapping[str, Any]
 _Path = list[str | int]

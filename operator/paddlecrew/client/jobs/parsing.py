@@ -5,7 +5,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 _M = TypeVar("_M", bound=BaseModel)
 

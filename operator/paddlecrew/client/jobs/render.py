@@ -11,7 +11,8 @@ from paddlecrew.api.status import Condition
 from paddlecrew.client.errors import ForbiddenError, InvalidError, NotFoundError, UnreachableError
 from paddlecrew.coordinator.decide import decide
 from paddlecrew.coordinator.types import Snapshot
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.pods import ClusterDefaults, config_map_of, pod_of, role_template
 from paddlecrew.staging.pod.manifest import published_defaults
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.watch import watch
 from paddlecrew.manifests import labels
 

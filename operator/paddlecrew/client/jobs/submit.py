@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paddlecrew.client.code.requirements import check_staged
-from paddlecrew.kube.connection import Connection, Json
+from paddlecrew.kube.api import Json
+from paddlecrew.kube.connection import Connection
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
 from .output_folder import OUTPUT_LABEL, create_alone, on_claim, open_data, refuse_rivals

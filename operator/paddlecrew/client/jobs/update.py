@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from paddlecrew.client.errors import ConflictError, InvalidError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 from paddlecrew.names import FIRST_UID_NOTE
 
 from .output_folder import output_of, refuse_rivals

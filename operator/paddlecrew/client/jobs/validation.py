@@ -14,7 +14,7 @@ from paddlecrew.api.jobfile.reader import JobFileError, locate, read_document
 from paddlecrew.api.jobfile.validation import InvalidJobError, Problem, check_job, withheld_values
 from paddlecrew.client.code.requirements import with_requirements
 from paddlecrew.client.errors import InvalidError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 from .overrides import Changes, changed
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from paddlecrew.client.errors import NotFoundError, WaitTimeoutError
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 from .resource import Jobs, is_finished, phase_of
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from paddlecrew.client.errors import ForbiddenError, NotFoundError, PaddlecrewError
 from paddlecrew.client.jobs.resource import Jobs, is_finished, place_of, pod_selector
-from paddlecrew.kube.connection import Json, path_of
+from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.watch import watch
 
 from .lines import LogLine

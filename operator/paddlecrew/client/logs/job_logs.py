@@ -8,7 +8,7 @@ from paddlecrew.agent.logs.log_file import NOT_WRITTEN, SHORTENED
 from paddlecrew.client.errors import InvalidError, PaddlecrewError
 from paddlecrew.client.jobs.output_folder import Folder, folder_of, left_behind, stored_job
 from paddlecrew.client.jobs.resource import Jobs, is_finished
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 from paddlecrew.manifests import labels
 
 from .follow import Follower

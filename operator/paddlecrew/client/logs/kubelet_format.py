@@ -4,8 +4,10 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from io import BufferedIOBase, BytesIO
+from io import BytesIO
 from itertools import groupby, islice
+
+from urllib3 import BaseHTTPResponse
 
 from paddlecrew.agent.logs.output import LINE_COUNT
 
@@ -63,7 +65,7 @@ class Cursor:
                 yield lines
 
 
-def blocks_of(log: BufferedIOBase, keep_unfinished: bool) -> Iterator[list[bytes]]:
+def blocks_of(log: BaseHTTPResponse, keep_unfinished: bool) -> Iterator[list[bytes]]:
     """The lines, with their ends, in blocks as they arrive."""
     rest = b""
     while chunk := log.read1(_BLOCK_BYTES):

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache
-from http.client import HTTPResponse
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+from urllib3 import BaseHTTPResponse
+
 from paddlecrew.client.errors import ForbiddenError, PaddlecrewError
 from paddlecrew.client.jobs.resource import Jobs, main_state, place_of
-from paddlecrew.kube.connection import Json, path_of
+from paddlecrew.kube.api import Json, path_of
 from paddlecrew.manifests.labels import MAIN
 
 from .kubelet_format import Cursor, Tally, blocks_of, count_in, last_of_each_rank, parse, source_of, stamp_of
@@ -115,7 +116,7 @@ class PodLogs:
         """The server can count for a pod of one rank. Some more make room for the agent's own lines."""
         return 2 * self._wish.tail + 20 if self._wish.tail is not None and self._ranks_in_pod == 1 else None
 
-    def _open(self, name: str, query: Json) -> AbstractContextManager[HTTPResponse]:
+    def _open(self, name: str, query: Json) -> AbstractContextManager[BaseHTTPResponse]:
         path, query = path_of("pods", self._jobs.namespace, name), {"container": MAIN, "timestamps": "true"} | query
         return self._jobs.connection.stream("GET", f"{path}/log", None, query, "*/*", _QUIET_SECONDS)
 

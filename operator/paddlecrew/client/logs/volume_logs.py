@@ -12,7 +12,7 @@ from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError, UnreachableError
 from paddlecrew.client.jobs.output_folder import Folder, open_data, rank_order
 from paddlecrew.client.jobs.resource import Jobs, is_finished
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 from .lines import LogLine, Wish
 

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 
 from paddlecrew.api.job import KIND, TrainingJob
 from paddlecrew.api.status import JobStatus
+from paddlecrew.kube.api import path_of
 
-from ..api_client import REQUEST_ERRORS, Kube, path_of
+from ..api_client import REQUEST_ERRORS, Kube
 
 _log = logging.getLogger(__name__)
 _REPEAT_SECONDS = 60

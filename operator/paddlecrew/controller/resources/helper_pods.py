@@ -4,9 +4,10 @@ import asyncio
 import logging
 
 from paddlecrew.api.model import Json
+from paddlecrew.kube.api import path_of
 from paddlecrew.names import HELPER_LABEL
 
-from ..api_client import REQUEST_ERRORS, Kube, path_of
+from ..api_client import REQUEST_ERRORS, Kube
 
 _log = logging.getLogger(__name__)
 # Its client may still want to read why it ended.

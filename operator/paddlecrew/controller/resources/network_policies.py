@@ -10,13 +10,15 @@ from contextlib import suppress
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json
 from paddlecrew.api.spec import Role
+from paddlecrew.errors import ConflictError, ForbiddenError
+from paddlecrew.kube.api import path_of
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.network_policies import TEMPORARY, Opening, deleted_job_policy, job_policy, openings_of
 from paddlecrew.manifests.pods import ClusterDefaults, role_template
 from paddlecrew.manifests.selectors import isolates
 from paddlecrew.runtime.manager import Runtime
 
-from ..api_client import REQUEST_ERRORS, ConflictError, ForbiddenError, Kube, path_of
+from ..api_client import REQUEST_ERRORS, Kube
 from ..watch.cache import Cache
 
 _log = logging.getLogger(__name__)

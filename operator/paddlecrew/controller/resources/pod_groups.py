@@ -4,10 +4,11 @@ from contextlib import suppress
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.coordinator.types import Reservations
+from paddlecrew.errors import NotFoundError
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE
 
-from ..api_client import Kube, NotFoundError
+from ..api_client import Kube
 
 
 def pod_groups_path(gang: str, namespace: str) -> str:

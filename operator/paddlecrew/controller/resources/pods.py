@@ -10,13 +10,15 @@ from paddlecrew.api.model import Json, SpecError
 from paddlecrew.api.spec import KUEUE_LABEL, Role
 from paddlecrew.coordinator.context import STARTING
 from paddlecrew.coordinator.types import Group, Worker
+from paddlecrew.errors import NotFoundError, PaddlecrewError
+from paddlecrew.kube.api import path_of
 from paddlecrew.manifests.affinity import away_from_bad_nodes, on_one_node
 from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE_GATE
 from paddlecrew.manifests.pod_groups import pod_group_of
 from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_template
 from paddlecrew.protocol.messages import Diagnosis
 
-from ..api_client import ApiError, Kube, NotFoundError, path_of
+from ..api_client import Kube
 from ..pod_status.pending import ONE_NODE_HINT
 from ..watch.cache import Cache
 from .network_policies import Isolation
@@ -78,7 +80,7 @@ class PodCreator:
         try:
             if self._isolation:
                 await self._isolation.cover(self._job, templates)
-        except ApiError as error:
+        except PaddlecrewError as error:
             raise _refusal(error, "the job's NetworkPolicy") from None
 
     async def _post_config_map(self, body: Json) -> None:
@@ -168,7 +170,7 @@ class PodCreator:
         """None if it exists already."""
         try:
             return await self._kube.request("POST", path, body, fieldValidation="Strict", **query)
-        except ApiError as error:
+        except PaddlecrewError as error:
             if error.reason == "AlreadyExists":
                 return None
             raise _refusal(error, what) from None
@@ -185,7 +187,7 @@ def _basis(job: TrainingJob) -> object:
     return job.spec.revision, job.metadata.labels, job.status.attempt
 
 
-def _refusal(error: ApiError, what: str) -> Exception:
+def _refusal(error: PaddlecrewError, what: str) -> Exception:
     # Without the object's name, the message stays the same from try to try.
     text = str(error)
     for lead in (" is forbidden: ", " is invalid: ", " cannot be handled as a Pod: "):

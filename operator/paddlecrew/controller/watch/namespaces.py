@@ -5,8 +5,10 @@ import logging
 from collections.abc import Sequence
 
 from paddlecrew.api.job import GROUP, VERSION
+from paddlecrew.errors import ForbiddenError
+from paddlecrew.kube.api import path_of
 
-from ..api_client import REQUEST_ERRORS, ForbiddenError, Kube, path_of
+from ..api_client import REQUEST_ERRORS, Kube
 
 _log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2

@@ -8,9 +8,10 @@ from collections import defaultdict
 from datetime import datetime
 
 from paddlecrew.coordinator.scheduling.readiness import CHANGING_OWNERSHIP
+from paddlecrew.kube.api import path_of
 from paddlecrew.protocol.messages import Diagnosis
 
-from ..api_client import REQUEST_ERRORS, Kube, path_of
+from ..api_client import REQUEST_ERRORS, Kube
 from ..pod_status.pending import pending_reason_from_event
 from .cache import Cache, Entry
 

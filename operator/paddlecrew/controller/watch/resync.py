@@ -7,9 +7,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from paddlecrew.api.job import PLURAL
+from paddlecrew.errors import ForbiddenError
+from paddlecrew.kube.api import path_of
 from paddlecrew.manifests import labels
 
-from ..api_client import REQUEST_ERRORS, ForbiddenError, Kube, path_of
+from ..api_client import REQUEST_ERRORS, Kube
 from ..pod_status.worker import job_key_of
 from .cache import Cache, version_of
 

@@ -4,7 +4,8 @@ import re
 import time
 
 from paddlecrew.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM, HELPER_LABEL
 
 # The widest first.

@@ -13,7 +13,8 @@ from paddlecrew.errors import (
     UnreachableError,
     WaitTimeoutError,
 )
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.staging.remote.errors import BrokenStreamError
 from paddlecrew.staging.transfer.bootstrap import session_command

@@ -5,7 +5,8 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from paddlecrew.errors import ForbiddenError, NotFoundError
-from paddlecrew.kube.connection import Connection, Json, path_of
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests import labels
 from paddlecrew.names import HELPER_LABEL
 from paddlecrew.staging.transfer.bootstrap import keeper_command

@@ -1,6 +1,6 @@
 """Reads a helper pod."""
 
-from paddlecrew.kube.connection import Json
+from paddlecrew.kube.api import Json
 
 from .manifest import CONTAINER
 
