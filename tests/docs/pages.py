@@ -12,7 +12,8 @@ from markdown_it.token import Token
 
 from tests.jobs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", *MANUAL]
 _BETWEEN_COMMANDS = {"&&", "||", "|", ";", ">", ">>", "do"}
 
 

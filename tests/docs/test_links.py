@@ -2,7 +2,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.docs.pages import PAGES, anchors, links, name_of
+from tests.docs.pages import MANUAL, PAGES, anchors, links, name_of
 from tests.jobs import ROOT
 
 
@@ -23,9 +23,10 @@ def test_every_relative_link_and_anchor_resolves(page):
     assert broken_links(page) == []
 
 
-def test_the_readme_links_to_every_page():
-    linked = {ROOT / urlsplit(link).path for link in links(PAGES[0].read_text())}
-    assert set(PAGES[1:]) - linked == set()
+@pytest.mark.parametrize("index", [ROOT / "README.md", ROOT / "docs/README.md"], ids=name_of)
+def test_an_index_links_to_every_page(index):
+    linked = {index.parent / urlsplit(link).path for link in links(index.read_text())}
+    assert set(MANUAL) - linked - {index} == set()
 
 
 def test_a_missing_file_or_heading_is_found(tmp_path):
