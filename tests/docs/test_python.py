@@ -14,8 +14,7 @@ pytestmark = pytest.mark.slow
 # What an example may use without saying where it comes from.
 GIVEN = """\
 # mypy: no-strict-optional, allow-untyped-calls, allow-untyped-defs
-import json, os, pathlib, typing
-paddle: typing.Any
+import json, os, paddle, pathlib, typing
 images: typing.Any
 tmp_path: pathlib.Path
 """
