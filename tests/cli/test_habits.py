@@ -34,7 +34,14 @@ def test_each_help_fits_80_columns(command):
 
 
 @pytest.mark.parametrize(
-    ("line", "unwanted"), [("--help", "pydantic"), ("run -h", "paddlecrew.client"), ("list", "paddlecrew.api")]
+    ("line", "unwanted"),
+    [
+        ("--help", {"pydantic"}),
+        ("run -h", {"paddlecrew.client"}),
+        ("list -h", {"paddlecrew.api", "urllib3"}),
+        ("data put -h", {"paddlecrew.api", "urllib3"}),
+        ("list", {"celpy", "jinja2", "websockets"}),
+    ],
 )
 def test_a_quick_command_loads_nothing_heavy(server, line, unwanted):
     server.kubeconfig()
@@ -43,7 +50,7 @@ def test_a_quick_command_loads_nothing_heavy(server, line, unwanted):
         "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from paddlecrew.cli.main import main; main()"
     )
     modules = subprocess.check_output([sys.executable, "-c", source, *line.split()], text=True).split()
-    assert "typer" in modules and not {unwanted, "rich", "aiohttp", "kubernetes", "yaml"} & set(modules)
+    assert "typer" in modules and not {*unwanted, "rich", "aiohttp", "kubernetes", "yaml"} & set(modules)
 
 
 def test_the_cluster_commands_load_without_the_extras_or_the_agents_own_modules():
@@ -101,6 +108,18 @@ def test_jobs_without_the_metric_come_last_in_either_order(server):
     assert paddlecrew("list --sort-by f1 -o name").stdout.split() == list("dcba")
     assert paddlecrew("list --sort-by f1 -r -o name").stdout.split() == list("bcda")
     assert "there are f1" in paddlecrew("list --sort-by f2", code=2).stderr
+
+
+def test_a_job_of_a_newer_or_an_older_operator_is_listed_shown_and_printed_whole(server):
+    server.kubeconfig()
+    status = {"phase": "Hibernating", "novelty": 1, "ranks": {"total": 2, "running": 1}, "progress": {"step": 7}}
+    newer = job("newer", framework="jax", trainer={"tpu": 4}) | {"status": status}
+    _, page = listed(newer, job("older") | {"status": {"phase": "Running"}})
+    server.answers = [(200, page), (200, page), (200, page["items"][0]), (200, page["items"][0]), listed()]
+    rows = [line.split()[:5] for line in paddlecrew("list").stdout.splitlines()[1:]]
+    assert rows == [["newer", "Hibernating", "1/2", "step", "7"], ["older", "Running", "-", "-", "0"]]
+    assert json.loads(paddlecrew("list -o json").stdout)["items"] == page["items"]
+    assert paddlecrew("status newer").stdout.startswith("newer  Hibernating")
 
 
 def test_job_names_are_completed(server):

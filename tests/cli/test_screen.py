@@ -1,7 +1,7 @@
 import pytest
 
 from paddlecrew.cli.display.status_screen import draw_curve, screen
-from paddlecrew.client.jobs.parsing import typed
+from paddlecrew.client.jobs.parsing import parse_job
 from tests.jobs import job
 
 MESSAGE = "trainer 5 on node gpu-7 ran out of GPU memory (exit code 1): [bold]Out of memory; lower the batch size. " * 2
@@ -26,7 +26,7 @@ def troubled(ranks, phase):
     }
     status = {"phase": phase, "message": MESSAGE if phase == "Failed" else "", "ranks": counts, "failures": [failure]}
     metrics = {f"metric_number_{n}": 0.123456 for n in range(16)}
-    return typed(job(volume={}) | {"status": status | {"progress": progress | {"metrics": metrics}}})
+    return parse_job(job(volume={}) | {"status": status | {"progress": progress | {"metrics": metrics}}})
 
 
 @pytest.mark.parametrize("ranks", [2, 16, 17, 512, 4096])

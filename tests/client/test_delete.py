@@ -7,6 +7,7 @@ import pytest
 from paddlecrew import Client, TrainingJob
 from paddlecrew.client.errors import ConflictError, ForbiddenError, InvalidError
 from paddlecrew.client.jobs import delete
+from paddlecrew.client.jobs.parsing import parse_job
 from paddlecrew.client.jobs.submit import with_working_folder
 from paddlecrew.names import UPLOAD_NOTE
 from tests.jobs import job
@@ -28,7 +29,7 @@ def cluster(tmp_path, monkeypatch):
     def make(document):
         for folder in (UPLOAD, document["spec"]["volume"]["workingDir"]):
             fill(tmp_path / "volume" / folder, CODE)
-        held = {"job": document}
+        held = {"job": parse_job(document)}
         return SimpleNamespace(connection=None, get=held.get, find=held.values, delete=lambda name, _: held.pop(name))
 
     return make

@@ -12,6 +12,7 @@ from paddlecrew.client.doctor import network, trial_job
 from paddlecrew.client.doctor.trial_pods import LOADER, TrialError, program
 from paddlecrew.client.doctor.volume import across_nodes, in_new_folder, on_one_node
 from paddlecrew.client.errors import PaddlecrewError
+from paddlecrew.client.jobs.parsing import parse_job
 
 PRELUDE = """
 import fcntl, mmap, os, time
@@ -168,7 +169,7 @@ def test_a_slow_pod_is_waited_for_and_only_what_its_agent_met_is_blamed(
 
     def job():
         status = {"phase": "Pending", "reason": reason} if sum(slept) < lasts else {"phase": "Succeeded"}
-        return {"metadata": {"namespace": "team"}, "status": status}
+        return parse_job({"metadata": {"namespace": "team"}, "status": status})
 
     found = trial_job.outcome(job, lambda _: log, 120, "http://it", "see its log")
     said = f"{found.text} {found.fix}"

@@ -9,7 +9,7 @@ from paddlecrew import Client, TrainingJob
 from paddlecrew.api.jobfile.reader import JobFileError, read_job
 from paddlecrew.client.errors import InvalidError
 from paddlecrew.client.jobs.overrides import changed, parse_change
-from paddlecrew.client.jobs.parsing import typed
+from paddlecrew.client.jobs.parsing import parse_job
 from paddlecrew.client.jobs.validation import Draft, checking_changes
 from paddlecrew.coordinator.phases.finished import _result
 from tests.jobs import job
@@ -20,7 +20,7 @@ def test_a_newer_operators_job_is_read_with_its_new_values():
     failure = {"attempt": 0, "role": "evaluator", "reason": "X", "message": "", "time": "2027-01-01T00:00:00Z"}
     newer["metadata"]["novelty"] = 1
     newer["status"] = {"phase": "Hibernating", "failures": [failure], "progress": {"pass": 3, "novelty": 1}}
-    read = typed(newer)
+    read = parse_job(newer)
     assert (read.spec.framework, read.spec.trainer.replicas, read.spec.recovery.max_restarts) == ("jax", 2, 3)
     assert (read.status.phase, read.status.progress.pass_, read.status.failures[0].time.year) == (
         "Hibernating",

@@ -13,6 +13,7 @@ from paddlecrew.agent.logs.log_file import LogFile
 from paddlecrew.agent.logs.output import LINE_COUNT
 from paddlecrew.client.errors import ForbiddenError
 from paddlecrew.client.jobs.output_folder import Folder
+from paddlecrew.client.jobs.parsing import parse_job
 from paddlecrew.client.logs import kubelet_format, volume_logs
 from paddlecrew.client.logs.kubelet_format import Cursor, blocks_of, parse
 from paddlecrew.client.logs.lines import Wish
@@ -99,7 +100,7 @@ def test_following_the_volume_shows_a_bar_as_it_stands_and_as_it_ends(tmp_path, 
     monkeypatch.setattr(volume_logs, "_has_ended", lambda *_: next(endings))
     monkeypatch.setattr(volume_logs, "_POLL_SECONDS", 0)
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, True), job()
+        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, True), parse_job(job())
     )
     assert next(read).text == "训练 70/5000"
     (tmp_path / "volume/run/logs/trainer-0/log.txt").write_bytes(begun + b" 70/" + rest)
@@ -139,7 +140,7 @@ def test_following_a_log_whose_middle_is_dropped_repeats_nothing_and_hides_no_ga
     monkeypatch.setattr(volume_logs, "_has_ended", write_more)
     monkeypatch.setattr(volume_logs, "_POLL_SECONDS", 0)
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, None, True), job()
+        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, None, True), parse_job(job())
     )
     lines = [line.text for line in read if line.text]
     log.close()

@@ -26,12 +26,10 @@ class Format(StrEnum):
 def _job_names(ctx: typer.Context, incomplete: str) -> list[str]:
     flags = ctx.params
     try:
-        jobs = Client(
-            flags.get("namespace"), context=flags.get("context"), kubeconfig=flags.get("kubeconfig")
-        ).documents()
+        jobs = Client(flags.get("namespace"), context=flags.get("context"), kubeconfig=flags.get("kubeconfig")).list()
     except PaddlecrewError:
         return []
-    return [job["metadata"]["name"] for job in jobs if job["metadata"]["name"].startswith(incomplete)]
+    return [job.metadata.name for job in jobs if job.metadata.name.startswith(incomplete)]
 
 
 # Each command's own text describes its arguments.

@@ -10,21 +10,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from paddlecrew.kube.api import Json
-from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
 
 from .errors import InvalidError
-from .jobs.resource import Jobs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from paddlecrew.api.job import TrainingJob
     from paddlecrew.api.status import Phase
+    from paddlecrew.kube.connection import Connection
 
     from .data import Data, Progress
     from .doctor.findings import Finding
     from .jobs.overrides import Changes
+    from .jobs.parsing import StoredJob
+    from .jobs.resource import Jobs
     from .jobs.validation import JobSource
     from .logs.lines import LogLine
     from .metrics.history import History
@@ -54,6 +55,8 @@ class Client:
     @cached_property
     def connection(self) -> Connection:
         """Plain requests to the API server, with the same credentials."""
+        from paddlecrew.kube.connection import Connection
+
         return Connection(self._namespace, self._context, self._kubeconfig)
 
     @property
@@ -98,7 +101,7 @@ class Client:
         changes: Changes | None = None,
         generate_name: bool = False,
         progress: Progress | None = None,
-    ) -> TrainingJob:
+    ) -> StoredJob:
         """Creates a job from a TrainingJob, a mapping or a job file.
 
         `code` is a folder to stage as its working directory, and `changes` are by path: {"trainer.gpu": 4}.
@@ -112,7 +115,7 @@ class Client:
         document = self._placed(draft.document, code)
         jobs = self._jobs(document["metadata"].get("namespace"))
         try:
-            return _typed(submit(jobs, document, _path(code), progress))
+            return submit(jobs, document, _path(code), progress)
         except InvalidError:
             draft.check()  # It says the same as the cluster, in fewer words and with the file's lines.
             raise
@@ -125,11 +128,11 @@ class Client:
         name: str | None = None,
         code: Folder | None = None,
         progress: Progress | None = None,
-    ) -> TrainingJob:
+    ) -> StoredJob:
         """Creates a job that goes on in the output folder of one that has ended."""
         from .jobs.update import retry
 
-        return _typed(retry(*self._find(job), changes or {}, name, _path(code), progress))
+        return retry(*self._find(job), changes or {}, name, _path(code), progress)
 
     def render(self, job: JobSource, *, changes: Changes | None = None) -> builtins.list[Json]:
         """The pods that the job would start with."""
@@ -137,35 +140,35 @@ class Client:
 
         return render(self.draft(job, changes=changes), lambda: self.connection)
 
-    def get(self, job: Job) -> TrainingJob:
-        return _typed(self.document(job))
-
-    def list(self, selector: str | None = None, *, all_namespaces: bool = False) -> builtins.list[TrainingJob]:
-        return [_typed(each) for each in self.documents(selector, all_namespaces=all_namespaces)]
-
-    def document(self, job: Job) -> Json:
-        """As `get`, but exactly what the cluster holds."""
+    def get(self, job: Job) -> StoredJob:
         jobs, name = self._find(job)
         return jobs.get(name)
 
-    def documents(self, selector: str | None = None, *, all_namespaces: bool = False) -> builtins.list[Json]:
-        """As `list`, but exactly what the cluster holds."""
+    def list(self, selector: str | None = None, *, all_namespaces: bool = False) -> builtins.list[StoredJob]:
         found = self._jobs().find(selector, all_namespaces)
         if not found and not all_namespaces:
             self.connection.check_namespace()
         return found
 
+    def document(self, job: Job) -> Json:
+        """As `get`, but exactly what the cluster holds."""
+        return self.get(job).document
+
+    def documents(self, selector: str | None = None, *, all_namespaces: bool = False) -> builtins.list[Json]:
+        """As `list`, but exactly what the cluster holds."""
+        return [job.document for job in self.list(selector, all_namespaces=all_namespaces)]
+
     def pods(self, job: Job) -> builtins.list[Json]:
         jobs, name = self._find(job)
-        return jobs.pods_of(jobs.get(name) if isinstance(job, str) or not job.metadata.uid else job.to_json())
+        return jobs.pods_of(jobs.get(name) if isinstance(job, str) or not job.metadata.uid else job)
 
-    def watch(self, job: Job, timeout: float | None = None) -> Iterator[TrainingJob]:
+    def watch(self, job: Job, timeout: float | None = None) -> Iterator[StoredJob]:
         """The job as it is, and after each change, until it has ended."""
         from .jobs.wait import versions
 
-        return map(_typed, versions(*self._find(job), timeout))
+        return versions(*self._find(job), timeout)
 
-    def wait(self, job: Job, timeout: float | None = None, *, until: Phase | None = None) -> TrainingJob:
+    def wait(self, job: Job, timeout: float | None = None, *, until: Phase | None = None) -> StoredJob:
         """Returns the job once it has ended, well or badly, or has the phase `until`."""
         return next(self.as_completed([job], timeout=timeout, until=until))
 
@@ -176,7 +179,7 @@ class Client:
         selector: str | None = None,
         timeout: float | None = None,
         until: Phase | None = None,
-    ) -> Iterator[TrainingJob]:
+    ) -> Iterator[StoredJob]:
         """As `wait`, for many jobs of one namespace. With no `jobs`: all that match, also those that come meanwhile."""
         from .jobs.wait import arrivals
 
@@ -186,7 +189,7 @@ class Client:
         if jobs is not None and not found:
             return iter(())
         home, names = found[0][0] if found else self._jobs(), [name for _, name in found]
-        return map(_typed, arrivals(home, names, selector, until, timeout))
+        return arrivals(home, names, selector, until, timeout)
 
     def logs(
         self,
@@ -224,21 +227,21 @@ class Client:
         draw(figure, job_histories([self._find(job) for job in jobs], rank, claim), metrics)
         return figure
 
-    def suspend(self, job: Job) -> TrainingJob:
+    def suspend(self, job: Job) -> StoredJob:
         """Has the ranks save and stop, and frees every pod. It returns before they have."""
         return self.update(job, {"suspend": True})
 
-    def resume(self, job: Job, *, changes: Changes | None = None) -> TrainingJob:
+    def resume(self, job: Job, *, changes: Changes | None = None) -> StoredJob:
         return self.update(job, {**(changes or {}), "suspend": False})
 
-    def scale(self, job: Job, replicas: int) -> TrainingJob:
+    def scale(self, job: Job, replicas: int) -> StoredJob:
         return self.update(job, {"trainer.replicas": replicas})
 
-    def update(self, job: Job, changes: Changes) -> TrainingJob:
+    def update(self, job: Job, changes: Changes) -> StoredJob:
         """Most fields can change only while the job is suspended."""
-        from .jobs.update import steer
+        from .jobs.update import update
 
-        return _typed(steer(*self._find(job), changes))
+        return update(*self._find(job), changes)
 
     def delete(self, job: Job) -> None:
         """Deletes the job and its pods, and nothing on the volume."""
@@ -271,6 +274,8 @@ class Client:
         return document if code is None else with_working_folder(document)
 
     def _jobs(self, namespace: str | None = None) -> Jobs:
+        from .jobs.resource import Jobs
+
         return Jobs(self.connection.within(namespace or self.namespace))
 
     def _find(self, job: Job) -> tuple[Jobs, str]:
@@ -283,9 +288,3 @@ class Client:
 
 def _path(given: Folder | None) -> Path | None:
     return None if given is None else Path(given)
-
-
-def _typed(document: Json) -> TrainingJob:
-    from .jobs.parsing import typed
-
-    return typed(document)

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.staging.pod.claim import Claim
@@ -17,9 +16,11 @@ from paddlecrew.staging.transfer.sync import Progress, Summary
 from paddlecrew.staging.volume import Entry, Volume
 
 from .errors import ConflictError, InvalidError, NotFoundError, PaddlecrewError, UnreachableError
-from .package_cache import Install, installs_on, remove_install
 
-__all__ = ["Data", "Entry", "Install", "Progress", "Summary"]
+if TYPE_CHECKING:
+    from .package_cache import Install
+
+__all__ = ["Data", "Entry", "Progress", "Summary"]
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class Data(Volume):
         image: str | None = None,
         notify: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self._claim, self._name, self._jobs = Claim(connection, claim), claim, Jobs(connection)
+        self._connection, self._claim = connection, Claim(connection, claim)
         self._helper = Helper(connection, self._claim, image or os.environ.get("PADDLECREW_HELPER_IMAGE"), notify)
         super().__init__(Session(self._helper.connect), f"{connection.server} {connection.namespace} {claim}")
 
@@ -57,12 +58,17 @@ class Data(Volume):
         """Waits for the cluster to provide the claim's volume, and says why if it has not."""
         return self._claim.why_unbound(timeout)
 
-    def installs(self, sub_path: str = ".") -> list[Install]:
+    def installs(self, sub_path: str = ".") -> "list[Install]":
         """The cache of installed requirements, the last used first. Each volume.subPath has its own."""
-        return installs_on(self, self._name, sub_path, self._jobs.find())
+        from .jobs.resource import Jobs
+        from .package_cache import installs_on
 
-    def clear_installs(self, sub_path: str = ".") -> list[Install]:
+        return installs_on(self, self._claim.name, sub_path, Jobs(self._connection).find())
+
+    def clear_installs(self, sub_path: str = ".") -> "list[Install]":
         """Removes those that are not in use, and returns them. A job that needs one installs it again."""
+        from .package_cache import remove_install
+
         unused = [install for install in self.installs(sub_path) if not install.in_use]
         for install in unused:
             remove_install(self, install)

@@ -2,13 +2,14 @@
 
 import json
 import posixpath
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from paddlecrew.agent.environment.packages import CACHE, IDLE_SECONDS, RECORD, USED
 from paddlecrew.agent.prepare.cache import NAME
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.jobs.output_folder import Folder, on_claim
-from paddlecrew.client.jobs.resource import is_finished, phase_of
 from paddlecrew.kube.api import Json
 from paddlecrew.staging.volume import Volume
 
@@ -24,32 +25,27 @@ class Install(NamedTuple):
     in_use: bool
 
 
-def installs_on(data: Volume, claim: str, sub_path: str, jobs: list[Json]) -> list[Install]:
+def installs_on(data: Volume, claim: str, sub_path: str, jobs: Sequence[TrainingJob]) -> list[Install]:
     """The last used first. `jobs` are those of the claim's namespace."""
     cache = Folder(claim, posixpath.normpath(f"{sub_path.strip('/') or '.'}/{CACHE}"))
     busy = any(_may_use(job, cache) for job in jobs)
     installs = []
     for entry in data.ls(cache.path) if data.exists(cache.path) else []:
         if NAME.fullmatch(entry.path):
-            path, record = f"{cache.path}/{entry.path}", {"packages": [], "bytes": 0}
+            path = f"{cache.path}/{entry.path}"
+            record: Json = {"packages": [], "bytes": 0}
             with suppress(NotFoundError, ValueError):
                 record = json.loads(data.read(f"{path}/{RECORD}"))
-            installs.append(_install(path, record, (data.stat(f"{path}/{USED}") or entry).modified))
+            used = (data.stat(f"{path}/{USED}") or entry).modified
+            installs.append(Install(path, record["packages"], record["bytes"], used, in_use=False))
     installs.sort(key=lambda install: -install.used)
     # Our clock may differ from the volume's. A job that runs keeps touching its install, so the latest touch is now.
     return [each._replace(in_use=busy and installs[0].used - each.used < IDLE_SECONDS) for each in installs]
 
 
-def _install(path: str, record: Json, used: float) -> Install:
-    return Install(path, record["packages"], record["bytes"], used, in_use=False)
-
-
-def _may_use(job: Json, cache: Folder) -> bool:
-    spec = job["spec"]
-    rests = is_finished(job) or phase_of(job) == "Suspended"
-    return bool((spec.get("requirements") or spec.get("pip")) and "volume" in spec and not rests) and (
-        on_claim(job, CACHE) == cache
-    )
+def _may_use(job: TrainingJob, cache: Folder) -> bool:
+    rests = job.status.finished or job.status.phase == "Suspended"
+    return job.spec.installs and job.spec.volume is not None and not rests and on_claim(job, CACHE) == cache
 
 
 def remove_install(data: Volume, install: Install) -> None:

@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from paddlecrew.errors import UnreachableError
 
@@ -14,22 +15,26 @@ _OUTAGE_SECONDS = 300
 
 
 def watch(
-    connection: Connection, path: str, query: Query | None = None, timeout: float | None = None
-) -> Iterator[dict[str, Json]]:
+    connection: Connection,
+    path: str,
+    query: Query | None = None,
+    timeout: float | None = None,
+    parse: Callable[[Json], Any] = dict,
+) -> Iterator[dict[str, Any]]:
     """Yields the objects by UID: at once, and after every change. It ends when `timeout` seconds have passed.
 
     It is the same dict each time, and an object that has not changed is the same object.
     """
     query, version = query or {}, None
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    objects: dict[str, Json] = {}
+    objects: dict[str, Any] = {}
     heard_at: float | None = None
     while True:
         try:
             if version is None:
                 pages = list(connection.pages(path, query))
                 objects.clear()
-                objects.update((each["metadata"]["uid"], each) for page in pages for each in page["items"] or [])
+                objects.update((each["metadata"]["uid"], parse(each)) for page in pages for each in page["items"] or [])
                 version, heard_at = pages[-1]["metadata"]["resourceVersion"], time.monotonic()
                 yield objects
             if (seconds := min(deadline - time.monotonic(), _ROUND_SECONDS)) <= 0:
@@ -40,7 +45,7 @@ def watch(
                 if kind == "DELETED":
                     objects.pop(changed["metadata"]["uid"], None)
                 elif kind != "BOOKMARK":
-                    objects[changed["metadata"]["uid"]] = changed
+                    objects[changed["metadata"]["uid"]] = parse(changed)
                 if kind != "BOOKMARK":
                     yield objects
             # A proxy that ends each watch at once must not make this spin.

@@ -1,20 +1,21 @@
-"""paddlecrew list. It reads plain documents, as the typed models are slow to load."""
+"""paddlecrew list."""
 
 from collections.abc import Callable
-from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from paddlecrew.cli.display.job_summary import describe_phase
 from paddlecrew.cli.display.printing import age, note, print_list, print_table
 from paddlecrew.cli.options import Selector, on_cluster
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import InvalidError
-from paddlecrew.client.jobs.resource import phase_of
-from paddlecrew.kube.api import Json
 
-Column = Callable[[Json], Any]
+if TYPE_CHECKING:
+    from paddlecrew.client.jobs.parsing import StoredJob
+
+Column = Callable[["StoredJob"], Any]
 
 
 class Form(StrEnum):
@@ -24,19 +25,12 @@ class Form(StrEnum):
     YAML = "yaml"
 
 
-def _status(job: Json, *path: str) -> Any:
-    value = job.get("status")
-    for part in path:
-        value = (value or {}).get(part)
-    return value
-
-
 _ORDERS: dict[str, Column] = {
-    "name": lambda job: job["metadata"]["name"],
-    "phase": phase_of,
-    "created": lambda job: job["metadata"]["creationTimestamp"],
-    "step": lambda job: _status(job, "progress", "step"),
-    "restarts": lambda job: _status(job, "restarts"),
+    "name": lambda job: job.metadata.name,
+    "phase": lambda job: job.status.phase,
+    "created": lambda job: job.created,
+    "step": lambda job: job.status.progress and job.status.progress.step,
+    "restarts": lambda job: job.status.restarts,
 }
 
 
@@ -62,21 +56,21 @@ def list_jobs(
     \b
       paddlecrew list -l sweep=lr --sort-by accuracy --reverse -L lr
     """
-    jobs = client.documents(selector, all_namespaces=all_namespaces)
-    metrics = list(dict.fromkeys(name for job in jobs for name in _status(job, "progress", "metrics") or ()))
+    jobs = client.list(selector, all_namespaces=all_namespaces)
+    metrics = list(dict.fromkeys(name for job in jobs for name in _metrics(job)))
     if sort_by and metrics and sort_by not in metrics and sort_by not in _ORDERS:
         raise InvalidError(f"--sort-by: no job has reported {sort_by}; there are {', '.join([*metrics, *_ORDERS])}")
     key = _ORDERS.get(sort_by or "name") or _metric(sort_by or "")
     unranked = [job for job in jobs if key(job) is None]
     jobs = sorted((job for job in jobs if key(job) is not None), key=key, reverse=reverse) + unranked
     if all_namespaces and not sort_by:
-        jobs.sort(key=lambda job: job["metadata"]["namespace"])
+        jobs.sort(key=lambda job: job.metadata.namespace)
     if output in (Form.JSON, Form.YAML):
-        print_list(jobs, output)
+        print_list((job.document for job in jobs), output)
     elif not jobs:
         note("No jobs found" + ("." if all_namespaces else f" in namespace {client.namespace}."))
     elif output == Form.NAME:
-        print("\n".join(job["metadata"]["name"] for job in jobs))
+        print("\n".join(job.metadata.name for job in jobs))
     else:
         ranked = [sort_by] if sort_by and sort_by not in _ORDERS else []
         labels = [label for each in label_columns or [] for label in each.split(",")]
@@ -84,41 +78,44 @@ def list_jobs(
         print_table([[title for title, _ in columns], *([_cell(value(job)) for _, value in columns] for job in jobs)])
 
 
+def _metrics(job: "StoredJob") -> dict[str, float]:
+    return job.status.progress.metrics if job.status.progress else {}
+
+
 def _metric(name: str) -> Column:
-    return lambda job: _status(job, "progress", "metrics", name)
+    return lambda job: _metrics(job).get(name)
 
 
 def _label(name: str) -> Column:
-    return lambda job: job["metadata"].get("labels", {}).get(name)
+    return lambda job: (job.metadata.labels or {}).get(name)
 
 
-def _phase(job: Json) -> str:
-    phase, reason = phase_of(job), _status(job, "reason")
-    return f"{phase} ({reason})" if reason and reason not in ("Completed", "Suspended", "Starting") else phase
+def _phase(job: "StoredJob") -> str:
+    return job.status.phase if job.status.reason in ("Suspended", "Starting") else describe_phase(job.status)
 
 
-def _ranks(job: Json) -> str | None:
-    ranks = _status(job, "ranks") or {}
-    return f"{ranks.get('running', 0) + ranks.get('succeeded', 0)}/{ranks['total']}" if ranks.get("total") else None
+def _ranks(job: "StoredJob") -> str | None:
+    ranks = job.status.ranks
+    return f"{ranks.running + ranks.succeeded}/{ranks.total}" if ranks.total else None
 
 
-def _progress(job: Json) -> str | None:
-    progress = _status(job, "progress") or {}
-    for word, total in (("pass", "passes"), ("step", "steps")):
-        if word in progress:
-            return f"{word} {progress[word]}" + (f"/{progress[total]}" if progress.get(total) else "")
+def _progress(job: "StoredJob") -> str | None:
+    if progress := job.status.progress:
+        for word, done, total in (("pass", progress.pass_, progress.passes), ("step", progress.step, progress.steps)):
+            if done is not None:
+                return f"{word} {done}" + (f"/{total}" if total else "")
     return None
 
 
 def _columns(namespaces: bool, labels: list[str], metrics: list[str], wide: bool) -> list[tuple[str, Column]]:
-    columns: list[tuple[str, Column]] = [("NAMESPACE", lambda job: job["metadata"]["namespace"])] if namespaces else []
+    columns: list[tuple[str, Column]] = [("NAMESPACE", lambda job: job.metadata.namespace)] if namespaces else []
     columns += [("NAME", _ORDERS["name"]), ("PHASE", _phase), ("RANKS", _ranks), ("PROGRESS", _progress)]
     if wide or not metrics:
         columns.append(("RESTARTS", _ORDERS["restarts"]))
-    columns.append(("AGE", lambda job: age(datetime.fromisoformat(job["metadata"]["creationTimestamp"]))))
+    columns.append(("AGE", lambda job: age(job.created)))
     columns += [(name.rpartition("/")[2].upper(), _label(name)) for name in labels]
     columns += [(name.upper(), _metric(name)) for name in metrics]
-    return [*columns, ("MESSAGE", lambda job: _status(job, "message"))] if wide else columns
+    return [*columns, ("MESSAGE", lambda job: job.status.message)] if wide else columns
 
 
 def _cell(value: object) -> str:

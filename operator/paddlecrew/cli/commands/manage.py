@@ -18,14 +18,13 @@ from paddlecrew.cli.options import (
 )
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import PaddlecrewError
-from paddlecrew.client.jobs.resource import is_finished
 
 
 def _chosen(client: Client, names: list[str] | None, selector: str | None, everything: bool, ended: bool) -> list[str]:
     check_choice(names, selector, everything)
     if names:
         return names
-    found = [job["metadata"]["name"] for job in client.documents(selector) if ended or not is_finished(job)]
+    found = [job.metadata.name for job in client.list(selector) if ended or not job.status.finished]
     if not found:
         note(f"No such jobs in namespace {client.namespace}.")
     return found

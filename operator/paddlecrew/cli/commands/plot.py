@@ -36,7 +36,7 @@ def plot(
     check_choice(jobs, selector, everything)
     if output and output.suffix.lower() not in _FORMATS:
         raise InvalidError(f"--output: must end in {', '.join(_FORMATS)}")
-    names = jobs or [job["metadata"]["name"] for job in client.documents(selector)]
+    names = jobs or [job.metadata.name for job in client.list(selector)]
     if not names:
         raise NotFoundError(f"namespace {client.namespace} has no such jobs")
     output = output or _free(Path(f"{Path(names[0]).name if len(names) == 1 else 'jobs'}.png"))

@@ -18,6 +18,7 @@ from paddlecrew.client.errors import InvalidError
 
 if TYPE_CHECKING:
     from paddlecrew.api.job import TrainingJob
+    from paddlecrew.client.jobs.parsing import StoredJob
 
 _SCRIPTS = (".py", ".sh")
 
@@ -104,7 +105,7 @@ def submit(
     report(client, created, wait, output)
 
 
-def report(client: Client, job: "TrainingJob", wait: bool, output: str | None) -> None:
+def report(client: Client, job: "StoredJob", wait: bool, output: str | None) -> None:
     name = job.metadata.name
     if not output:
         print(name, flush=True)
@@ -113,7 +114,7 @@ def report(client: Client, job: "TrainingJob", wait: bool, output: str | None) -
 
         follow(client, job, output)
     elif output:
-        print_document(client.document(job), output)
+        print_document(job.document, output)
     elif sys.stdout.isatty():
         note(f"Follow it with: paddlecrew status --watch {name}")
 

@@ -5,7 +5,6 @@ from typing import Annotated, cast, get_args
 import typer
 
 from paddlecrew.api.status import Phase
-from paddlecrew.cli.display.follow import as_stored
 from paddlecrew.cli.display.job_summary import headline, warning_lines
 from paddlecrew.cli.display.printing import note, print_document, print_list
 from paddlecrew.cli.options import Everything, JobNames, Output, Selector, check_choice, on_cluster, seconds
@@ -44,9 +43,9 @@ def wait(
         else:
             print(headline(job), flush=True)
     if output and jobs and len(jobs) == 1:
-        print_document(as_stored(client, arrived[0]), output)
+        print_document(arrived[0].document, output)
     elif output:
-        print_list((as_stored(client, job) for job in arrived), output)
+        print_list((job.document for job in arrived), output)
     # A job that has succeeded has also run.
     good = (phase, "Succeeded") if phase == "Running" else (phase,)
     raise typer.Exit(0 if all(job.status.phase in good for job in arrived) else 1)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from .printing import print_document
 
 if TYPE_CHECKING:
-    from paddlecrew.client.data import Entry, Install, Summary
+    from paddlecrew.client.data import Entry, Summary
+    from paddlecrew.client.package_cache import Install
 
 _MOST_WARNINGS = 10
 _MOST_PACKAGES = 4

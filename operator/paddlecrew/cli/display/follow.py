@@ -10,20 +10,13 @@ import typer
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.client import Client
-from paddlecrew.client.errors import NotFoundError, PaddlecrewError
-from paddlecrew.kube.api import Json
+from paddlecrew.client.errors import PaddlecrewError
+from paddlecrew.client.jobs.parsing import StoredJob
 
 from .job_summary import describe_progress, headline, notices, warning_lines
 from .printing import note, print_document, span
 
 _PASSING = ("NotTakenUp", "Starting", "Stopping")
-
-
-def as_stored(client: Client, job: TrainingJob) -> Json:
-    """With all that the models leave out, unless its time to live is over already."""
-    with suppress(NotFoundError):
-        return client.document(job)
-    return job.to_json()
 
 
 def _is_passing(job: TrainingJob) -> bool:
@@ -50,7 +43,7 @@ def news(versions: Iterable[TrainingJob], with_progress: bool) -> Iterator[str]:
                 yield line
 
 
-def follow(client: Client, job: TrainingJob, form: str | None) -> None:
+def follow(client: Client, job: StoredJob, form: str | None) -> None:
     """Shows a new job's output and its changes of state, and exits with its result."""
     latest = [job]
 
@@ -83,7 +76,7 @@ def follow(client: Client, job: TrainingJob, form: str | None) -> None:
         note(f"{job.metadata.name}: {progress}")
     note(headline(job))
     if form:
-        print_document(as_stored(client, job), form)
+        print_document(job.document, form)
     raise typer.Exit(0 if job.status.phase == "Succeeded" else 1)
 
 

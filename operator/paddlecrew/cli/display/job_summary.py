@@ -1,7 +1,12 @@
 """A job's state in words, alike for a local run and for one on a cluster."""
 
-from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.status import JobStatus, Progress, Resumed
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from paddlecrew.api.job import TrainingJob
+    from paddlecrew.api.status import JobStatus, Progress, Resumed
 
 
 def headline(job: TrainingJob) -> str:

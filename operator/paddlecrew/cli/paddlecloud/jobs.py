@@ -2,18 +2,19 @@
 
 from typing import Any
 
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.cli.display.printing import print_table
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import InvalidError, NotFoundError
-from paddlecrew.client.jobs.resource import Jobs, is_finished, main_state, phase_of, place_of
+from paddlecrew.client.jobs.resource import Jobs, main_state, place_of
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.manifests import labels
 
 _KILLED = "paddlecrew.io/killed"
 
 
-def was_killed(job: Json) -> bool:
-    return _KILLED in job["metadata"].get("annotations", {}) and bool(job["spec"].get("suspend") or is_finished(job))
+def was_killed(job: TrainingJob) -> bool:
+    return _KILLED in (job.metadata.annotations or {}) and (job.spec.suspend or job.status.finished)
 
 
 def get(client: Client, _: dict[str, Any], *words: str) -> None:
@@ -23,7 +24,7 @@ def get(client: Client, _: dict[str, Any], *words: str) -> None:
             query = {"labelSelector": f"{labels.ROLE}=pserver", "fieldSelector": "status.phase=Running"}
             pods = client.connection.items(path_of("pods", client.namespace), query)
             owners = [pod["metadata"]["labels"][labels.JOB_UID] for pod in pods]
-            print_table([titles, *(_job_row(job, owners.count(job["metadata"]["uid"])) for job in client.documents())])
+            print_table([titles, *(_job_row(job, owners.count(job.metadata.uid)) for job in client.list())])
         case ["workers", name]:
             print_table([("NAME", "STATUS", "START", "EXIT_CODE", "MSG"), *map(_worker_row, client.pods(name))])
         case ["quota"]:
@@ -40,12 +41,12 @@ def get(client: Client, _: dict[str, Any], *words: str) -> None:
             raise InvalidError("write: get jobs, get workers JOB, or get quota")
 
 
-def _job_row(job: Json, ready: int) -> list[object]:
-    status = job.get("status", {})
-    counts = [status.get("ranks", {}).get(state, 0) for state in ("running", "succeeded", "failed")]
-    times = [status.get(field, "<nil>") for field in ("startTime", "completionTime")]
-    phase = "Killed" if was_killed(job) and not is_finished(job) else phase_of(job)
-    return [job["metadata"]["name"], *counts, *times, ready, job["spec"].get("pserver", {}).get("replicas", 0), phase]
+def _job_row(job: TrainingJob, ready: int) -> list[object]:
+    status, ranks = job.status, job.status.ranks
+    times = [f"{at:%Y-%m-%dT%H:%M:%SZ}" if at else "<nil>" for at in (status.start_time, status.completion_time)]
+    phase = "Killed" if was_killed(job) and not status.finished else status.phase
+    pservers = job.spec.pserver.replicas if job.spec.pserver else 0
+    return [job.metadata.name, ranks.running, ranks.succeeded, ranks.failed, *times, ready, pservers, phase]
 
 
 def _worker_row(pod: Json) -> list[object]:
@@ -74,6 +75,6 @@ def kill(client: Client, flags: dict[str, Any], name: str) -> None:
     if flags["rm"]:
         client.delete(name)
         return
-    job = client.document(name)
-    stop = {} if is_finished(job) else {"spec": {"suspend": True}}
+    job = client.get(name)
+    stop = {} if job.status.finished else {"spec": {"suspend": True}}
     Jobs(client.connection).patch(job, {"metadata": {"annotations": {_KILLED: "true"}}} | stop)

@@ -123,7 +123,7 @@ def _free_name(client: Client, name: str) -> None:
         old = client.get(name)
     except NotFoundError:
         return
-    if not was_killed(old.to_json()):
+    if not was_killed(old):
         raise ConflictError(f"there is a job {name} already; choose another -jobname, or: paddlecloud kill -rm {name}")
     if not old.status.finished:
         client.wait(old, timeout=120, until="Suspended")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 
 from paddlecrew.client.errors import WaitTimeoutError
-from paddlecrew.client.jobs.resource import Jobs, is_finished, main_state, phase_of
+from paddlecrew.client.jobs.resource import Jobs, main_state
 from paddlecrew.client.jobs.wait import versions
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
@@ -106,9 +106,9 @@ def _running_pods(jobs: Jobs, name: str, timeout: float) -> list[Json]:
     deadline = time.monotonic() + timeout
     with suppress(WaitTimeoutError):
         for job in versions(jobs, name, timeout):
-            if phase_of(job) == "Running":
+            if job.status.phase == "Running":
                 break
-            if is_finished(job) or job["status"].get("reason") in ("Unschedulable", "Queued", "QuotaExceeded"):
+            if job.status.finished or job.status.reason in ("Unschedulable", "Queued", "QuotaExceeded"):
                 deadline = 0
                 break
     # A pod's status may come later than its agent's report.
@@ -117,4 +117,4 @@ def _running_pods(jobs: Jobs, name: str, timeout: float) -> list[Json]:
         if len(pods) == 2:
             return pods
         time.sleep(0.1)
-    raise NoPodError(f"a test job of two pods did not run: {job['status'].get('message') or 'it took too long'}")
+    raise NoPodError(f"a test job of two pods did not run: {job.status.message or 'it took too long'}")

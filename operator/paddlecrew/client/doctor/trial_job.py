@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import ForbiddenError, NotFoundError, PaddlecrewError, WaitTimeoutError
-from paddlecrew.client.jobs.resource import Jobs, is_finished, phase_of
+from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.client.jobs.validation import Draft
 from paddlecrew.client.jobs.wait import versions
+from paddlecrew.client.logs.pod_logs import open_log
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.labels import MAIN
@@ -58,12 +60,12 @@ def trial_job(
         "activeDeadlineSeconds": 600,
         "ttlSecondsAfterFinished": 60,
     }
-    metadata = jobs.create(Draft({"metadata": {"generateName": "doctor"}, "spec": spec}).document)["metadata"]
+    metadata = jobs.create(Draft({"metadata": {"generateName": "doctor"}, "spec": spec}).document).metadata
     try:
-        yield metadata["name"]
+        yield metadata.name
     finally:
         with suppress(NotFoundError):
-            jobs.delete(metadata["name"], metadata["uid"])
+            jobs.delete(metadata.name, metadata.uid)
 
 
 def _why_not_taken_up(jobs: Jobs, name: str, home: str, timeout: float) -> str:
@@ -81,19 +83,21 @@ def _why_not_taken_up(jobs: Jobs, name: str, home: str, timeout: float) -> str:
 
 def _is_taken_up(jobs: Jobs, name: str, timeout: float) -> bool:
     with suppress(WaitTimeoutError):
-        return any(job.get("status", {}).get("observedGeneration") for job in versions(jobs, name, timeout))
+        return any(job.status.observed_generation for job in versions(jobs, name, timeout))
     return False
 
 
-def outcome(get: Callable[[], Json], log_of: Callable[[Json], str], timeout: float, url: str, look: str) -> Finding:
+def outcome(
+    get: Callable[[], TrainingJob], log_of: Callable[[TrainingJob], str], timeout: float, url: str, look: str
+) -> Finding:
     """Slowness alone fails nothing: that takes a refusal, the job's end, or a trouble that lasts."""
     began = calm_at = time.monotonic()
-    while phase_of(job := get()) != "Succeeded":
-        reason, message = job["status"].get("reason", ""), job["status"].get("message", "")
+    while (job := get()).status.phase != "Succeeded":
+        reason, message = job.status.reason, job.status.message
         if reason in ("Unschedulable", "Queued"):
             return Finding("pods", "unknown", f"not checked, as the test job found no room: {message}")
         quoted = Finding("pods", "failed", f"the test job: {reason}: {message}")
-        if is_finished(job) or reason in _REFUSALS:
+        if job.status.finished or reason in _REFUSALS:
             return quoted
         silent, trouble = reason == "AgentNotReporting", None if reason in _ON_THE_WAY else quoted
         if silent:
@@ -109,7 +113,7 @@ def outcome(get: Callable[[], Json], log_of: Callable[[Json], str], timeout: flo
             fix = "the node may be slow, or the image still on the way; try again, or raise --timeout"
             return Finding("pods", "unknown", f"not checked, as {text} in {timeout:g} s", fix)
         time.sleep(_POLL_SECONDS)
-    return Finding("pods", "ok", f"a pod in {job['metadata']['namespace']} started, and reached the operator")
+    return Finding("pods", "ok", f"a pod in {job.metadata.namespace} started, and reached the operator")
 
 
 def _complaint(log: str, url: str, look: str) -> Finding | None:
@@ -126,11 +130,10 @@ def _complaint(log: str, url: str, look: str) -> Finding | None:
     return Finding("pods", "failed", f"a pod started, but cannot reach {url or 'the operator'}: {error}", fix)
 
 
-def _log_of(jobs: Jobs, job: Json) -> str:
+def _log_of(jobs: Jobs, job: TrainingJob) -> str:
     """Empty if it cannot be read."""
     with suppress(PaddlecrewError):
         for pod in jobs.pods_of(job):
-            path = path_of("pods", jobs.namespace, pod["metadata"]["name"]) + "/log"
-            with jobs.connection.stream("GET", path, None, {"container": MAIN}) as log:
+            with open_log(jobs.connection, pod["metadata"]["name"]) as log:
                 return log.read().decode(errors="replace")
     return ""

@@ -5,12 +5,13 @@ import re
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import ConflictError, NotFoundError
-from paddlecrew.kube.api import Json
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
 from .output_folder import Folder, folder_of, on_claim, open_data
-from .resource import Jobs, is_finished, phase_of
+from .parsing import StoredJob
+from .resource import Jobs
 from .submit import UPLOADS
 
 if TYPE_CHECKING:
@@ -34,11 +35,11 @@ def delete_with_work(jobs: Jobs, names: list[str]) -> list[str]:
             with suppress(NotFoundError):  # The claim may be gone too.
                 present += [copy] if volumes[copy.claim].exists(copy.path) else []
         for job in chosen:
-            jobs.delete(job["metadata"]["name"], job["metadata"]["uid"])
+            jobs.delete(job.metadata.name, job.metadata.uid)
         return [copy.path for copy in present if _remove_code(volumes[copy.claim], copy.path, owners[copy])]
 
 
-def _remove_code(data: "Data", copy: str, job: Json) -> bool:
+def _remove_code(data: "Data", copy: str, job: TrainingJob) -> bool:
     """Whether that was all, so that the folder is gone."""
     uploads = _uploads(data, job)
     left = data.prune(copy, uploads)
@@ -51,9 +52,9 @@ def _remove_code(data: "Data", copy: str, job: Json) -> bool:
     return False
 
 
-def _uploads(data: "Data", job: Json) -> list[str]:
+def _uploads(data: "Data", job: TrainingJob) -> list[str]:
     """The job's own. Where an older client has not noted which that is, all of them, the newest first."""
-    noted, parent = job["metadata"]["annotations"].get(UPLOAD_NOTE), on_claim(job, UPLOADS).path
+    noted, parent = (job.metadata.annotations or {}).get(UPLOAD_NOTE), on_claim(job, UPLOADS).path
     try:
         entries = sorted(data.ls(parent), key=lambda entry: -entry.modified)
     except NotFoundError:
@@ -62,25 +63,25 @@ def _uploads(data: "Data", job: Json) -> list[str]:
     return [on_claim(job, path).path for path in found if noted in (None, path)]
 
 
-def _copy_of(job: Json) -> Folder | None:
+def _copy_of(job: TrainingJob) -> Folder | None:
     """None also for a working directory that the user has staged. Refuses a job whose ranks may yet write there."""
     path = _working_dir(job)
-    if not path or path != job["metadata"].get("annotations", {}).get(COPY_NOTE):
+    if not path or path != (job.metadata.annotations or {}).get(COPY_NOTE):
         return None
-    if not is_finished(job) and phase_of(job) != "Suspended":
-        name = job["metadata"]["name"]
+    if not job.status.finished and job.status.phase != "Suspended":
+        name = job.metadata.name
         raise ConflictError(f"the job {name} still works in {path}; wait for its end, or suspend it first")
     return on_claim(job, path)
 
 
-def _working_dir(job: Json) -> str:
-    return str(job["spec"].get("volume", {}).get("workingDir", ""))
+def _working_dir(job: TrainingJob) -> str | None:
+    return job.spec.volume.working_dir if job.spec.volume else None
 
 
-def _unused(jobs: Jobs, copies: set[Folder], chosen: list[Json]) -> list[Folder]:
+def _unused(jobs: Jobs, copies: set[Folder], chosen: list[StoredJob]) -> list[Folder]:
     """A retry works in the copy of the job before it, and any job may write into one."""
-    going = {job["metadata"]["uid"] for job in chosen}
-    others = [job for job in (jobs.find() if copies else []) if job["metadata"]["uid"] not in going]
+    going = {job.metadata.uid for job in chosen}
+    others = [job for job in (jobs.find() if copies else []) if job.metadata.uid not in going]
     used = [folder for folder in map(folder_of, chosen + others) if folder]
     used += [on_claim(job, path) for job in others if (path := _working_dir(job))]
     unused = []

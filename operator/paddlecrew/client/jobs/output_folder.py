@@ -7,14 +7,15 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import ConflictError, NotFoundError, PaddlecrewError
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.watch import watch
 from paddlecrew.manifests import labels
-from paddlecrew.names import DEFAULT_CLAIM, default_output
 
-from .resource import Jobs, NoJobError, is_finished
+from .parsing import StoredJob, parse_job
+from .resource import Jobs, NoJobError
 
 # On a job that names its folder, and so on its pods, which may still be saving after the job has been deleted.
 OUTPUT_LABEL = "paddlecrew.io/output"
@@ -27,52 +28,39 @@ class Folder(NamedTuple):
     path: str
 
 
-def on_claim(document: Json, path: str) -> Folder:
-    volume = document["spec"]["volume"]
-    return Folder(
-        volume.get("claimName") or DEFAULT_CLAIM, posixpath.normpath(f"{volume.get('subPath') or '.'}/{path}")
-    )
+def on_claim(job: TrainingJob, path: str) -> Folder:
+    assert job.spec.volume
+    return Folder(job.spec.volume.claim_name, posixpath.normpath(f"{job.spec.volume.sub_path or '.'}/{path}"))
 
 
-def output_of(document: Json) -> str | None:
-    """As the job sees it. None if it has no volume, or is not created yet and names no folder."""
-    volume, metadata = document["spec"].get("volume"), document["metadata"]
-    if volume is None:
-        return None
-    return volume.get("output") or (default_output(metadata["name"], metadata["uid"]) if "uid" in metadata else None)
-
-
-def folder_of(document: Json) -> Folder | None:
-    output = output_of(document)
-    return on_claim(document, output) if output else None
+def folder_of(job: TrainingJob) -> Folder | None:
+    """None if it has no volume, or is not created yet and names no folder."""
+    is_known = job.metadata.uid or (job.spec.volume and job.spec.volume.output)
+    return on_claim(job, job.output_dir) if job.output_dir and is_known else None
 
 
 def is_default_output(name: str, job: str) -> bool:
     return bool(re.fullmatch(re.escape(job) + "-[0-9a-f]{8}", name))
 
 
-def refuse_rivals(jobs: Jobs, document: Json, count_suspended: bool = True) -> None:
-    folder = folder_of(document)
-    for other in jobs.find() if folder else []:
-        rests = is_finished(other) or (other["spec"].get("suspend") and not count_suspended)
-        if (
-            folder
-            and not rests
-            and folder_of(other) == folder
-            and other["metadata"]["uid"] != document["metadata"].get("uid")
-        ):
+def refuse_rivals(jobs: Jobs, job: TrainingJob, count_suspended: bool = True) -> None:
+    if not (folder := folder_of(job)):
+        return
+    for other in jobs.find():
+        rests = other.status.finished or (other.spec.suspend and not count_suspended)
+        if not rests and folder_of(other) == folder and other.metadata.uid != job.metadata.uid:
             raise ConflictError(
-                f"the job {other['metadata']['name']} has not ended, and writes to {folder.path} too; "
+                f"the job {other.metadata.name} has not ended, and writes to {folder.path} too; "
                 "wait for it, delete it, or choose another volume.output"
             )
 
 
-def create_alone(jobs: Jobs, document: Json) -> Json:
+def create_alone(jobs: Jobs, document: Json) -> StoredJob:
     """A job that names its folder starts suspended, and goes on only if it then sees no rival.
 
     Of two that are created at once, at least the later sees the other.
     """
-    folder = folder_of(document)
+    folder = folder_of(parse_job(document))
     if not folder:
         return jobs.create(document)
     mark = hashlib.sha256(repr(tuple(folder)).encode()).hexdigest()[:16]
@@ -84,7 +72,7 @@ def create_alone(jobs: Jobs, document: Json) -> Json:
         return jobs.patch(held, {"spec": {"suspend": bool(document["spec"].get("suspend"))}})
     except BaseException:
         with suppress(PaddlecrewError):
-            jobs.delete(metadata["name"], held["metadata"]["uid"])
+            jobs.delete(metadata["name"], held.metadata.uid)
         raise
 
 
@@ -103,7 +91,7 @@ def _await_leaving_pods(jobs: Jobs, mark: str) -> None:
 
 def _exists(jobs: Jobs, pod: Json, uid: str) -> bool:
     try:
-        return bool(jobs.get(pod["metadata"]["labels"][labels.JOB])["metadata"]["uid"] == uid)
+        return jobs.get(pod["metadata"]["labels"][labels.JOB]).metadata.uid == uid
     except NotFoundError:
         return False
 
@@ -118,7 +106,7 @@ def open_data(connection: Connection, claim: str, image: str | None = None) -> "
     return Data(connection, claim, image, lambda text: logging.getLogger("paddlecrew").warning("%s", text))
 
 
-def stored_job(jobs: Jobs, name: str) -> Json | None:
+def stored_job(jobs: Jobs, name: str) -> StoredJob | None:
     """None also for a name with a slash, which is an output folder."""
     with suppress(NoJobError):
         return None if "/" in name else jobs.get(name)

@@ -1,5 +1,7 @@
-"""Types a stored job. A newer operator's fields are passed over, and its new values, such as a phase, are kept."""
+"""The one way to read a stored job. Another version's fields are passed over, and its new values are kept."""
 
+from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -10,8 +12,23 @@ from paddlecrew.kube.api import Json
 _M = TypeVar("_M", bound=BaseModel)
 
 
-def typed(document: Json) -> TrainingJob:
-    return _build(TrainingJob, document)
+class StoredJob(TrainingJob):
+    _document: Json
+
+    @property
+    def document(self) -> Json:
+        """Exactly what the cluster holds: to print, or to change without losing a field that this version lacks."""
+        return self._document
+
+    @property
+    def created(self) -> datetime:
+        return datetime.fromisoformat(self._document["metadata"]["creationTimestamp"])
+
+
+def parse_job(document: Json) -> StoredJob:
+    job = _build(StoredJob, document)
+    job._document = document
+    return job
 
 
 def _build(model: type[_M], data: Json) -> _M:
@@ -31,9 +48,14 @@ def _value(annotation: Any, data: Any) -> Any:
             return [_value(model, item) for item in data]
         return _build(model, data) if isinstance(data, dict) else data
     try:
-        return TypeAdapter(annotation).validate_python(data)
+        return _adapter(annotation).validate_python(data)
     except ValidationError:
         return data
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:

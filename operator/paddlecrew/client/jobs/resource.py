@@ -1,28 +1,23 @@
-"""The TrainingJobs of one namespace, as the plain documents that the API server holds."""
+"""Reads and writes the TrainingJobs of one namespace, and finds their pods."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from paddlecrew.api.job import PLURAL, TrainingJob
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.watch import watch
 from paddlecrew.manifests import labels
 
+from .parsing import StoredJob, parse_job
+
 NOT_INSTALLED = "the cluster has no TrainingJob resource; install paddlecrew's Helm chart, or check --context"
-_PLURAL = "trainingjobs"
+_WRITING = {"fieldValidation": "Strict", "fieldManager": "paddlecrew"}
 
 
-def phase_of(document: Json) -> str:
-    return str(document.get("status", {}).get("phase", "Pending"))
-
-
-def is_finished(document: Json) -> bool:
-    return phase_of(document) in ("Succeeded", "Failed")
-
-
-def pod_selector(job: Json) -> str:
-    return f"{labels.JOB_UID}={job['metadata']['uid']}"
+def pod_selector(job: TrainingJob) -> str:
+    return f"{labels.JOB_UID}={job.metadata.uid}"
 
 
 def place_of(pod: Json) -> tuple[str, int]:
@@ -43,28 +38,28 @@ class Jobs:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.namespace = connection, connection.namespace
 
-    def get(self, name: str) -> Json:
+    def get(self, name: str) -> StoredJob:
         with self._about(name) as path:
-            return self.connection.request("GET", path)
+            return parse_job(self.connection.request("GET", path))
 
-    def find(self, selector: str | None = None, everywhere: bool = False) -> list[Json]:
+    def find(self, selector: str | None = None, everywhere: bool = False) -> list[StoredJob]:
         try:
-            path = path_of(_PLURAL, "" if everywhere else self.namespace)
-            return self.connection.items(path, {"labelSelector": selector})
+            path = path_of(PLURAL, "" if everywhere else self.namespace)
+            return [parse_job(each) for each in self.connection.items(path, {"labelSelector": selector})]
         except NotFoundError:
             raise NotFoundError(NOT_INSTALLED) from None
 
-    def watch(self, name: str | None, selector: str | None, timeout: float | None) -> Iterator[dict[str, Json]]:
+    def watch(self, name: str | None, selector: str | None, timeout: float | None) -> Iterator[dict[str, StoredJob]]:
         query = {"labelSelector": selector, "fieldSelector": name and f"metadata.name={name}"}
         try:
-            yield from watch(self.connection, path_of(_PLURAL, self.namespace), query, timeout)
+            yield from watch(self.connection, path_of(PLURAL, self.namespace), query, timeout, parse_job)
         except NotFoundError:
             raise NotFoundError(NOT_INSTALLED) from None
 
-    def create(self, document: Json, dry_run: bool = False) -> Json:
-        query = {"fieldValidation": "Strict", "fieldManager": "paddlecrew", "dryRun": "All" if dry_run else None}
+    def create(self, document: Json, dry_run: bool = False) -> StoredJob:
+        query = _WRITING | {"dryRun": "All" if dry_run else None}
         try:
-            return self.connection.request("POST", path_of(_PLURAL, self.namespace), document, query)
+            return parse_job(self.connection.request("POST", path_of(PLURAL, self.namespace), document, query))
         except ConflictError:
             raise ConflictError(
                 f"namespace {self.namespace} already has a job {document['metadata']['name']}; "
@@ -74,20 +69,18 @@ class Jobs:
             self.find("paddlecrew.io/none")
             raise NotFoundError(f"the cluster has no namespace {self.namespace}; check -n and --context") from None
 
-    def patch(self, document: Json, changes: Json) -> Json:
+    def patch(self, job: TrainingJob, changes: Json) -> StoredJob:
         """Changes that very job, and not a later one of its name."""
-        changes = changes | {"metadata": changes.get("metadata", {}) | {"uid": document["metadata"]["uid"]}}
-        with self._about(document["metadata"]["name"]) as path:
-            return self.connection.request(
-                "PATCH", path, changes, {"fieldValidation": "Strict", "fieldManager": "paddlecrew"}
-            )
+        changes = changes | {"metadata": changes.get("metadata", {}) | {"uid": job.metadata.uid}}
+        with self._about(job.metadata.name) as path:
+            return parse_job(self.connection.request("PATCH", path, changes, _WRITING))
 
     def delete(self, name: str, uid: str | None = None) -> None:
         with self._about(name) as path:
             options = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
             self.connection.request("DELETE", path, options)
 
-    def pods_of(self, job: Json) -> list[Json]:
+    def pods_of(self, job: TrainingJob) -> list[Json]:
         pods = self.connection.items(path_of("pods", self.namespace), {"labelSelector": pod_selector(job)})
         return sorted(pods, key=place_of)
 
@@ -100,6 +93,6 @@ class Jobs:
         if not name:
             raise InvalidError("the job's name is empty")
         try:
-            yield path_of(_PLURAL, self.namespace, name)
+            yield path_of(PLURAL, self.namespace, name)
         except NotFoundError as error:
-            raise self.missing(name) if _PLURAL in str(error) else NotFoundError(NOT_INSTALLED) from None
+            raise self.missing(name) if PLURAL in str(error) else NotFoundError(NOT_INSTALLED) from None

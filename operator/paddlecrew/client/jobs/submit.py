@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.code.requirements import check_staged
 from paddlecrew.kube.api import Json
 from paddlecrew.kube.connection import Connection
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
 from .output_folder import OUTPUT_LABEL, create_alone, on_claim, open_data, refuse_rivals
+from .parsing import StoredJob, parse_job
 from .resource import Jobs
 from .validation import random_name
 
@@ -28,10 +30,11 @@ def with_working_folder(document: Json) -> Json:
     }
 
 
-def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | None") -> Json:
+def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | None") -> StoredJob:
     labels = {key: value for key, value in document["metadata"].get("labels", {}).items() if key != OUTPUT_LABEL}
     document = document | {"metadata": document["metadata"] | {"labels": labels}}
-    refuse_rivals(jobs, document)
+    job = parse_job(document)
+    refuse_rivals(jobs, job)
     if code:
         from paddlecrew.client.code.selection import code_files
 
@@ -39,15 +42,16 @@ def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | 
         check_staged(document, code, files)
         # What the cluster would refuse should not cost an upload.
         jobs.create(document, dry_run=True)
-        upload = _stage(jobs.connection, document, code, files, progress)
+        upload = _stage(jobs.connection, job, code, files, progress)
         document["metadata"]["annotations"] = document["metadata"]["annotations"] | {UPLOAD_NOTE: upload}
     return create_alone(jobs, document)
 
 
-def _stage(connection: Connection, document: Json, code: Path, files: list[str], progress: "Progress | None") -> str:
+def _stage(connection: Connection, job: TrainingJob, code: Path, files: list[str], progress: "Progress | None") -> str:
     """Returns the upload's path, as the job sees it."""
-    claim, working = on_claim(document, document["spec"]["volume"]["workingDir"])
+    assert job.spec.volume and job.spec.volume.working_dir
+    claim, working = on_claim(job, job.spec.volume.working_dir)
     with open_data(connection, claim) as data:
-        upload = data.snapshot(code, files, on_claim(document, UPLOADS).path, progress=progress)
+        upload = data.snapshot(code, files, on_claim(job, UPLOADS).path, progress=progress)
         data.cp(upload, working)
     return f"{UPLOADS}/{upload.rpartition('/')[2]}"

@@ -8,9 +8,10 @@ from paddlecrew.client.errors import ConflictError, InvalidError
 from paddlecrew.kube.api import Json
 from paddlecrew.names import FIRST_UID_NOTE
 
-from .output_folder import output_of, refuse_rivals
+from .output_folder import refuse_rivals
 from .overrides import Changes, changed
-from .resource import Jobs, is_finished, phase_of
+from .parsing import StoredJob, parse_job
+from .resource import Jobs
 from .submit import submit, with_working_folder
 from .validation import LONGEST_NAME, checking_changes, own_metadata
 
@@ -18,40 +19,41 @@ if TYPE_CHECKING:
     from paddlecrew.client.data import Progress
 
 
-def steer(jobs: Jobs, name: str, changes: Changes) -> Json:
+def update(jobs: Jobs, name: str, changes: Changes) -> StoredJob:
     stored = jobs.get(name)
-    if is_finished(stored):
-        raise ConflictError(f"the job {name} has {phase_of(stored).lower()}; `paddlecrew retry {name}` continues it")
-    wanted = changed(stored, changes)
-    with checking_changes(stored, wanted):
+    if stored.status.finished:
+        raise ConflictError(f"the job {name} has {stored.status.phase.lower()}; `paddlecrew retry {name}` continues it")
+    wanted = changed(stored.document, changes)
+    with checking_changes(stored.document, wanted):
         # A default folder is the job's own, which spares the resuming of a sweep a list of all jobs for each.
-        named = (wanted["spec"].get("volume") or {}).get("output")
-        if named and stored["spec"].get("suspend") and not wanted["spec"].get("suspend"):
-            refuse_rivals(jobs, wanted, count_suspended=False)
-        return jobs.patch(stored, _merge_patch(stored, wanted))
+        after = parse_job(wanted)
+        if after.spec.volume and after.spec.volume.output and stored.spec.suspend and not after.spec.suspend:
+            refuse_rivals(jobs, after, count_suspended=False)
+        return jobs.patch(stored, _merge_patch(stored.document, wanted))
 
 
 def retry(
     jobs: Jobs, name: str, changes: Changes, new_name: str | None, code: Path | None, progress: "Progress | None"
-) -> Json:
+) -> StoredJob:
     """Creates a job that has the old one's spec and output folder."""
     old = jobs.get(name)
-    if not is_finished(old):
-        if old["spec"].get("suspend"):
+    if not old.status.finished:
+        if old.spec.suspend:
             raise ConflictError(f"the job {name} is suspended; `paddlecrew resume {name} --set ...` continues it")
         raise ConflictError(f"the job {name} has not ended; wait for it, or suspend it and then resume it with --set")
-    metadata = {key: value for key, value in own_metadata(old["metadata"]).items() if key in ("labels", "annotations")}
-    same = {"apiVersion": old["apiVersion"], "kind": old["kind"], "metadata": metadata, "spec": old["spec"]}
-    first_uid = metadata.get("annotations", {}).get(FIRST_UID_NOTE, old["metadata"]["uid"])
+    own = own_metadata(old.document["metadata"])
+    metadata = {key: value for key, value in own.items() if key in ("labels", "annotations")}
+    same = {"apiVersion": old.api_version, "kind": old.kind, "metadata": metadata, "spec": old.document["spec"]}
+    first_uid = metadata.get("annotations", {}).get(FIRST_UID_NOTE, old.metadata.uid)
     ours = {
-        "metadata.name": new_name or _next_name(name, {each["metadata"]["name"] for each in jobs.find()}),
+        "metadata.name": new_name or _next_name(name, {each.metadata.name for each in jobs.find()}),
         "metadata.annotations.paddlecrew.io/continues": name,
         f"metadata.annotations.{FIRST_UID_NOTE}": first_uid,
-        "volume.output": output_of(old),
+        "volume.output": old.output_dir,
         "suspend": False,
     }
     document = changed(changed(same, ours), changes)
-    with checking_changes(old, document):
+    with checking_changes(old.document, document):
         if document["metadata"].get("namespace", jobs.namespace) != jobs.namespace:
             raise InvalidError("metadata.namespace: a retry stays with the volume that holds its checkpoint")
         return submit(jobs, with_working_folder(document) if code else document, code, progress)

@@ -7,8 +7,9 @@ from contextlib import suppress
 from queue import Empty, Full, Queue
 from typing import NamedTuple
 
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import ForbiddenError, NotFoundError, PaddlecrewError
-from paddlecrew.client.jobs.resource import Jobs, is_finished, place_of, pod_selector
+from paddlecrew.client.jobs.resource import Jobs, place_of, pod_selector
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.watch import watch
 
@@ -39,7 +40,7 @@ _News = LogLine | _Arrived | Exception | None
 class Follower:
     """One thread watches the job, one its pods, and one reads each pod."""
 
-    def __init__(self, jobs: Jobs, job: Json, logs: PodLogs) -> None:
+    def __init__(self, jobs: Jobs, job: TrainingJob, logs: PodLogs) -> None:
         self._jobs, self._job, self._logs = jobs, job, logs
         self._inbox: Queue[_News] = Queue(10_000)
         self._closed = threading.Event()
@@ -80,10 +81,10 @@ class Follower:
         return [pod["metadata"]["name"] for pod in sorted(filter(self._logs.wants, pods), key=place_of)]
 
     def _watch_job(self) -> None:
-        name, uid = self._job["metadata"]["name"], self._job["metadata"]["uid"]
+        name, uid = self._job.metadata.name, self._job.metadata.uid
         while not self._closed.is_set():
             for found in self._jobs.watch(name, None, _ROUND_SECONDS):
-                if uid not in found or is_finished(found[uid]):
+                if uid not in found or found[uid].status.finished:
                     # A short job can end before the kubelet has said that its pods run.
                     placed = (pod for pod in self._jobs.pods_of(self._job) if pod["spec"].get("nodeName"))
                     self._post(_Arrived(self._names(placed), job_ended=True))

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from paddlecrew.agent.logs.log_file import NOT_WRITTEN, SHORTENED
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import InvalidError, PaddlecrewError
 from paddlecrew.client.jobs.output_folder import Folder, folder_of, left_behind, stored_job
-from paddlecrew.client.jobs.resource import Jobs, is_finished
+from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.kube.api import Json
 from paddlecrew.manifests import labels
 
@@ -27,7 +28,7 @@ def job_logs(jobs: Jobs, name: str, wish: Wish, from_volume: bool, claim: str) -
         if not folder:
             raise InvalidError(f"the job {name} has no volume, so only its pods have its output")
         return _from_volume(jobs, folder, wish, job)
-    pods, logs = jobs.pods_of(job), PodLogs(jobs, job, wish)
+    pods, logs = jobs.pods_of(job), PodLogs(jobs.connection, job, wish)
     if folder and not _hold_everything(pods, job):
         return _from_volume(jobs, folder, wish, job)
     if not _hold_everything(pods, job):
@@ -45,26 +46,25 @@ def job_logs(jobs: Jobs, name: str, wish: Wish, from_volume: bool, claim: str) -
     return chain(logs.so_far(pods), Follower(jobs, job, logs).lines() if wish.follow else ())
 
 
-def _from_volume(jobs: Jobs, folder: Folder, wish: Wish, job: Json | None) -> Iterator[LogLine]:
+def _from_volume(jobs: Jobs, folder: Folder, wish: Wish, job: TrainingJob | None) -> Iterator[LogLine]:
     from .volume_logs import volume_logs
 
     # A full volume has no room even for a note in the log.
-    for warning in (job or {}).get("status", {}).get("warnings", []):
-        if warning["reason"] in (SHORTENED, NOT_WRITTEN):
-            _log.warning("%s", warning["message"])
+    for warning in (job.status.warnings if job else None) or ():
+        if warning.reason in (SHORTENED, NOT_WRITTEN):
+            _log.warning("%s", warning.message)
     return volume_logs(jobs, folder, wish, job)
 
 
-def _hold_everything(pods: list[Json], job: Json) -> bool:
-    status = job.get("status", {})
+def _hold_everything(pods: list[Json], job: TrainingJob) -> bool:
+    status = job.status
     if not pods:
-        return not status.get("attempt") and not (is_finished(job) and status.get("replicas"))
+        return not status.attempt and not (job.status.finished and status.replicas)
     marks = [pod["metadata"]["labels"] for pod in pods]
     roles = [each[labels.ROLE] for each in marks]
-    trainers = status.get("replicas", 0)
-    pservers = job["spec"].get("pserver", {}).get("replicas", 0) if trainers else 0
+    pservers = job.spec.pserver.replicas if job.spec.pserver and status.replicas else 0
     first = all(each[labels.ATTEMPT] == "0" for each in marks)
     # A restart that no failure accounts for may have been to a smaller size, which leaves no trace among the pods.
-    same_size = status.get("attempt", 0) <= status.get("restarts", 0)
-    present = roles.count("trainer") >= trainers and roles.count("pserver") >= pservers
-    return first and same_size and present and not job["spec"].get("suspend")
+    same_size = status.attempt <= status.restarts
+    present = roles.count("trainer") >= status.replicas and roles.count("pserver") >= pservers
+    return first and same_size and present and not job.spec.suspend

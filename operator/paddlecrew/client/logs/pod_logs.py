@@ -13,9 +13,11 @@ from typing import IO
 
 from urllib3 import BaseHTTPResponse
 
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import ForbiddenError, PaddlecrewError
-from paddlecrew.client.jobs.resource import Jobs, main_state, place_of
+from paddlecrew.client.jobs.resource import main_state, place_of
 from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.labels import MAIN
 
 from .kubelet_format import Cursor, Tally, blocks_of, count_in, last_of_each_rank, parse, source_of, stamp_of
@@ -23,7 +25,6 @@ from .lines import AGENT, LogLine, Wish
 
 # Pods are read, and their lines put in order, so many at a time.
 _BATCH = 32
-_QUIET_SECONDS = 60
 # Python may have a warning to print before the agent's first line.
 _START_BYTES = 2048
 
@@ -31,19 +32,18 @@ _log = logging.getLogger("paddlecrew")
 
 
 class PodLogs:
-    def __init__(self, jobs: Jobs, job: Json, wish: Wish) -> None:
-        self._jobs, self._wish = jobs, wish
+    def __init__(self, connection: Connection, job: TrainingJob, wish: Wish) -> None:
+        self._connection, self._wish = connection, wish
         self._covers = cache(wish.covers)
         self._cursors: dict[str, Cursor] = defaultdict(Cursor)
         self._tallies: dict[str, Tally] = defaultdict(lambda: Tally(from_start=True))
-        trainer, status = job["spec"].get("trainer", {}), job.get("status", {})
-        ranks = status.get("ranks", {})
-        self._ranks_began = any(ranks.get(state) for state in ("running", "succeeded", "failed"))
+        trainer, status, ranks = job.spec.trainer, job.status, job.status.ranks
+        self._ranks_began = bool(ranks.running or ranks.succeeded or ranks.failed)
         # A job that runs with fewer pods than it asked for gives its ranks to those that it has.
-        self._ranks_move = "minReplicas" in trainer
-        self._ranks_in_pod = trainer.get("processes") or (0 if trainer.get("gpu", 0) > 1 else 1)
-        if not self._ranks_in_pod and status.get("replicas"):
-            self._ranks_in_pod = status["ranks"]["total"] // status["replicas"]
+        self._ranks_move = trainer.min_replicas is not None
+        self._ranks_in_pod = trainer.processes or (0 if trainer.gpu > 1 else 1)
+        if not self._ranks_in_pod and status.replicas:
+            self._ranks_in_pod = ranks.total // status.replicas
 
     def wants(self, pod: Json) -> bool:
         (role, index), rank = place_of(pod), self._wish.rank
@@ -67,13 +67,13 @@ class PodLogs:
         if tail == 0:
             return True
         try:
-            with self._open(name, {"limitBytes": _START_BYTES}) as log:
+            with open_log(self._connection, name, limitBytes=_START_BYTES) as log:
                 start = log.read().splitlines()
             if 0 in map(count_in, start) or not (start or self._ranks_began):
                 return True
             if tail is None:
                 return False
-            with self._open(name, {"tailLines": self._lines_for_tail()}) as log:
+            with open_log(self._connection, name, tailLines=self._lines_for_tail()) as log:
                 counts = Counter(map(source_of, chain.from_iterable(blocks_of(log, keep_unfinished=True))))
         except ForbiddenError:
             raise
@@ -116,14 +116,10 @@ class PodLogs:
         """The server can count for a pod of one rank. Some more make room for the agent's own lines."""
         return 2 * self._wish.tail + 20 if self._wish.tail is not None and self._ranks_in_pod == 1 else None
 
-    def _open(self, name: str, query: Json) -> AbstractContextManager[BaseHTTPResponse]:
-        path, query = path_of("pods", self._jobs.namespace, name), {"container": MAIN, "timestamps": "true"} | query
-        return self._jobs.connection.stream("GET", f"{path}/log", None, query, "*/*", _QUIET_SECONDS)
-
     def _blocks(self, name: str, follow: bool, tail: int | None = None) -> Iterator[list[bytes]]:
         cursor = self._cursors[name]
         since = cursor.stamp[:19].decode() + "Z" if cursor.stamp else None
-        with self._open(name, {"follow": follow or None, "sinceTime": since, "tailLines": tail}) as log:
+        with open_log(self._connection, name, follow=follow or None, sinceTime=since, tailLines=tail) as log:
             # For one who follows, a line that was cut short comes whole the next time.
             for block in cursor.fresh(blocks_of(log, keep_unfinished=not self._wish.follow)):
                 lines, missing = self._tallies[name].check(block)
@@ -133,6 +129,11 @@ class PodLogs:
                         "%s lines of %s are missing, as its node has rotated them away; %s", missing, name, advice
                     )
                 yield [line for line in lines if self._covers(source_of(line))] if self._wish.role else lines
+
+
+def open_log(connection: Connection, pod: str, **query: object) -> AbstractContextManager[BaseHTTPResponse]:
+    path, query = path_of("pods", connection.namespace, pod), {"container": MAIN, "timestamps": "true"} | query
+    return connection.stream("GET", f"{path}/log", None, query, accept="*/*")
 
 
 def has_log(pod: Json) -> bool:

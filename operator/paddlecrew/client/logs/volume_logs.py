@@ -8,11 +8,11 @@ from itertools import islice
 
 from paddlecrew.agent.logs.log_file import CUT_NAME, LOG_NAME, Cut
 from paddlecrew.agent.logs.terminal import Terminal
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError, UnreachableError
 from paddlecrew.client.jobs.output_folder import Folder, open_data, rank_order
-from paddlecrew.client.jobs.resource import Jobs, is_finished
-from paddlecrew.kube.api import Json
+from paddlecrew.client.jobs.resource import Jobs
 
 from .lines import LogLine, Wish
 
@@ -108,15 +108,15 @@ class _RankLog:
         return Cut.parse(self._data.read(path)) if self._data.exists(path) else None
 
 
-def volume_logs(jobs: Jobs, folder: Folder, wish: Wish, job: Json | None) -> Iterator[LogLine]:
+def volume_logs(jobs: Jobs, folder: Folder, wish: Wish, job: TrainingJob | None) -> Iterator[LogLine]:
     logs: dict[str, _RankLog] = {}
     first, began_at, now = True, time.monotonic(), 0.0
     with open_data(jobs.connection, folder.claim) as data:
         while True:
-            last = not (wish.follow and job) or _has_ended(jobs, job or {})
+            last = not wish.follow or not job or _has_ended(jobs, job)
             for rank, size in _sizes(data, folder, wish).items():
                 if rank not in logs:
-                    logs[rank] = _RankLog(data, f"{folder.path}/logs/{rank}", not (job and is_finished(job)))
+                    logs[rank] = _RankLog(data, f"{folder.path}/logs/{rank}", not (job and job.status.finished))
                 log = logs[rank]
                 if first and wish.tail is not None:
                     yield from _of(rank, log.tail(size, wish.tail, last))
@@ -146,11 +146,11 @@ def _sizes(data: Data, folder: Folder, wish: Wish) -> dict[str, int]:
     return {rank: sizes[rank] for rank in sorted(filter(wish.covers, sizes), key=rank_order)}
 
 
-def _has_ended(jobs: Jobs, job: Json) -> bool:
+def _has_ended(jobs: Jobs, job: TrainingJob) -> bool:
     try:
         with suppress(UnreachableError):
-            now = jobs.get(job["metadata"]["name"])
-            return is_finished(now) or now["metadata"]["uid"] != job["metadata"]["uid"]
+            now = jobs.get(job.metadata.name)
+            return now.status.finished or now.metadata.uid != job.metadata.uid
     except NotFoundError:
         return True
     return False

@@ -37,7 +37,7 @@ def job_histories(wanted: list[tuple[Jobs, str]], rank: int | None, claim: str) 
             job = stored_job(jobs, name)
             if not (folder := folder_of(job) if job else left_behind(jobs, name, claim)):
                 _log.warning("%s has no volume, so only the sketch of one metric in its status is known", name)
-                metric, points = curves.decode((job or {}).get("status", {}).get("progress", {}).get("curve", ""))
+                metric, points = curves.decode((job and job.status.progress and job.status.progress.curve) or "")
                 histories[name] = History("step", {metric: points} if points else {}, [])
                 continue
             if (key := (jobs.namespace, folder.claim)) not in volumes:
