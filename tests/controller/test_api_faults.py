@@ -191,11 +191,11 @@ def test_a_deleted_job_is_no_rival_while_its_pods_linger(against):
     async def scenario(kube):
         host, reconciler = host_with_a_job(kube)
         blocked = BlockedJob("a/u", (0, 0, "job"), 0, frozenset(["cpu"]), frozenset(["cpu"]))
-        await host.settle(reconciler.job, Decision(reconciler.job.status, blocked=blocked))
-        before = len(list(host.rivals()))
+        await reconciler._carry_out(reconciler.job, Decision(reconciler.job.status, blocked=blocked))
+        before = len(list(reconciler.rivals()))
         host.cache.lose(PLURAL, "u")
         host.cache.see("pods", pod(9, deletionTimestamp="2027-01-01T00:00:00Z"))
-        return before, len(list(host.rivals()))
+        return before, len(list(reconciler.rivals()))
 
     assert against(unused, scenario) == (1, 0)
 
@@ -244,7 +244,7 @@ def test_the_reports_of_a_finished_jobs_ended_pods_are_let_go(against):
             host.cache.see("pods", pod(5, uid=name, name=name) | {"status": {"phase": phase}})
             await reconciler.mailbox.exchange(name, Envelope(Report(), 1, 0, hold=0), weight=7)
         reconciler.job.status.phase = "Failed"
-        await host.settle(reconciler.job, Decision(reconciler.job.status))
+        await reconciler._carry_out(reconciler.job, Decision(reconciler.job.status))
         return list(reconciler.mailbox.received), host.runtime.weight_in("a")
 
     assert against(unused, scenario) == (["alive"], 7)

@@ -5,8 +5,6 @@ import json
 
 from aiohttp import web
 
-from paddlecrew.controller.resources import helper_pods
-from paddlecrew.controller.resources.helper_pods import HelperPodCleaner
 from paddlecrew.controller.watch import kopf_handlers, namespaces
 from paddlecrew.controller.watch.resync import Resync
 from paddlecrew.names import HELPER_LABEL
@@ -51,9 +49,7 @@ class Server:
 
 
 async def watching(kube, host, until):
-    watch = asyncio.create_task(
-        kopf_handlers.watch(kube._configuration, host.cache, HelperPodCleaner(kube).see, [], lambda: None)
-    )
+    watch = asyncio.create_task(kopf_handlers.watch(kube._configuration, host.cache, kube, [], lambda: None))
     async with asyncio.timeout(60):
         while not until():
             assert not watch.done(), watch.result()
@@ -89,7 +85,7 @@ def test_a_watch_outlasts_a_401_for_a_token_that_is_good(against, monkeypatch):
 
 
 def test_only_a_finished_helper_is_removed_and_a_failed_removal_is_repeated(against, monkeypatch):
-    monkeypatch.setattr(helper_pods, "_SECONDS", 0)
+    monkeypatch.setattr(kopf_handlers, "_HELPER_SECONDS", 0)
     marks = {HELPER_LABEL: "data"}
     pods = [
         pod(5, uid="a job's") | {"status": {"phase": "Succeeded"}},

@@ -28,9 +28,6 @@ class RecordingHost:
     async def create(self, job, workers):
         self.runtime.see_worker(job.key, *workers)
 
-    def rivals(self):
-        return ()
-
     async def settle(self, job, decision):
         pass
 

@@ -1,12 +1,11 @@
 """The runtime's host on a cluster: workers are pods, and the status is stored in the resource."""
 
 import asyncio
-from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from paddlecrew.api.job import KIND, PLURAL, TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.types import BlockedJob, Decision, Reservations, Worker
+from paddlecrew.coordinator.types import Decision, Reservations, Worker
 from paddlecrew.errors import ConflictError, NotFoundError
 from paddlecrew.kube.api import path_of
 from paddlecrew.manifests.pods import ClusterDefaults
@@ -33,7 +32,6 @@ class ClusterHost:
         self.cache = Cache(self.runtime)
         self.isolation = Isolation(kube, self.runtime, self.cache, defaults) if isolate_jobs else None
         self._events, self._tokens = EventRecorder(kube), TokenReviewer(kube, self.cache)
-        self._blocked: dict[str, BlockedJob] = {}
         # Both by each job's reconciler, so that an entry goes with its job.
         self._creators: WeakKeyDictionary[object, PodCreator] = WeakKeyDictionary()
         self._released: WeakKeyDictionary[object, Reservations] = WeakKeyDictionary()
@@ -78,17 +76,7 @@ class ClusterHost:
             self._creators[reconciler] = creator
         return obstacle
 
-    def rivals(self) -> Iterator[BlockedJob]:
-        # A deleted job has a record for as long as one of its pods is terminating.
-        jobs = self.runtime.jobs
-        self._blocked = {key: each for key, each in self._blocked.items() if key in jobs and jobs[key].job}
-        yield from self._blocked.values()
-
     async def settle(self, job: TrainingJob, decision: Decision) -> None:
-        if decision.blocked:
-            self._blocked[job.key] = decision.blocked
-        else:
-            self._blocked.pop(job.key, None)
         reconciler, reservations = self.runtime.jobs.get(job.key), decision.reservations
         if reconciler and job.status.finished:
             # Its pods stay for their logs, but their last reports are of no more use.

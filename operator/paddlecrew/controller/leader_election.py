@@ -23,6 +23,8 @@ _OPERATORS = "spec.serviceAccountName=paddlecrew"
 _NAME = "paddlecrew"
 _DURATION_SECONDS = 10
 _RENEW_SECONDS = 2
+# Once the label is set, only a person or a late request of the last holder can move it.
+_RELABEL_SECONDS = 10
 # A successor waits for the whole duration, so the two never overlap.
 _TRUST_SECONDS = _DURATION_SECONDS - _RENEW_SECONDS
 
@@ -126,7 +128,7 @@ class LeaderLabel:
     async def keep(self, renewed: asyncio.Event) -> None:
         """Returns if our pod is being deleted. The Service then leaves it out, and a SIGTERM at its start was lost.
 
-        It looks again after each renewal, and only then: one who has lost the Lease must not take the label back.
+        It looks only right after a renewal: one who has lost the Lease must not take the label back.
         """
         while True:
             await renewed.wait()
@@ -135,9 +137,12 @@ class LeaderLabel:
                 if "deletionTimestamp" in await self._move_label():
                     _log.warning("gives the Lease up, as this pod is being deleted")
                     return
-                self.is_set.set()
             except REQUEST_ERRORS as error:
                 _log.warning("could not point the Service at this pod: %r", error)
+                continue
+            self.is_set.set()
+            await asyncio.sleep(_RELABEL_SECONDS)
+            renewed.clear()
 
     async def _move_label(self) -> Json:
         """Returns our pod's metadata."""

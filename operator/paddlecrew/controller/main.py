@@ -22,7 +22,6 @@ from . import metrics
 from .api_client import Kube
 from .host import ClusterHost
 from .leader_election import LeaderLabel, Lease
-from .resources.helper_pods import HelperPodCleaner
 from .watch.kopf_handlers import watch
 from .watch.namespaces import open_namespaces, until_jobs_are_served, until_one_opens
 from .watch.pod_events import poll_pod_events
@@ -102,7 +101,7 @@ async def _operate(
         # Not before: namespaces may have come and gone while it stood by.
         scope = await open_namespaces(kube, namespaces)
         await _until_one_ends(
-            watch(configuration, host.cache, HelperPodCleaner(kube).see, scope, take_signals),
+            watch(configuration, host.cache, kube, scope, take_signals),
             control(scope),
             until_one_opens(kube, sorted(set(namespaces) - set(scope))),
         )

@@ -6,14 +6,14 @@ import secrets
 import signal
 import time
 from asyncio.subprocess import PIPE, STDOUT, Process
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from paddlecrew.agent.process.procfs import families, send
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.types import BlockedJob, Decision, Termination, Worker
+from paddlecrew.coordinator.types import Decision, Termination, Worker
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.runtime.host import Caller, StaleJobError
 from paddlecrew.runtime.manager import Runtime
@@ -126,11 +126,8 @@ class LocalHost:
             self.signal_agent(worker.name, signal.SIGTERM)
             asyncio.get_running_loop().call_later(worker.grace_seconds, self.signal_agent, worker.name, signal.SIGKILL)
 
-    def rivals(self) -> Iterable[BlockedJob]:
-        return ()
-
     async def settle(self, job: TrainingJob, decision: Decision) -> None:
-        """A local job has no rivals, and waits in no queue."""
+        """A local job waits in no queue."""
 
     async def delete_job(self, job: TrainingJob) -> None:
         """A local job is gone when its run returns."""

@@ -92,6 +92,10 @@ def _claims_gpus(*templates: PodTemplate | None) -> bool:
     return False
 
 
+def role_templates(job: TrainingJob, defaults: ClusterDefaults) -> dict[Role, Json]:
+    return {role: role_template(job, role, defaults) for role in job.spec.roles()}
+
+
 def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Json:
     """What all pods of a role share. Raises SpecError."""
     spec = job.spec

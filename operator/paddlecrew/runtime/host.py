@@ -1,12 +1,11 @@
 """What the runtime needs from the place where jobs run."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
-from paddlecrew.coordinator.types import BlockedJob, Decision, Worker
+from paddlecrew.coordinator.types import Decision, Worker
 from paddlecrew.protocol.messages import Diagnosis
 
 
@@ -44,11 +43,8 @@ class Host(Protocol):
 
     async def remove(self, job: TrainingJob, workers: list[Worker]) -> None: ...
 
-    def rivals(self) -> Iterable[BlockedJob]:
-        """The jobs that wait for room. It must cost nothing until it is iterated."""
-
     async def settle(self, job: TrainingJob, decision: Decision) -> None:
-        """Takes note of whether the job is blocked, and frees the reservations that it no longer wants."""
+        """Frees the reservations that the job no longer wants."""
 
     async def delete_job(self, job: TrainingJob) -> None: ...
 

@@ -1,7 +1,6 @@
 """All jobs of a host. Its news only updates a job's record and marks it dirty."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 
 from paddlecrew.api.job import TrainingJob
@@ -105,8 +104,5 @@ class Runtime:
 
     def _reconciler(self, key: str) -> Reconciler:
         if key not in self.jobs:
-            self.jobs[key] = Reconciler(self.host, self._in_control_since, self._progress_seconds, self._all_jobs)
+            self.jobs[key] = Reconciler(self.host, self._in_control_since, self._progress_seconds, self.jobs.values())
         return self.jobs[key]
-
-    def _all_jobs(self) -> Iterator[TrainingJob]:
-        return (each.job for each in self.jobs.values() if each.job)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.coordinator.decide import decide
-from paddlecrew.coordinator.types import Decision, Snapshot, Worker
+from paddlecrew.coordinator.types import BlockedJob, Decision, Snapshot, Worker
 from paddlecrew.protocol.messages import Diagnosis
 
 from .host import Host, StaleJobError
@@ -30,13 +30,14 @@ class Reconciler:
         host: Host,
         in_control_since: Callable[[], float | None],
         progress_seconds: Callable[[], float],
-        all_jobs: Callable[[], Iterable[TrainingJob]],
+        peers: Iterable["Reconciler"],
     ) -> None:
         self.job: TrainingJob | None = None
         self.workers: dict[str, Worker] = {}
+        self.blocked: BlockedJob | None = None
         self.mailbox = Mailbox(self.mark_dirty, lambda: self.mark_dirty(self._until_progress_is_due()))
         self._host, self._in_control_since, self._progress_seconds = host, in_control_since, progress_seconds
-        self._all_jobs = all_jobs
+        self._peers = peers
         self._dirty = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
@@ -50,6 +51,9 @@ class Reconciler:
     @property
     def dirty(self) -> bool:
         return self._dirty.is_set()
+
+    def rivals(self) -> Iterable[BlockedJob]:
+        return (each.blocked for each in self._peers if each.blocked)
 
     def start(self) -> None:
         self._task = self._task or asyncio.create_task(self._loop())
@@ -97,8 +101,9 @@ class Reconciler:
     async def _reconcile(self, job: TrainingJob, listening_since: float) -> None:
         obstacle = self._obstacle if self._obstacle_revision == job.spec.revision else None
         began = time.thread_time()
-        received, rivals, jobs = self.mailbox.received, self._host.rivals(), self._all_jobs()
-        decision = decide(Snapshot(job, self.workers, received, time.time(), listening_since, obstacle, rivals, jobs))
+        jobs = (each.job for each in self._peers if each.job)
+        received, now = self.mailbox.received, time.time()
+        decision = decide(Snapshot(job, self.workers, received, now, listening_since, obstacle, self.rivals(), jobs))
         spent = time.thread_time() - began
         if not decision.create:
             self._obstacle = None
@@ -133,6 +138,7 @@ class Reconciler:
 
     async def _carry_out(self, job: TrainingJob, decision: Decision) -> None:
         self.mailbox.post(decision.orders)
+        self.blocked = decision.blocked
         for worker in decision.remove:
             if worker.gone and self.workers.get(worker.name) is worker:
                 del self.workers[worker.name]

@@ -14,7 +14,8 @@ from paddlecrew.coordinator.types import Worker
 from paddlecrew.kube.api import path_of
 from paddlecrew.manifests.pods import ClusterDefaults
 from paddlecrew.manifests.selectors import selects
-from tests.cluster import Cluster
+from tests.cluster import Cluster, wait_until
+from tests.cluster.https import StatusError
 from tests.cluster.programs import CHECKOUT
 from tests.jobs import job
 
@@ -76,6 +77,19 @@ class Scene:
     def add_policy(self, spec, name="admin"):
         self.api.request("POST", self.path("networkpolicies"), {"metadata": {"name": name}, "spec": spec})
 
+    def refuses_policies(self):
+        try:
+            self.add_policy(DENY, f"trial-{uuid.uuid4().hex[:8]}")
+        except StatusError:
+            return True
+
+    def fill_quota(self):
+        hard = {"count/networkpolicies.networking.k8s.io": "1"}
+        self.api.request("POST", self.path("resourcequotas"), {"metadata": {"name": "q"}, "spec": {"hard": hard}})
+        self.api.request(
+            "PATCH", f"{self.path('resourcequotas', 'q')}/status", {"status": {"hard": hard, "used": hard}}
+        )
+
     def start(self, name="job", **spec):
         return self.make_pods(self.api.request("POST", self.path(PLURAL), job(name, **spec)))
 
@@ -97,6 +111,14 @@ class Scene:
 
     def check(self):
         self.in_control(lambda: self.host.isolation.check(self.namespace))
+
+    def lose_job(self, stored):
+        async def lose():
+            before = asyncio.all_tasks()
+            self.host.cache.lose(PLURAL, stored["metadata"]["uid"])
+            await asyncio.gather(*asyncio.all_tasks() - before)
+
+        self.in_control(lose)
 
     def admits(self, source, target, port=RANK_PORT, protocol="TCP"):
         """`source` is a pod's name, "neighbour", or "stranger": one of another namespace, with the target's labels."""
@@ -226,12 +248,7 @@ def test_a_deleted_jobs_pods_stay_covered_until_they_are_gone(scene):
     (policy,), (stored,) = scene.items("networkpolicies"), scene.items(PLURAL)
     scene.api.request("DELETE", scene.path("networkpolicies", policy["metadata"]["name"]))
 
-    async def delete_job():
-        before = asyncio.all_tasks()
-        scene.host.cache.lose(PLURAL, stored["metadata"]["uid"])
-        await asyncio.gather(*asyncio.all_tasks() - before)
-
-    scene.in_control(delete_job)
+    scene.lose_job(stored)
     for _ in range(2):
         assert [scene.admits(source, "job-trainer-0-0") for source in ("job-trainer-1-0", "stranger")] == [True, False]
         scene.check()
@@ -242,12 +259,26 @@ def test_a_deleted_jobs_pods_stay_covered_until_they_are_gone(scene):
     assert [each["metadata"]["name"] for each in scene.items("networkpolicies")] == ["admin"]
 
 
+@pytest.mark.parametrize(("cause", "warns"), [("a deleted namespace", False), ("a full quota", True)])
+def test_a_refused_policy_is_worth_a_warning_unless_its_namespace_is_being_deleted(scene, caplog, cause, warns):
+    scene.start(template={"spec": {"nodeName": "node"}})
+    (stored,) = scene.items(PLURAL)
+    if warns:
+        scene.fill_quota()
+    else:
+        # The finalizer keeps the namespace there.
+        scene.api.request("PATCH", scene.path("pods", "job-trainer-0-0"), {"metadata": {"finalizers": ["test/stay"]}})
+        scene.api.request("DELETE", f"/api/v1/namespaces/{scene.namespace}")
+        wait_until(scene.refuses_policies, "the refusal")
+    scene.lose_job(stored)
+    scene.check()
+    assert not [each for each in scene.items("networkpolicies") if "deleted" in each["metadata"]["name"]]
+    assert ("NetworkPolicy" in caplog.text) == warns
+
+
 def test_a_job_whose_policy_is_refused_gets_no_pod_but_one_that_has_it_goes_on(scene):
     scene.start()
-    hard = {"count/networkpolicies.networking.k8s.io": "1"}
-    quota = scene.api.request("POST", scene.path("resourcequotas"), {"metadata": {"name": "q"}, "spec": {"hard": hard}})
-    full = {"status": {"hard": hard, "used": hard}}
-    scene.api.request("PATCH", f"{scene.path('resourcequotas', quota['metadata']['name'])}/status", full)
+    scene.fill_quota()
     assert scene.make_pods(scene.items(PLURAL)[0], attempt=1) is None
     obstacle = scene.start("second")
     assert (obstacle.reason, "NetworkPolicy" in obstacle.message) == ("QuotaExceeded", True)

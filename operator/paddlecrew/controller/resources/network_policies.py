@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from paddlecrew.errors import ConflictError, ForbiddenError
 from paddlecrew.kube.api import path_of
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.network_policies import TEMPORARY, Opening, deleted_job_policy, job_policy, openings_of
-from paddlecrew.manifests.pods import ClusterDefaults, role_template
+from paddlecrew.manifests.pods import ClusterDefaults, role_templates
 from paddlecrew.manifests.selectors import isolates
 from paddlecrew.runtime.manager import Runtime
 
@@ -25,6 +26,8 @@ _log = logging.getLogger(__name__)
 _PLURAL = "networkpolicies"
 # Namespaces with declared ports or deleted jobs are checked each time, and the others only every nth.
 _SECONDS, _EVERY_NTH = 3, 10
+# Such a namespace admits nothing new, which nobody can or need mend.
+_NAMESPACE_DELETED = re.compile(r'because it is being terminated|^namespaces "[^"]+" not found')
 
 
 class Isolation:
@@ -34,7 +37,7 @@ class Isolation:
         self._openings: dict[str, tuple[object, list[Opening]]] = {}
         self._due: set[str] = set()
         self._posts: set[asyncio.Task[None]] = set()
-        cache.on_job_lost = self._outlast
+        cache.on_job_lost = self._cover_deleted_job
 
     async def cover(self, job: TrainingJob, templates: dict[Role, Json]) -> None:
         """Before any pod is made. For a job that declares no port, this is one request."""
@@ -44,7 +47,7 @@ class Isolation:
         for policy in await self._allowed(job.metadata.namespace, openings):
             await self._post(policy)
 
-    def _outlast(self, job_key: str) -> None:
+    def _cover_deleted_job(self, job_key: str) -> None:
         """For a job that has just been deleted. It races the garbage collector, so it cannot wait for a check."""
         if self._runtime.in_control and job_key in self._with_live_pods():
             namespace, _, uid = job_key.partition("/")
@@ -113,8 +116,7 @@ class Isolation:
             openings = []
             # No template may end the checks. The job hears of its mistake when its pods are made.
             with suppress(Exception):
-                templates = {role: role_template(job, role, self._defaults) for role in job.spec.roles()}
-                openings = openings_of(job, templates)
+                openings = openings_of(job, role_templates(job, self._defaults))
             self._openings[job.key] = _basis(job), openings
         return openings
 
@@ -155,7 +157,8 @@ async def _attempt(request: Awaitable[object], policy: Json) -> None:
     try:
         await request
     except REQUEST_ERRORS as error:
-        _log.warning("could not create or remove the NetworkPolicy %s/%s: %r", *_place(policy), error)
+        if not _NAMESPACE_DELETED.search(str(error)):
+            _log.warning("could not create or remove the NetworkPolicy %s/%s: %r", *_place(policy), error)
 
 
 def _basis(job: TrainingJob) -> object:

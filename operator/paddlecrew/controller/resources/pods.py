@@ -15,7 +15,7 @@ from paddlecrew.kube.api import path_of
 from paddlecrew.manifests.affinity import away_from_bad_nodes, on_one_node
 from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE_GATE
 from paddlecrew.manifests.pod_groups import pod_group_of
-from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_template
+from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_templates
 from paddlecrew.protocol.messages import Diagnosis
 
 from ..api_client import Kube
@@ -58,7 +58,7 @@ class PodCreator:
     async def _run(self, workers: list[Worker]) -> None:
         job = self._job
         if not self._rendered:
-            templates = {role: role_template(job, role, self._defaults) for role in job.spec.roles()}
+            templates = role_templates(job, self._defaults)
             if workers[0].role == "prepare":
                 await self._try_later_roles(templates)
             await _together(self._post_config_map(config_map_of(job, templates)), self._isolate(templates))

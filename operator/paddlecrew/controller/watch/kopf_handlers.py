@@ -1,7 +1,8 @@
-"""kopf's part: the two watches. Event handlers write nothing, and add no finalizer."""
+"""Runs kopf, which watches jobs and pods. With only event handlers, it writes nothing and adds no finalizer."""
 
 import asyncio
 import itertools
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,11 +11,17 @@ from kubernetes.aio.client.configuration import Configuration
 
 from paddlecrew.api.job import GROUP, PLURAL, VERSION
 from paddlecrew.api.model import Json
+from paddlecrew.kube.api import path_of
+from paddlecrew.names import HELPER_LABEL
 
+from ..api_client import REQUEST_ERRORS, Kube
 from .cache import Cache
 from .resync import SELECTORS
 
+_log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
+# Its client may still want to read why it ended.
+_HELPER_SECONDS = 5
 
 
 class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
@@ -27,7 +34,7 @@ class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
 async def watch(
     configuration: Configuration,
     cache: Cache,
-    on_pod: Callable[[Json], None],
+    kube: Kube,
     namespaces: Sequence[str],
     take_signals: Callable[[], None],
 ) -> None:
@@ -51,7 +58,13 @@ async def watch(
     @kopf.on.event("", "v1", "pods", registry=registry)
     async def pod_changed(event: Any, **_: Any) -> None:
         cache.watched("pods", event)
-        on_pod(event["object"])
+
+    # kopf gives each pod a queue of its own, so this handler may take its time.
+    @kopf.on.event("", "v1", "pods", labels={HELPER_LABEL: kopf.PRESENT}, registry=registry)
+    async def helper_changed(event: Any, **_: Any) -> None:
+        pod = event["object"]
+        if pod.get("status", {}).get("phase") in ("Succeeded", "Failed") and "deletionTimestamp" not in pod["metadata"]:
+            await _remove_helper(kube, pod["metadata"])
 
     @kopf.on.event(GROUP, VERSION, PLURAL, registry=registry)
     async def job_changed(event: Any, **_: Any) -> None:
@@ -81,3 +94,14 @@ async def watch(
     take_signals()
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     await asyncio.gather(*(task for task in tasks if task.done()))
+
+
+async def _remove_helper(kube: Kube, metadata: Json) -> None:
+    """A finished pod of `paddlecrew data` has no token to remove itself, and blocks the deletion of its claim."""
+    while True:
+        await asyncio.sleep(_HELPER_SECONDS)
+        try:
+            await kube.delete(path_of("pods", metadata["namespace"], metadata["name"]), metadata["uid"])
+            return
+        except REQUEST_ERRORS as error:
+            _log.warning("could not remove a finished helper pod: %r", error)
