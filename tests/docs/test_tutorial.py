@@ -1,11 +1,13 @@
-"""The tutorial, from its own files and lines."""
+"""The pages that have the reader write a program, from their own files and lines."""
 
+import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.cluster import Cluster
@@ -47,3 +49,11 @@ def test_the_first_job_survives_its_crash_here_and_on_a_cluster(tmp_path):
         printed = follow("Run it on a cluster", folder, cluster.env)
     assert "line: Succeeded" in printed and "output/step-200.pdparams" in printed
     assert (folder / "model/step-400.pdparams").exists()
+
+
+def test_the_recipe_of_ones_own_learns_its_line(tmp_path):
+    (tmp_path / "fit.py").write_text(*blocks((ROOT / "docs/recipes/writing.md").read_text(), "python"))
+    inputs = np.random.default_rng(0).normal(size=(500, 2))
+    np.save(tmp_path / "rows.npy", np.column_stack([inputs, inputs @ [2, -3]]))
+    subprocess.run([sys.executable, "fit.py", "line", "--data", "rows.npy"], cwd=tmp_path, check=True)
+    assert json.loads((tmp_path / "output/model/metrics.json").read_text())["error"] < 0.1
