@@ -83,6 +83,10 @@ class Simulation:
     def agent(self, place):
         return self.agents[self.worker(place).name]
 
+    def land_replacements_on(self, node):
+        tend = self.tend
+        self.tend = lambda name: (tend(name), "-a" in name and self.change_worker(name, node=node))
+
     def change_worker(self, name, **fields):
         self.workers[name] = replace(self.workers[name], **fields)
 
@@ -114,7 +118,9 @@ class Simulation:
     def decide(self):
         snapshot = Snapshot(self.job, self.workers, self.received, self.now, self.listening_since, self.obstacle)
         jobs = [each.job for each in (self, *self.neighbours)]
-        decision = decide(replace(snapshot, rivals=filter(None, self.rivals.values()), jobs=jobs))
+        snapshot = replace(snapshot, rivals=list(filter(None, self.rivals.values())), jobs=jobs)
+        decision = decide(snapshot)
+        self.check_sleep(snapshot, decision)
         self.rivals[self.job.key] = decision.blocked
         # Through JSON, as on a cluster.
         self.job = TrainingJob.model_validate(self.job.to_json() | {"status": decision.status.to_json()})
@@ -130,6 +136,13 @@ class Simulation:
             self.workers[worker.name] = replace(worker, created_at=self.now)
             self.created.append(worker.name)
         return decision
+
+    def check_sleep(self, snapshot, decision, share=1):
+        """Time alone changes nothing before the wake-up. A new status is news, and makes a host decide at once."""
+        if decision.status == snapshot.job.status:
+            sleep = (decision.wake_at or snapshot.now + 10**7) - snapshot.now
+            later = decide(replace(snapshot, now=snapshot.now + max(sleep * share - 0.001, 0)))
+            assert replace(later, wake_at=None) == replace(decision, wake_at=None), f"overslept in {sleep} s"
 
     def tend(self, name):
         """What the scheduler and the kubelet do for a worker."""

@@ -9,12 +9,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from paddlecrew.names import DEFAULT_CLAIM
+from paddlecrew.protocol.roles import ROLES, Role
 
 from .core_v1 import EnvSource, EnvVar, PodTemplate, SecretName
 from .model import Rule, SpecModel
 from .values import Cpu, Memory, MountPath, ObjectName, ResourceName, Text, VolumePath, amount
 
-Role = Literal["prepare", "pserver", "trainer"]
 # Each has a module of its name in agent/frameworks.
 Framework = Literal["paddle", "mindspore", "pytorch"]
 GangScheduler = Literal["none", "volcano", "coscheduling"]
@@ -242,9 +242,17 @@ class JobSpec(SpecModel):
         return bool(self.requirements or self.pip)
 
     def roles(self) -> dict[Role, RoleSpec]:
-        prepare = self.prepare or (self._installer if self.installs else None)
-        every: dict[Role, RoleSpec | None] = {"prepare": prepare, "pserver": self.pserver, "trainer": self.trainer}
-        return {role: spec for role, spec in every.items() if spec}
+        sections = {role: getattr(self, role) for role in ROLES}
+        if self.installs and not self.prepare:
+            sections["prepare"] = self._installer
+        return {role: section for role, section in sections.items() if section}
+
+    def replicas_of(self, role: Role) -> int:
+        section = self.roles().get(role)
+        return getattr(section, "replicas", 1) if section else 0
+
+    def pods_in(self, phase: str) -> dict[Role, int]:
+        return {role: self.replicas_of(role) for role in self.roles() if ROLES[role].phase == phase}
 
     @cached_property
     def _installer(self) -> RoleSpec:
@@ -254,17 +262,15 @@ class JobSpec(SpecModel):
 
     def command_of(self, role: Role) -> list[str]:
         """Empty for a prepare step that only installs."""
-        if role == "prepare":
-            return self.prepare.command if self.prepare else []
-        own = getattr(self.roles()[role], "command", None)
-        return own or self.command + (self.args or [])
+        own = getattr(getattr(self, role), "command", None)
+        return own or ([] if ROLES[role].is_step else self.command + (self.args or []))
 
     def runs_launcher(self) -> bool:
         line = " ".join(_COMMENT.sub("", word) for word in self.command_of("trainer"))
         return bool(re.search(_LAUNCHERS[self.framework], line))
 
     def processes_of(self, role: Role) -> int:
-        if role != "trainer":
+        if not ROLES[role].trains:
             return 1
         return self.trainer.processes or (1 if self.runs_launcher() else max(1, self.trainer.gpu))
 

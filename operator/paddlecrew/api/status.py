@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from paddlecrew.protocol.roles import Role
+
 from .model import Model
-from .spec import Role
 
 Phase = Literal["Pending", "Preparing", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
 
@@ -205,6 +206,16 @@ class JobStatus(Model):
     def started(self) -> bool:
         """Whether agents may have been told to run this attempt, which fixes its members."""
         return self.phase in ("Preparing", "Running")
+
+    @property
+    def last_failure(self) -> Failure | None:
+        return self.failures[-1] if self.failures else None
+
+    @property
+    def restart_cause(self) -> Failure | None:
+        """The failure that ended the attempt before this one, if one did."""
+        last = self.last_failure
+        return last if last and last.attempt == self.attempt - 1 else None
 
     def holds(self, condition: str) -> bool:
         return any(each.type == condition and each.status == "True" for each in self.conditions)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import Counter as Tally
+from collections import Counter as Multiset
 from collections.abc import Callable, Iterator
 from typing import get_args
 
@@ -36,7 +36,7 @@ class JobMetrics(Collector):
 
     def __init__(self, registry: CollectorRegistry, clock: Callable[[], float] = time.time) -> None:
         self._clock, self._counted_until = clock, clock()
-        self._jobs: Tally[str] = Tally()
+        self._jobs: Multiset[str] = Multiset()
         self._seconds = dict.fromkeys(_ACTIVE, 0.0)
         self._restarts = Counter("paddlecrew_restarts", "Restarts of a gang.", ["reason"], registry=registry)
         # A series that is born at 1 shows no increase.
@@ -58,8 +58,7 @@ class JobMetrics(Collector):
         self._jobs.update([after.phase] if after else [])
         if not before or not after:
             return
-        failure = after.failures[-1] if after.failures else None
-        fault = failure if failure and failure.attempt == after.attempt - 1 else None
+        fault = after.restart_cause
         if after.attempt > before.attempt and (fault or before.started):
             reason = fault.reason if fault else "Requested"
             self._restarts.labels(reason if reason in REASONS else "Other").inc()

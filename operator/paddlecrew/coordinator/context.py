@@ -1,12 +1,15 @@
-"""One run of the coordinator: the world, the decision so far, and the ways to add to it."""
+"""One run of the coordinator: the snapshot, the decision so far, and the ways to add to it."""
 
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
-from paddlecrew.api.spec import KUEUE_LABEL, Role
+from paddlecrew.api.spec import KUEUE_LABEL
 from paddlecrew.api.status import Phase
 from paddlecrew.protocol.messages import Diagnosis, Orders, RankReport, Report
+from paddlecrew.protocol.roles import ROLES, Role, Traits
 
 from .text import head, sentence
 from .types import Decision, Group, ReceivedReport, Snapshot, Worker
@@ -26,17 +29,28 @@ class Member:
     ranks: range
     worker: Worker | None
     received: ReceivedReport | None
-    # The heard report, if it is about the current attempt.
+    # The received report, if it is about the current attempt.
     report: Report | None
+    # Since when its agent owes a report. Infinite if it owes none.
+    silent_since: float
+
+    @property
+    def traits(self) -> Traits:
+        return ROLES[self.role]
+
+    @property
+    def rank_reports(self) -> list[RankReport]:
+        """In local order. Empty until its ranks have started."""
+        return self.report.ranks if self.report else []
 
     @property
     def reported_ranks(self) -> list[tuple[int, RankReport]]:
-        """Those that have started, each with its number."""
-        return list(zip(self.ranks, self.report.ranks, strict=False)) if self.report else []
+        """The same, each with its number."""
+        return list(zip(self.ranks, self.rank_reports, strict=False))
 
     def title(self, rank: int | None = None, part: str = "") -> str:
-        if self.role == "prepare":
-            name = "the prepare step"
+        if self.traits.is_step:
+            name = f"the {self.role} step"
         elif rank is not None or len(self.ranks) == 1:
             name = f"{self.role} {self.ranks[0] if rank is None else rank}"
         else:
@@ -60,10 +74,13 @@ class Context:
         return self.moment(at).replace(microsecond=0)
 
     def passed(self, at: float) -> bool:
-        """If it has not, the host is asked to call again then."""
-        if self.now < at:
-            self.decision.wake_at = min(at, self.decision.wake_at or at)
         return self.now >= at
+
+    def wake_at(self, times: Iterable[float]) -> None:
+        """Asks to be run again at the first of these that lies ahead. Whoever waits for a time must call this."""
+        first = min((at for at in times if at > self.now), default=math.inf)
+        if first < (self.decision.wake_at or math.inf):
+            self.decision.wake_at = first
 
     @property
     def since(self) -> float:
@@ -76,6 +93,11 @@ class Context:
         return self.must_prepare
 
     @property
+    def stage(self) -> Phase:
+        """The phase in which this attempt runs, or will."""
+        return "Preparing" if self.preparing else "Running"
+
+    @property
     def must_prepare(self) -> bool:
         spec, holds = self.spec, self.status.holds
         return (spec.prepare is not None and not holds("Prepared")) or (spec.installs and not holds("Installed"))
@@ -85,7 +107,8 @@ class Context:
         """The one that new workers join. A started attempt keeps its own, whatever has been edited since."""
         job = self.snapshot.job
         if self.status.started:
-            alike = (worker for worker in self.newest_workers.values() if (worker.role == "prepare") == self.preparing)
+            stage = self.stage
+            alike = (worker for worker in self.newest_workers.values() if ROLES[worker.role].phase == stage)
             newest = max(alike, key=lambda worker: worker.attempt, default=None)
             return newest.group if newest else None
         gang = self.spec.scheduling.gang if self.spec.scheduling else "none"
@@ -96,26 +119,32 @@ class Context:
         name = f"{job.stem}-{self.revision[:4]}-{self.status.gang.first_kept_attempt}x{trainers}"
         return Group(name, trainers, gang, queue)
 
-    def members(self, role: Role, indexes: list[int] | range) -> list[Member]:
-        each = self.spec.processes_of(role) if role in self.spec.roles() else 1
+    def gang(self, trainers: Sequence[int]) -> list[Member]:
+        """All members of this attempt's stage, given the indexes of the trainer pods that take part."""
         members = []
+        for role, traits in ROLES.items():
+            if traits.phase == self.stage:
+                # A step that runs keeps its place even if it has been edited out of the spec.
+                fixed = range(1 if traits.is_step else self.spec.replicas_of(role))
+                members += self.members(role, trainers if traits.trains else fixed)
+        return members
+
+    def members(self, role: Role, indexes: Sequence[int]) -> list[Member]:
+        each, members = self.spec.processes_of(role), []
         for position, index in enumerate(indexes):
             worker = self.newest_workers.get((role, index))
             received = self.snapshot.received.get(worker.name) if worker else None
             report = received.report if received and received.report.attempt == self.status.attempt else None
-            members.append(Member(role, index, range(position * each, (position + 1) * each), worker, received, report))
+            ranks = range(position * each, (position + 1) * each)
+            members.append(Member(role, index, ranks, worker, received, report, self._silent_since(worker, received)))
         return members
 
-    def pservers(self) -> list[Member]:
-        return self.members("pserver", range(self.spec.pserver.replicas if self.spec.pserver else 0))
-
-    def silent_for(self, member: Member, seconds: float) -> bool:
+    def _silent_since(self, worker: Worker | None, received: ReceivedReport | None) -> float:
         listening = self.snapshot.listening_since
-        started = (member.worker and member.worker.started_at) or listening
-        since = member.received.silent_since if member.received else started
+        since = received.silent_since if received else (worker and worker.started_at) or listening
         if since is None:
-            return False
-        return self.passed((listening + _RECONNECT_SECONDS if since <= listening else since) + seconds)
+            return math.inf
+        return listening + _RECONNECT_SECONDS if since <= listening else since
 
     def explain(self, reason: str = "", message: str = "") -> None:
         self.status.reason, self.status.message = reason, head(sentence(message), MESSAGE_BYTES) if message else ""
@@ -129,9 +158,9 @@ class Context:
 
     def create(self, member: Member) -> None:
         attempt = self.status.attempt
-        place = member.role if member.role == "prepare" else f"{member.role}-{member.index}"
+        place = member.role if member.traits.is_step else f"{member.role}-{member.index}"
         name = f"{self.snapshot.job.stem}-{place}" + (f"-a{attempt}" if attempt else "")
-        again = member.role == "prepare" and self.status.holds("Prepared")
+        again = member.traits.installs and self.status.holds("Prepared")
         self.decision.create.append(
             Worker(name, member.role, member.index, attempt, self.revision, group=self.group, only_installs=again)
         )

@@ -1,14 +1,15 @@
-"""The coordinator's entry: picks the policy for the job's phase."""
+"""The coordinator's entry point: hands the job to the code for its phase."""
 
 from paddlecrew.api.status import JobStatus
 from paddlecrew.protocol.messages import Orders
+from paddlecrew.protocol.roles import ROLES
 
 from .context import STARTING, Context
 from .phases.finished import clean_up, release_worker
 from .phases.preparing import install_again_if_due, prepared_at, update_prepare_status
 from .phases.running import supervise
 from .phases.starting import assemble
-from .scheduling.deadline import count_active_time, fail_if_overdue
+from .scheduling.deadline import count_active_time, deadline_of, fail_if_overdue
 from .scheduling.pod_groups import replace_all_workers, reservations
 from .scheduling.readiness import explain_hung_volume
 from .status.conditions import set_phase_conditions, stamp_conditions
@@ -46,16 +47,17 @@ def decide(snapshot: Snapshot) -> Decision:
         ended = {rank: state for rank, state in rank_states(ctx, []).items() if state != "running"}
         store_ranks(ctx, status.ranks.total, ended)
     count_active_time(ctx)
+    ctx.wake_at([deadline_of(ctx)])
     set_phase_conditions(ctx)
-    if _stage(status) != _stage(before):
-        # Only what is stored may have effects, so these wait for the next turn.
+    if _milestone(status) != _milestone(before):
+        # Only what is stored may have effects, so these wait for the next decision.
         return Decision(status, wake_at=snapshot.now)
     _remove_surplus(ctx)
     ctx.decision.reservations = reservations(ctx)
     return ctx.decision
 
 
-def _stage(status: JobStatus) -> object:
+def _milestone(status: JobStatus) -> object:
     return status.phase, status.attempt, status.gang.first_kept_attempt, status.holds("Installed")
 
 
@@ -76,27 +78,19 @@ def _begin_afresh(ctx: Context) -> None:
 
 def _remove_surplus(ctx: Context) -> None:
     """Removes the workers that no place is left for."""
-    spec, status = ctx.spec, ctx.status
-    places = {
-        "prepare": 1 if "prepare" in spec.roles() else 0,
-        "pserver": spec.pserver.replicas if spec.pserver and not ctx.preparing else 0,
-        "trainer": 0 if ctx.preparing else spec.trainer.replicas,
-    }
-    prepared = prepared_at(ctx)
+    status, prepared = ctx.status, prepared_at(ctx)
+    # A step's pod stays for its logs.
+    present = [role for role, traits in ROLES.items() if traits.is_step or traits.phase == ctx.stage]
+    places = {role: ctx.spec.replicas_of(role) for role in present}
     for worker in ctx.snapshot.workers.values():
         if status.phase == "Suspended" or ctx.newest_workers[worker.role, worker.index] is not worker:
             ctx.remove(worker)
-        elif worker.role == "prepare" and prepared:
+        elif ROLES[worker.role].installs and prepared:
             release_worker(ctx, worker, Orders("exit", status.attempt, succeeded=True), prepared)
         # A member that the job was scaled down from has orders: it goes once the gang has stopped.
-        elif worker.index >= places[worker.role] and worker.name not in ctx.decision.orders:
+        elif worker.index >= places.get(worker.role, 0) and worker.name not in ctx.decision.orders:
             ctx.remove(worker)
-        received = ctx.snapshot.received.get(worker.name)
-        if (
-            worker.deleting
-            and received
-            and received.report.attempt < status.attempt
-            and received.report.state != "halted"
-        ):
+        received = ctx.snapshot.received.get(worker.name) if worker.deleting else None
+        if received and received.report.attempt < status.attempt and received.report.state != "halted":
             # Its node was given up. If that returns, the kubelet will ask the ranks to save over newer work.
             ctx.decision.orders[worker.name] = Orders("exit", status.attempt)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.spec import Role
 from paddlecrew.api.status import JobStatus
 from paddlecrew.protocol.messages import Diagnosis, Orders, Report
+from paddlecrew.protocol.roles import Role
 
 
 @dataclass(frozen=True)
@@ -144,5 +144,5 @@ class Decision:
     blocked: BlockedJob | None = None
     # None if there is nothing to say.
     reservations: Reservations | None = None
-    # When to decide again if nothing happens.
+    # When to decide again. Until then, only news can change the decision.
     wake_at: float | None = None

@@ -7,12 +7,13 @@ from ipaddress import IPv4Address
 from pathlib import Path
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.spec import JobSpec, Role
+from paddlecrew.api.spec import JobSpec
 from paddlecrew.api.values import millicores
 from paddlecrew.coordinator.types import Worker
 from paddlecrew.manifests.agent import PYTHON_FLAGS, settings_of, settings_text
 from paddlecrew.manifests.labels import MAIN
-from paddlecrew.manifests.pods import ClusterDefaults, role_template
+from paddlecrew.manifests.pods import ClusterDefaults, role_templates
+from paddlecrew.protocol.roles import ROLES, Role
 from paddlecrew.protocol.settings import PREPARED, Identity
 
 from .environment import check_devices, container_variables, device_variables
@@ -33,7 +34,7 @@ class AgentPlans:
 
     def __init__(self, job: TrainingJob, folders: Folders, scratch: Path) -> None:
         self._job, self._folders, self._scratch = job, folders, scratch
-        self._pods = {role: role_template(job, role, ClusterDefaults())["spec"] for role in job.spec.roles()}
+        self._pods = {role: pod["spec"] for role, pod in role_templates(job, ClusterDefaults()).items()}
         self.notes = [] if check_devices(job.spec) else ["This machine shows no GPU, so the ranks run without."]
         if passed_over := ", ".join(_passed_over(job.spec)):
             self.notes.append(f"Of the templates, these are neither checked nor applied here: {passed_over}")
@@ -60,7 +61,7 @@ class AgentPlans:
     def environment(self, worker: Worker, url: str, token: str) -> dict[str, str]:
         spec, own = self._job.spec, self._job.spec.roles()[worker.role]
         # Pservers come after the trainers, for addresses as for GPUs.
-        before = spec.trainer.replicas if worker.role == "pserver" else 0
+        before = spec.trainer.replicas if ROLES[worker.role].serves else 0
         address = str(_FIRST_ADDRESS + before + worker.index)
         scratch = self._scratch / worker.name
         scratch.mkdir(exist_ok=True)
@@ -81,7 +82,7 @@ class AgentPlans:
 
     def _share(self, worker: Worker) -> str:
         """The pod's request, but no more than its share of this machine: more threads than cores are slower."""
-        pods = 1 if worker.role == "prepare" else self._job.spec.trainer.replicas
+        pods = 1 if ROLES[worker.role].is_step else self._job.spec.trainer.replicas
         share = len(os.sched_getaffinity(0)) * 1000 // pods
         return str(min(millicores(self._job.spec.roles()[worker.role].cpu or 0), share))
 

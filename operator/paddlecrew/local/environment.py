@@ -9,6 +9,7 @@ from paddlecrew.agent.environment.expansion import expand
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
 from paddlecrew.api.spec import JobSpec
+from paddlecrew.protocol.roles import ROLES
 from paddlecrew.protocol.settings import variable_for
 
 from .volumes import Folders
@@ -62,8 +63,8 @@ def check_devices(spec: JobSpec) -> bool:
     name, pattern = _device_names(spec.trainer.gpu_resource)
     visible = os.environ.get(name)
     present = len(list(Path("/dev").glob(pattern) if visible is None else filter(None, visible.split(","))))
-    together = sum(role.replicas * role.gpu for role in (spec.trainer, spec.pserver) if role)
-    wanted = max(together, spec.prepare.gpu if spec.prepare else 0)
+    phases = {traits.phase for traits in ROLES.values()}
+    wanted = max(sum(pods * spec.roles()[role].gpu for role, pods in spec.pods_in(phase).items()) for phase in phases)
     if 0 < present < wanted and visible != "-1":
         raise SpecError(
             f"spec.trainer.gpu: the job needs {wanted} devices in all, but this machine shows {present};"

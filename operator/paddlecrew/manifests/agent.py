@@ -12,8 +12,9 @@ from pathlib import Path
 from paddlecrew.agent.probe.channel import is_within, names_rank_id
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
-from paddlecrew.api.spec import JobSpec, Resume, Role
+from paddlecrew.api.spec import JobSpec, Resume
 from paddlecrew.names import COPY_NOTE, FIRST_UID_NOTE
+from paddlecrew.protocol.roles import ROLES, Role
 from paddlecrew.protocol.settings import PREPARE_PROGRAM, Settings
 
 from .containers import declared_ports, may_have_gpus
@@ -61,12 +62,12 @@ def runs_prepare_program(spec: JobSpec) -> bool:
 
 def settings_of(job: TrainingJob, role: Role, pod: Json) -> Settings:
     """`pod` is the spec of the role's pods."""
-    spec, notes = job.spec, job.metadata.annotations or {}
-    resume = (spec.resume if role == "trainer" else Resume(auto=False)) or Resume()
+    spec, notes, traits = job.spec, job.metadata.annotations or {}, ROLES[role]
+    resume = (spec.resume if traits.trains else Resume(auto=False)) or Resume()
     lineage = notes.get(FIRST_UID_NOTE, job.metadata.uid)
     grace_seconds = pod["terminationGracePeriodSeconds"]
     mounts = {mount["mountPath"]: mount.get("name") for mount in pod["containers"][0].get("volumeMounts", [])}
-    launcher = role == "trainer" and spec.runs_launcher()
+    launcher = traits.trains and spec.runs_launcher()
     if launcher and spec.framework == "mindspore":
         raise SpecError("spec.command: run the script itself, without msrun; paddlecrew does the launcher's work")
     if launcher and spec.pserver:
@@ -77,7 +78,7 @@ def settings_of(job: TrainingJob, role: Role, pod: Json) -> Settings:
         raise SpecError(f"spec.command: is over {_LONGEST_COMMAND // 1024} KiB with its args; put the rest in a file")
     if len(json.dumps(spec.pip, ensure_ascii=False).encode()) > _LONGEST_COMMAND // 2:
         raise SpecError(f"spec.pip: is over {_LONGEST_COMMAND // 2048} KiB; name a file in spec.requirements")
-    prepares = role == "prepare" and runs_prepare_program(spec)
+    prepares = traits.installs and runs_prepare_program(spec)
     return Settings(
         role=role,
         command=(_PREPARE_PROGRAM if prepares else []) + spec.command_of(role),
@@ -90,12 +91,12 @@ def settings_of(job: TrainingJob, role: Role, pod: Json) -> Settings:
         declared_ports=[number for _, number in declared_ports(pod)],
         passes=spec.passes,
         working_dir=spec.volume.working_dir if spec.volume else None,
-        require=(spec.volume.require or []) if spec.volume and role != "prepare" else [],
+        require=(spec.volume.require or []) if spec.volume and not traits.installs else [],
         loses_output=not (spec.volume or spec.scratch or _has_mounted_output(pod)),
         scratch=spec.scratch,
         # The agent needs the rest of the pod's grace period to kill what is left, and to say so.
         stop_seconds=max(grace_seconds - 10, grace_seconds / 2),
-        standby_seconds=_STANDBY_SECONDS if role != "prepare" and spec.command_of(role)[0] == _OUR_TRAINER else None,
+        standby_seconds=_STANDBY_SECONDS if not traits.is_step and spec.command_of(role)[0] == _OUR_TRAINER else None,
         shared_memory="/dev/shm" if mounts.get("/dev/shm") == "paddlecrew-shm" else None,
         job=job.stem,
         uid=job.metadata.uid,

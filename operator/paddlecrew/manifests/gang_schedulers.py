@@ -6,8 +6,9 @@ from functools import lru_cache
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json
-from paddlecrew.api.spec import KUEUE_LABEL, Role
+from paddlecrew.api.spec import KUEUE_LABEL
 from paddlecrew.coordinator.types import Group
+from paddlecrew.protocol.roles import ROLES, Role
 
 from . import labels
 from .strategic_merge import merge
@@ -60,6 +61,11 @@ def scheduling_layer(job: TrainingJob) -> Json | None:
     return {"spec": {name: value for name, value in fields.items() if value}}
 
 
+def group_sizes(job: TrainingJob, group: Group) -> dict[Role, int]:
+    pods = job.spec.pods_in("Running" if group.trainers else "Preparing")
+    return {role: group.trainers if ROLES[role].trains else count for role, count in pods.items()}
+
+
 def join(job: TrainingJob, pod: Json, role: Role, group: Group) -> Json:
     note = f"{group.name} {group.trainers} {group.gang} {group.queue}".strip()
     marks: Json = {"labels": {}, "annotations": {labels.GROUP_NOTE: note}}
@@ -69,10 +75,9 @@ def join(job: TrainingJob, pod: Json, role: Role, group: Group) -> Json:
         if scheduler.role_annotation:
             marks["annotations"][scheduler.role_annotation] = role
     if group.queue:
-        pservers = job.spec.pserver.replicas if job.spec.pserver else 0
         marks["labels"] |= {KUEUE_LABEL: group.queue, f"{KUEUE}/pod-group-name": group.name}
         marks["annotations"] |= {
-            f"{KUEUE}/pod-group-total-count": str(group.trainers + pservers if group.trainers else 1),
+            f"{KUEUE}/pod-group-total-count": str(sum(group_sizes(job, group).values())),
             # Then the quota is free once no pod runs, whatever their exit codes, and with or without an operator.
             f"{KUEUE}/retriable-in-group": "false",
             # Kueue's own hash would differ for a replacement that avoids a node.

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json
-from paddlecrew.api.spec import Role
+from paddlecrew.protocol.roles import ROLES, Role
 
 from . import labels
 from .containers import declared_ports
 from .pods import metadata_of
 
 # The names of those that the operator removes itself. The others go with their job.
-TEMPORARY = re.compile(r".+-(prepare|pserver|trainer)-ports-[0-9a-f]{8}|paddlecrew-deleted-[-0-9a-f]+")
+TEMPORARY = re.compile(rf".+-({'|'.join(ROLES)})-ports-[0-9a-f]{{8}}|paddlecrew-deleted-[-0-9a-f]+")
 
 
 class Opening(NamedTuple):
@@ -42,7 +42,7 @@ def openings_of(job: TrainingJob, templates: dict[Role, Json]) -> list[Opening]:
         ports = [
             {"protocol": protocol, "port": port} for protocol, port in sorted(set(declared_ports(template["spec"])))
         ]
-        if role == "pserver" and role not in on_host and "trainer" in on_host:
+        if ROLES[role].serves and role not in on_host and any(ROLES[each].trains for each in on_host):
             # Most plugins take such trainers for their nodes, which no selector can name.
             ports.append({"protocol": "TCP"})
         # A rule with no ports would open them all.

@@ -7,20 +7,19 @@ from kubernetes.utils.quantity import parse_quantity
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
-from paddlecrew.api.spec import Role
 from paddlecrew.coordinator.types import Group
+from paddlecrew.protocol.roles import ROLES, Role
 
-from .gang_schedulers import GANG_SCHEDULERS
+from .gang_schedulers import GANG_SCHEDULERS, group_sizes
 from .pods import metadata_of
 
 
 def pod_group_of(job: TrainingJob, group: Group, templates: dict[Role, Json]) -> Json:
     spec, scheduler = job.spec, GANG_SCHEDULERS[group.gang]
-    least: dict[Role, int] = (
-        {"trainer": spec.trainer.min_replicas or group.trainers} if group.trainers else {"prepare": 1}
-    )
-    if spec.pserver and group.trainers:
-        least["pserver"] = spec.pserver.replicas
+    least = group_sizes(job, group)
+    lead = next(role for role in least if ROLES[role].runs_to_completion)
+    if ROLES[lead].trains:
+        least[lead] = spec.trainer.min_replicas or group.trainers
     totals: dict[str, Decimal] = defaultdict(Decimal)
     for role, count in least.items():
         for name, amount in _requests(templates[role]["spec"]).items():
@@ -30,7 +29,7 @@ def pod_group_of(job: TrainingJob, group: Group, templates: dict[Role, Json]) ->
         "minTaskMember": least,
         "minResources": {name: f"{total.normalize():f}" for name, total in totals.items()},
         "queue": spec.scheduling and spec.scheduling.queue,
-        "priorityClassName": templates[next(iter(least))]["spec"].get("priorityClassName"),
+        "priorityClassName": templates[lead]["spec"].get("priorityClassName"),
     }
     return {
         "apiVersion": scheduler.api_version,

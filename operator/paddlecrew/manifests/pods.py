@@ -13,9 +13,9 @@ import jinja2
 from paddlecrew.api.core_v1 import PodTemplate
 from paddlecrew.api.job import KIND, TrainingJob
 from paddlecrew.api.model import Json, Model
-from paddlecrew.api.spec import Role
 from paddlecrew.coordinator.types import Worker
 from paddlecrew.protocol.messages import AUDIENCE
+from paddlecrew.protocol.roles import ROLES, Role
 from paddlecrew.protocol.settings import PREPARED, variable_for
 
 from . import labels
@@ -127,7 +127,7 @@ def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Js
         "spec": ours,
         "spec.scheduling": scheduling_layer(job),
         "spec.template": spec.template and spec.template.to_json(),
-        "spec.trainer.template": like_trainers(spec) if role == "prepare" and not spec.prepare else None,
+        "spec.trainer.template": like_trainers(spec) if ROLES[role].installs and not spec.prepare else None,
         f"spec.{role}.template": own.template and own.template.to_json(),
     }
     pod = merge(_BASE, defaults.pod_template or {}, "the chart's pod defaults")

@@ -1,7 +1,8 @@
 """The prepare pod of a job that has requirements."""
 
 from paddlecrew.api.model import Json, SpecError
-from paddlecrew.api.spec import JobSpec, Role
+from paddlecrew.api.spec import JobSpec
+from paddlecrew.protocol.roles import Role
 
 from .labels import MAIN
 

@@ -87,6 +87,34 @@ def test_peers_that_fail_before_a_lost_node_shows_are_stopped_at_once_but_not_bl
     assert sim.created[3:] == ["job-01234567-trainer-2-a1"]
 
 
+@pytest.mark.parametrize(
+    ("known", "hint"),
+    [
+        ("nothing", "can reach the operator's Service"),
+        ("that an earlier operator heard it", "since the operator restarted; its node may be down"),
+        ("that its node is unreachable", "its node has stopped reporting too"),
+        ("that its node was lost with another pod", "its node has stopped reporting too"),
+    ],
+)
+def test_only_an_agent_that_may_never_have_got_through_is_told_to_check_the_service(known, hint):
+    sim = running()
+    lost, silent = sim.worker("trainer-0"), sim.worker("trainer-1")
+    sim.now += 1
+    if "lost" in known:
+        sim.change_worker(silent.name, node=lost.node)
+    sim.end(lost.name, Termination("NodeLost", "was lost with its node", disruption=True))
+    sim.waits["trainer-0"] = Diagnosis("Unschedulable", "no room")
+    sim.settle().agents[silent.name].cut_off = True
+    sim.restart_host()
+    if known == "nothing":
+        sim.change_worker(silent.name, started_at=sim.now + 20)
+    sim.change_worker(silent.name, unreachable="unreachable" in known)
+    sim.now += 26
+    sim.decide()
+    assert (sim.status.reason, hint in sim.status.message) == ("AgentNotReporting", True)
+    assert ("Service" in sim.status.message) == (known == "nothing")
+
+
 def test_silence_alone_restarts_nothing_for_long():
     sim = running()
     sim.agent("trainer-1").cut_off = True

@@ -65,8 +65,7 @@ def test_a_lone_pod_gets_one_try_on_another_node(count, phase):
 def test_a_lone_pod_that_lands_on_the_faulty_node_again_has_not_had_that_try(count, phase):
     sim = Simulation(recovery={"maxRestarts": 0}).settle()
     sim.problems["trainer-0"] = [READ_ONLY] * count
-    tend = sim.tend
-    sim.tend = lambda name: (tend(name), "-a" in name and sim.change_worker(name, node="bad"))
+    sim.land_replacements_on("bad")
     sim.delete(sim.worker("trainer-0").name)
     assert (sim.wait(60).status.phase, set(excluded_nodes(sim.status, sim.now))) == (phase, {"bad"})
 
@@ -83,8 +82,7 @@ def test_a_problem_that_every_pod_has_is_the_jobs(least):
 def test_a_node_whose_pods_fail_their_checks_twice_is_barred():
     sim = running()
     sim.problems["trainer-1"] = [READ_ONLY] * 2
-    tend = sim.tend
-    sim.tend = lambda name: (tend(name), "-a" in name and sim.change_worker(name, node="bad"))
+    sim.land_replacements_on("bad")
     sim.delete(sim.worker("trainer-1").name)
     assert set(excluded_nodes(sim.wait(10).status, sim.now)) == {"bad"}
 

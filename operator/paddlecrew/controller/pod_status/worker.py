@@ -9,6 +9,7 @@ from paddlecrew.api.model import Json
 from paddlecrew.coordinator.types import Worker
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.gang_schedulers import parse_group
+from paddlecrew.protocol.roles import ROLES
 
 from .npus import npus_of
 from .pending import pending_reason
@@ -21,7 +22,7 @@ def job_key_of(pod: Json) -> str | None:
     marks = metadata.get("labels", {})
     owned = any(owner["uid"] == marks.get(labels.JOB_UID) for owner in metadata.get("ownerReferences", []))
     numbered = all(marks.get(name, "").isdecimal() for name in (labels.INDEX, labels.ATTEMPT))
-    if owned and numbered and marks.get(labels.ROLE) in ("prepare", "pserver", "trainer"):
+    if owned and numbered and marks.get(labels.ROLE) in ROLES:
         return f"{metadata['namespace']}/{marks[labels.JOB_UID]}"
     return None
 

@@ -10,13 +10,13 @@ from contextlib import suppress
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json
-from paddlecrew.api.spec import Role
 from paddlecrew.errors import ConflictError, ForbiddenError
 from paddlecrew.kube.api import path_of
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.network_policies import TEMPORARY, Opening, deleted_job_policy, job_policy, openings_of
 from paddlecrew.manifests.pods import ClusterDefaults, role_templates
 from paddlecrew.manifests.selectors import isolates
+from paddlecrew.protocol.roles import Role
 from paddlecrew.runtime.manager import Runtime
 
 from ..api_client import REQUEST_ERRORS, Kube

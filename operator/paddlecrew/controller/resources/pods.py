@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
-from paddlecrew.api.spec import KUEUE_LABEL, Role
+from paddlecrew.api.spec import KUEUE_LABEL
 from paddlecrew.coordinator.context import STARTING
 from paddlecrew.coordinator.types import Group, Worker
 from paddlecrew.errors import NotFoundError, PaddlecrewError
@@ -17,6 +17,7 @@ from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE_GATE
 from paddlecrew.manifests.pod_groups import pod_group_of
 from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_templates
 from paddlecrew.protocol.messages import Diagnosis
+from paddlecrew.protocol.roles import ROLES, Role
 
 from ..api_client import Kube
 from ..pod_status.pending import ONE_NODE_HINT
@@ -59,8 +60,8 @@ class PodCreator:
         job = self._job
         if not self._rendered:
             templates = role_templates(job, self._defaults)
-            if workers[0].role == "prepare":
-                await self._try_later_roles(templates)
+            if ROLES[workers[0].role].is_step:
+                await self._try_other_roles(templates, workers[0].role)
             await _together(self._post_config_map(config_map_of(job, templates)), self._isolate(templates))
             self._rendered = templates
         one_node = await self._needs_one_node()
@@ -118,9 +119,9 @@ class PodCreator:
         status = self._job.status
         return BlockedError(reason, message, retry=status.attempt > 0 or status.holds("Prepared"))
 
-    async def _try_later_roles(self, templates: dict[Role, Json]) -> None:
+    async def _try_other_roles(self, templates: dict[Role, Json], step: Role) -> None:
         """A mistake in the trainers' template should not wait until an hour of preparing is over."""
-        for role in templates.keys() - {"prepare"}:
+        for role in templates.keys() - {step}:
             pod = pod_of(self._job, Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates[role])
             try:
                 await self._post("pods", pod, f"the {role} pod", dryRun="All")
@@ -130,7 +131,7 @@ class PodCreator:
 
     async def _needs_one_node(self) -> bool:
         spec, one_node = self._job.spec, False
-        pods = spec.trainer.replicas + (spec.pserver.replicas if spec.pserver else 0)
+        pods = sum(spec.pods_in("Running").values())
         for name in claims_of(self._job):
             try:
                 claim = await self._kube.request("GET", path_of("persistentvolumeclaims", self._namespace, name))

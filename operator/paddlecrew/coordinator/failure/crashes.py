@@ -1,31 +1,22 @@
-"""The faults of ranks themselves."""
+"""Finds the faults of ranks that crashed, and of servers that never listened."""
 
+import math
 import re
 import signal
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
-
-from paddlecrew.protocol.messages import RankReport
 
 from ..context import Context, Member
 from .bad_nodes import DEVICE_FAULTS
 from .diagnosis import diagnose, ends_in_exception
-from .faults import ITS_COMMAND, Fault
+from .faults import ITS_COMMAND, Fault, Suspect
 from .signatures import KILLED
 
 _LISTEN_SECONDS = 600
 _MOST_DIAGNOSED = 32
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
 _diagnose = lru_cache(maxsize=256)(diagnose)
-
-
-@dataclass(frozen=True)
-class _Ended:
-    member: Member
-    number: int
-    rank: RankReport
-    at: float
 
 
 def rank_faults(ctx: Context, gang: list[Member]) -> list[Fault]:
@@ -40,12 +31,12 @@ def rank_faults(ctx: Context, gang: list[Member]) -> list[Fault]:
             if each.rank.diagnosis or ends_in_exception(each.rank.log_tail)
         ]
         faults += [_fault(ctx, each) for each in raised]
-    return faults + [fault for member in gang if member.role == "pserver" and (fault := _never_listened(ctx, member))]
+    return faults + [_never_listened(ctx, member) for member in gang if ctx.passed(listen_due(ctx, member))]
 
 
-def _ended(gang: list[Member], state: str) -> list[_Ended]:
+def _ended(gang: list[Member], state: str) -> list[Suspect]:
     return [
-        _Ended(member, number, rank, (rank.ended_at or 0) + member.received.offset)
+        Suspect(member, number, rank, (rank.ended_at or 0) + member.received.offset)
         for member in gang
         if member.received
         for number, rank in member.reported_ranks
@@ -53,7 +44,7 @@ def _ended(gang: list[Member], state: str) -> list[_Ended]:
     ]
 
 
-def _first_of_each_kind(ended: list[_Ended]) -> list[_Ended]:
+def _first_of_each_kind(ended: list[Suspect]) -> list[Suspect]:
     """Thousands of ranks abort alike, and reading all their logs would take seconds. The culprit is a rare kind."""
     if len(ended) <= _MOST_DIAGNOSED:
         return ended
@@ -66,7 +57,7 @@ def _first_of_each_kind(ended: list[_Ended]) -> list[_Ended]:
     return [kind[0] for kind in earliest + rarest]
 
 
-def _fault(ctx: Context, ended: _Ended) -> Fault:
+def _fault(ctx: Context, ended: Suspect) -> Fault:
     rank = ended.rank
     # Of a process that was not the agent's child, the end may be known without its code.
     code = (rank.exit_code or None) if rank.leftover else rank.exit_code
@@ -92,17 +83,20 @@ def _scheduler_fault(ctx: Context, member: Member) -> Fault | None:
     process = member.report and member.report.failed_scheduler
     if not process or not member.received:
         return None
-    fault = _fault(ctx, _Ended(member, 0, process, (process.ended_at or 0) + member.received.offset))
+    fault = _fault(ctx, Suspect(member, 0, process, (process.ended_at or 0) + member.received.offset))
     return replace(fault, what=f"lost MindSpore's scheduler process, which {fault.what.lstrip(': ')}", echo=True)
 
 
-def _never_listened(ctx: Context, member: Member) -> Fault | None:
-    rank = member.report.ranks[0] if member.report and member.report.ranks else None
-    if not rank or rank.listened or rank.state == "failed":
-        return None
-    if not ctx.passed(
-        max(ctx.since, ctx.snapshot.listening_since) + (ctx.spec.recovery.stall_seconds or _LISTEN_SECONDS)
-    ):
-        return None
+def listen_due(ctx: Context, member: Member) -> float:
+    """When a server that has started must have opened its port."""
+    ranks = member.rank_reports if member.traits.serves else []
+    if not ranks or ranks[0].listened or ranks[0].state == "failed":
+        return math.inf
+    return max(ctx.since, ctx.snapshot.listening_since) + (ctx.spec.recovery.stall_seconds or _LISTEN_SECONDS)
+
+
+def _never_listened(ctx: Context, member: Member) -> Fault:
     what = "never listened on its port; its command must start a server when TRAINING_ROLE is PSERVER"
-    return Fault(member, "PserverNeverListened", what, ctx.now, member.ranks[0], log_tail=rank.log_tail)
+    return Fault(
+        member, "PserverNeverListened", what, ctx.now, member.ranks[0], log_tail=member.rank_reports[0].log_tail
+    )

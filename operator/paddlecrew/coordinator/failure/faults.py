@@ -1,11 +1,22 @@
-"""A thing that went wrong, and which of several came first."""
+"""A thing that went wrong, and which of several is the root cause."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from paddlecrew.protocol.messages import RankReport
 
 from ..context import Member
 
 # A fault's words may begin with this.
 ITS_COMMAND = "'s command"
+
+
+class Suspect(NamedTuple):
+    member: Member
+    number: int
+    rank: RankReport
+    # When it ended or was last active, on the host's clock.
+    at: float
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""Whether a member's worker is of no more use."""
+"""Tells when a pod is lost: terminated, deleted, stuck, or silent for too long."""
+
+import math
+from collections.abc import Iterator
 
 from ..context import Context, Member
 from ..types import Termination, Worker
@@ -13,12 +16,22 @@ _LONGEST_SILENCE = 600
 _NODES_FAULT = ("Stuck", "NodeLost", "AgentLost", "PodRejected", "StartError", "DeviceError")
 
 
+def loss_timers(members: list[Member]) -> Iterator[float]:
+    """When silence may turn into a loss."""
+    for member in members:
+        if member.silent_since < math.inf:
+            yield from (_answer_due(member), member.silent_since + _LONGEST_SILENCE)
+
+
+def _answer_due(member: Member) -> float:
+    if member.worker and member.worker.unreachable:
+        return member.silent_since + ANSWER_SECONDS / 2
+    told = member.received and (member.received.hung_up or member.received.report.leaving_at)
+    return member.silent_since + (_KUBELET_SECONDS if told else ANSWER_SECONDS)
+
+
 def fails_to_answer(ctx: Context, member: Member) -> bool:
-    received, worker = member.received, member.worker
-    if worker and worker.unreachable:
-        return ctx.silent_for(member, ANSWER_SECONDS / 2)
-    told = received and (received.hung_up or received.report.leaving_at)
-    return ctx.silent_for(member, _KUBELET_SECONDS if told else ANSWER_SECONDS)
+    return ctx.passed(_answer_due(member))
 
 
 def awaits_kubelet(ctx: Context, member: Member) -> bool:
@@ -70,6 +83,6 @@ def _termination(ctx: Context, member: Member, awaited: bool) -> Termination | N
         return Termination("NodeLost", "was lost with its node", disruption=True)
     if not member.received and not ctx.status.started:
         return None
-    if fails_to_answer(ctx, member) if awaited else ctx.silent_for(member, _LONGEST_SILENCE):
+    if ctx.passed(_answer_due(member) if awaited else member.silent_since + _LONGEST_SILENCE):
         return Termination("AgentLost", "stopped answering; its node may be down or cut off", disruption=True)
     return None

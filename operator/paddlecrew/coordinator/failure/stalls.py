@@ -1,13 +1,14 @@
 """Notices a gang that has gone quiet, and names the rank that the others wait for or gave up on."""
 
+import math
 import re
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from paddlecrew.protocol.messages import RankReport
 
 from ..context import Context, Member
-from .faults import Fault
+from .faults import Fault, Suspect
 from .lost_pods import ANSWER_SECONDS
 from .signatures import SIGNATURES
 
@@ -22,30 +23,34 @@ _LOST_PEERS = {signature.reason for signature in SIGNATURES if signature.echo}
 _TIMED_OUT = re.compile(r"\bTIMEOUT\b|[Tt]ime[ds] out|operation timeout|timeouted|Socket Timeout")
 
 
-class _Suspect(NamedTuple):
-    member: Member
-    number: int
-    rank: RankReport
-    active_at: float
-
-
-def is_stalled(ctx: Context, gang: list[Member]) -> bool:
+def stall_due(ctx: Context, gang: list[Member]) -> float:
+    """When the gang will have been quiet for too long, by what its agents have reported so far."""
     seconds = ctx.spec.recovery.stall_seconds or (_DEFAULT_SECONDS if ctx.status.progress else None)
     if not seconds:
-        return False
-    answering = [member for member in gang if not ctx.silent_for(member, ANSWER_SECONDS)]
-    received = [member.received for member in answering if member.received and member.report and member.report.ranks]
+        return math.inf
+    answering = _answering(ctx, gang)
+    received = [member.received for member in answering if member.received and member.rank_reports]
     if not received or len(received) < len(answering):
-        return False
+        return math.inf
     ranks = [(rank, each.offset) for each in received for rank in each.report.ranks]
     active_at = max(rank.active_at + offset for rank, offset in ranks)
     busy_at = max((rank.busy_at + offset for rank, offset in ranks if rank.busy_at), default=active_at)
-    active_at = max(active_at, min(busy_at, active_at + seconds * (_LIMITS_OF_MERE_COMPUTING - 1)))
-    if not ctx.passed(active_at + seconds):
-        return False
+    return max(active_at, min(busy_at, active_at + seconds * (_LIMITS_OF_MERE_COMPUTING - 1))) + seconds
+
+
+def is_stalled(ctx: Context, gang: list[Member], due: float) -> bool:
     # Output is reported only with heartbeats, so each agent must have said that it is still quiet.
-    ctx.passed(ctx.now + 1)
-    return min(each.at for each in received) >= active_at + seconds
+    return ctx.passed(due) and all(each.received and each.received.at >= due for each in _answering(ctx, gang))
+
+
+def stall_timers(ctx: Context, gang: list[Member], due: float) -> Iterator[float]:
+    # A mere heartbeat wakes nobody, so the ones that would confirm a stall are looked for.
+    yield ctx.now + 1 if ctx.passed(due) else due
+    yield from (member.silent_since + ANSWER_SECONDS for member in gang)
+
+
+def _answering(ctx: Context, gang: list[Member]) -> list[Member]:
+    return [member for member in gang if not ctx.passed(member.silent_since + ANSWER_SECONDS)]
 
 
 def stall_fault(gang: list[Member]) -> Fault | None:
@@ -55,7 +60,7 @@ def stall_fault(gang: list[Member]) -> Fault | None:
     member, number, rank, _ = suspects[0]
     what = f"seems stuck{_own_place(rank.stack)}: the job showed no progress, output or other work for too long"
     hint = "raise recovery.stallSeconds if such pauses are normal"
-    quiet_since = max(each.active_at for each in suspects)
+    quiet_since = max(each.at for each in suspects)
     return Fault(member, "Stalled", f"{what}; {hint}", quiet_since, number, log_tail=rank.stack or rank.log_tail)
 
 
@@ -64,7 +69,7 @@ def missing_rank(gang: list[Member], echoes: list[Fault]) -> Fault | None:
     waited = [fault for fault in echoes if fault.reason in _LOST_PEERS]
     if not waited:
         return None
-    at, trainers = min(fault.at for fault in waited), [member for member in gang if member.role != "pserver"]
+    at, trainers = min(fault.at for fault in waited), [member for member in gang if member.traits.runs_to_completion]
     # A peer that is late gives a timeout. One that has gone gives a closed connection.
     suspects = _suspects(gang) if any(_TIMED_OUT.search(fault.log_tail) for fault in waited) else []
     if suspects and not _is_in_collective(suspects[0].rank):
@@ -82,12 +87,12 @@ def missing_rank(gang: list[Member], echoes: list[Fault]) -> Fault | None:
     return None
 
 
-def _suspects(gang: list[Member]) -> list[_Suspect]:
+def _suspects(gang: list[Member]) -> list[Suspect]:
     """The ranks that lived when the agents were asked for stacks, with the likeliest to be stuck first."""
     suspects = [
-        _Suspect(member, number, rank, rank.active_at + member.received.offset)
+        Suspect(member, number, rank, rank.active_at + member.received.offset)
         for member in gang
-        if member.received and member.role != "pserver"
+        if member.received and member.traits.runs_to_completion
         for number, rank in member.reported_ranks
         if rank.stack is not None
     ]
@@ -102,7 +107,7 @@ def _suspects(gang: list[Member]) -> list[_Suspect]:
             alike[_place(each.rank.stack)],
             bool(each.rank.stack),
             (each.rank.progress and each.rank.progress.step) or 0,
-            each.active_at,
+            each.at,
         ),
     )
 

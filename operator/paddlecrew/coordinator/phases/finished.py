@@ -1,11 +1,14 @@
 """After the job's end: lets the agents go, frees what lingers, and deletes the job when its time is up."""
 
 import json
+import math
+from dataclasses import replace
 from typing import Any
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.protocol.messages import Orders
 from paddlecrew.protocol.redaction import hide
+from paddlecrew.protocol.roles import ROLES
 
 from ..context import Context
 from ..types import Worker
@@ -18,21 +21,19 @@ def clean_up(ctx: Context) -> None:
     ended_at = status.completion_time.timestamp() if status.completion_time else ctx.now
     leave = Orders("exit", status.attempt, succeeded=status.phase == "Succeeded")
     for worker in snapshot.workers.values():
-        prepared = worker.role == "prepare" and not ctx.must_prepare
+        prepared = ROLES[worker.role].installs and not ctx.must_prepare
         release_worker(ctx, worker, Orders("exit", status.attempt, succeeded=True) if prepared else leave, ended_at)
     # One agent leaves the result: if possible one that is waiting for its orders, as none is after our restart.
-    alive = [
-        name for name, worker in snapshot.workers.items() if not (worker.termination or worker.released or worker.gone)
-    ]
+    alive = [name for name, each in snapshot.workers.items() if not (each.termination or each.released or each.gone)]
     received = [(name, snapshot.received[name]) for name in alive if name in snapshot.received]
     waiting = [name for name, each in received if each.silent_since is None and not each.following.startswith("exit")]
     writer = next(iter(waiting or [name for name in alive if snapshot.workers[name].started_at]), None)
     if writer and status.output_dir:
-        ctx.decision.orders[writer] = Orders(
-            "exit", status.attempt, succeeded=leave.succeeded, result=_result(snapshot.job)
-        )
+        ctx.decision.orders[writer] = replace(leave, result=_result(snapshot.job))
     ttl = ctx.spec.ttl_seconds_after_finished
-    ctx.decision.delete_job = ttl is not None and ctx.passed(ended_at + ttl)
+    expires_at = math.inf if ttl is None else ended_at + ttl
+    ctx.decision.delete_job = ctx.passed(expires_at)
+    ctx.wake_at([expires_at])
 
 
 def release_worker(ctx: Context, worker: Worker, orders: Orders, since: float) -> None:
@@ -42,6 +43,8 @@ def release_worker(ctx: Context, worker: Worker, orders: Orders, since: float) -
     overdue_at = max(since, ctx.snapshot.listening_since) + worker.grace_seconds + _EXIT_SECONDS
     if worker.gone or (not worker.released and (never_ran or ctx.passed(overdue_at))):
         ctx.remove(worker)
+    elif not worker.released:
+        ctx.wake_at([overdue_at])
 
 
 def _result(job: TrainingJob) -> str:

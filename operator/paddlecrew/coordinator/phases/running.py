@@ -1,23 +1,24 @@
 """Follows a started attempt: runs the pservers, then the trainers, and sees whether it is over."""
 
 from paddlecrew.protocol.messages import Orders, Peer
+from paddlecrew.protocol.roles import ROLES
 
 from ..context import STARTING, Context, Member
-from ..failure.crashes import rank_faults
+from ..failure.crashes import listen_due, rank_faults
 from ..failure.faults import Fault
-from ..failure.lost_pods import pod_loss
+from ..failure.lost_pods import loss_timers, pod_loss
 from ..failure.policy import PolicyResult
 from ..failure.restarts import fail_job
 from ..failure.signatures import DIVERGED
-from ..failure.stalls import is_stalled
-from ..scheduling.deadline import is_overdue
-from ..scheduling.elastic import keep_spares, must_resize
+from ..failure.stalls import is_stalled, stall_due, stall_timers
+from ..scheduling.deadline import deadline_of
+from ..scheduling.elastic import keep_spares, must_resize, spare_timers
 from ..scheduling.rank_table import rank_table
 from ..scheduling.readiness import explain_pending, is_ready
 from ..status.conditions import set_condition
 from ..status.indexes import parse_indexes
-from ..status.progress import rank_states, store_ranks, update_progress
-from ..status.warnings import take_notices
+from ..status.progress import rank_states, store_ranks, update_outputs, update_progress
+from ..status.warnings import collect_warnings
 from ..text import count
 from .stopping import stop
 
@@ -30,13 +31,13 @@ _WORRY_SECONDS = 30
 
 def supervise(ctx: Context) -> None:
     gang = ctx.status.gang
-    if ctx.preparing:
-        pservers, workers = [], ctx.members("prepare", [0])
-    else:
-        pservers, workers = ctx.pservers(), ctx.members("trainer", parse_indexes(gang.members))
+    members = ctx.gang(parse_indexes(gang.members))
+    pservers = [member for member in members if member.traits.serves]
+    workers = [member for member in members if member.traits.runs_to_completion]
     if gang.revision != ctx.revision:
         # Edited right after a suspension: the spec no longer says who is in the gang.
-        everyone = workers + ctx.members("pserver", [index for role, index in ctx.newest_workers if role == "pserver"])
+        servers = [(role, index) for role, index in ctx.newest_workers if ROLES[role].serves]
+        everyone = workers + [member for role, index in servers for member in ctx.members(role, [index])]
         gang.stopping = "Request"
         stop(ctx, everyone, everyone, [])
         return
@@ -45,7 +46,8 @@ def supervise(ctx: Context) -> None:
         spares = keep_spares(ctx, workers)
         store_ranks(ctx, sum(len(member.ranks) for member in workers), states)
         update_progress(ctx, workers)
-        take_notices(ctx, workers)
+        update_outputs(ctx, workers)
+        collect_warnings(ctx, workers)
         _note_divergence(ctx, workers)
     if all(states.get(rank) in ("succeeded", "idle") for member in workers for rank in member.ranks):
         _finish(ctx, workers, states)
@@ -53,35 +55,39 @@ def supervise(ctx: Context) -> None:
 
     # What has finished can be lost without harm.
     busy_workers = [member for member in workers if any(states.get(rank) != "succeeded" for rank in member.ranks)]
-    busy = [member for member in pservers if _state(member) != "succeeded"] + busy_workers
+    busy = [member for member in pservers if not _has_succeeded(member)] + busy_workers
     faults = rank_faults(ctx, busy)
+    culprit_due, stall_at = _culprit_due(ctx, workers, faults), stall_due(ctx, busy)
+    ctx.wake_at([*spare_timers(ctx, spares), *(listen_due(ctx, member) for member in pservers)])
     if not gang.stopping:
         if any(pod_loss(ctx, member) for member in busy):
             gang.stopping = "Fault"
         elif faults:
-            gang.stopping = None if _awaits_culprit(ctx, workers, faults) else "Fault"
-        elif ctx.spec.suspend or is_overdue(ctx) or must_resize(ctx, workers, spares):
+            gang.stopping = "Fault" if ctx.passed(culprit_due) else None
+        elif ctx.spec.suspend or ctx.passed(deadline_of(ctx)) or must_resize(ctx, workers, spares):
             gang.stopping = "Request"
-        elif is_stalled(ctx, busy):
+        elif is_stalled(ctx, busy, stall_at):
             gang.stopping = "Stall"
     if gang.stopping:
-        stop(ctx, pservers + workers, busy, faults)
-    else:
-        _run(ctx, pservers, workers)
-        _explain_running(ctx, busy, spares)
+        stop(ctx, members, busy, faults)
+        return
+    _run(ctx, pservers, workers)
+    _explain_running(ctx, busy, spares)
+    ctx.wake_at([culprit_due, *loss_timers(busy), *stall_timers(ctx, busy, stall_at)])
+    ctx.wake_at(member.silent_since + _WORRY_SECONDS for member in busy)
 
 
-def _awaits_culprit(ctx: Context, workers: list[Member], faults: list[Fault]) -> bool:
-    if not all(fault.echo for fault in faults):
-        return False
-    alive = any(rank.state == "running" for member in workers if member.report for rank in member.report.ranks)
+def _culprit_due(ctx: Context, workers: list[Member], faults: list[Fault]) -> float:
+    """While all faults are echoes: until when the rank that caused them may exit by itself."""
+    only_echoes = faults and all(fault.echo for fault in faults)
+    if not only_echoes or not any(rank.state == "running" for member in workers for rank in member.rank_reports):
+        return ctx.now
     by_code = any(rule.exit_codes for rule in ctx.spec.recovery.rules or ())
-    patience = _EXIT_CODE_SECONDS if by_code else _ECHO_SECONDS
-    return alive and not ctx.passed(min(fault.at for fault in faults) + patience)
+    return min(fault.at for fault in faults) + (_EXIT_CODE_SECONDS if by_code else _ECHO_SECONDS)
 
 
-def _state(member: Member) -> str | None:
-    return member.report.ranks[0].state if member.report and member.report.ranks else None
+def _has_succeeded(server: Member) -> bool:
+    return any(rank.state == "succeeded" for rank in server.rank_reports[:1])
 
 
 def _note_divergence(ctx: Context, trainers: list[Member]) -> None:
@@ -115,14 +121,12 @@ def _finish(ctx: Context, workers: list[Member], states: dict[int, str]) -> None
 def _run(ctx: Context, pservers: list[Member], workers: list[Member]) -> None:
     gang = pservers + workers
     ctx.order(gang, Orders("hold", ctx.status.attempt))
-    listening = all(member.report and member.report.ranks and member.report.ranks[0].listened for member in pservers)
+    listening = all(member.rank_reports and member.rank_reports[0].listened for member in pservers)
     due = [member for member in (gang if listening else pservers) if member.report and not member.report.ranks]
     if due and all(is_ready(ctx, member) for member in gang):
-        trainers = [] if ctx.preparing else _peers(workers)
+        peers = _peers([member for member in workers if member.traits.trains]), _peers(pservers)
         table, limit = rank_table(ctx, workers), ctx.spec.recovery.max_restarts
-        ctx.order(
-            due, Orders("run", ctx.status.attempt, trainers, _peers(pservers), rank_table=table, max_restarts=limit)
-        )
+        ctx.order(due, Orders("run", ctx.status.attempt, *peers, rank_table=table, max_restarts=limit))
 
 
 def _peers(members: list[Member]) -> list[Peer]:
@@ -130,15 +134,15 @@ def _peers(members: list[Member]) -> list[Peer]:
 
 
 def _only_leftovers(busy: list[Member]) -> str | None:
-    reports = [member.report for member in busy if member.report and member.role != "pserver"]
-    left = [rank.leftover for report in reports for rank in report.ranks if rank.state != "succeeded"]
+    ranks = [rank for member in busy if member.traits.runs_to_completion for rank in member.rank_reports]
+    left = [rank.leftover for rank in ranks if rank.state != "succeeded"]
     return left[0] if left and all(left) else None
 
 
 def _explain_running(ctx: Context, busy: list[Member], spares: list[Member]) -> None:
-    if silent := next((member for member in busy if ctx.silent_for(member, _WORRY_SECONDS)), None):
+    if silent := next((member for member in busy if ctx.passed(member.silent_since + _WORRY_SECONDS)), None):
         ctx.explain("AgentNotReporting", f"{silent.title()} has stopped reporting; its ranks may still be training")
-    elif any(rank.progress and rank.progress.loss_not_finite for m in busy if m.report for rank in m.report.ranks):
+    elif any(rank.progress and rank.progress.loss_not_finite for member in busy for rank in member.rank_reports):
         ctx.explain("LossNotFinite", "The latest loss is not finite; lower the learning rate, or clip the gradients")
     elif leftover := _only_leftovers(busy):
         ctx.explain("WaitingForLeftovers", f"The command has exited 0; waiting for {leftover}, which it left running")

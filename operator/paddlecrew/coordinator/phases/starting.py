@@ -1,18 +1,28 @@
 """Before an attempt starts: gets a ready worker into every place."""
 
+import math
+from collections.abc import Iterator
+
 from paddlecrew.protocol.messages import Orders
 
 from ..context import STARTING, Context, Member
 from ..failure.bad_nodes import avoided_nodes, excluded_nodes
 from ..failure.faults import Fault, root_cause
-from ..failure.lost_pods import awaits_kubelet, pod_loss
+from ..failure.lost_pods import awaits_kubelet, loss_timers, pod_loss
 from ..failure.restarts import fail_attempt, next_attempt
 from ..scheduling.deadlock import give_way_if_due
-from ..scheduling.elastic import is_enough
+from ..scheduling.elastic import elastic_timers, is_enough
 from ..scheduling.output_conflict import output_conflict
-from ..scheduling.pod_groups import blocks_successor, must_regroup, replace_all_workers
+from ..scheduling.pod_groups import blocks_successor, must_regroup, replace_all_workers, termination_due
 from ..scheduling.preflight import preflight_fault
-from ..scheduling.readiness import explain_pending, is_late, is_ready, pending_reason, seconds_to_get_ready
+from ..scheduling.readiness import (
+    explain_pending,
+    is_ready,
+    pending_reason,
+    readiness_timers,
+    ready_due,
+    seconds_to_get_ready,
+)
 from ..status.indexes import format_indexes
 from ..status.progress import update_ranks
 from ..types import Worker
@@ -23,9 +33,9 @@ def assemble(ctx: Context) -> None:
     if obstacle and not obstacle.retry:
         ctx.enter("Failed", obstacle.reason, obstacle.message)
         return
-    trainers = [] if ctx.preparing else ctx.members("trainer", range(ctx.spec.trainer.replicas))
-    essential = ctx.members("prepare", [0]) if ctx.preparing else ctx.pservers()
-    gang = essential + trainers
+    gang = ctx.gang(range(ctx.spec.trainer.replicas))
+    trainers = [member for member in gang if member.traits.trains]
+    ctx.wake_at(_timers(ctx, gang))
     spent: list[Member] = []
     fit: list[Member] = []
     for member in gang:
@@ -57,10 +67,9 @@ def assemble(ctx: Context) -> None:
     ctx.order(fit, Orders("hold", status.attempt))
 
     ready = {(member.role, member.index) for member in fit if is_ready(ctx, member)}
-    present = [member for member in trainers if ("trainer", member.index) in ready]
-    absent = [member for member in trainers if ("trainer", member.index) not in ready]
-    if due and all((member.role, member.index) in ready for member in essential) and is_enough(ctx, absent):
-        _start(ctx, [member.index for member in present])
+    absent = [member for member in gang if (member.role, member.index) not in ready]
+    if due and is_enough(ctx, absent):
+        _start(ctx, [member.index for member in trainers if (member.role, member.index) in ready])
         return
     update_ranks(ctx, trainers)
     if not due and status.reason == "GaveWay":
@@ -68,11 +77,23 @@ def assemble(ctx: Context) -> None:
     if explain_pending(ctx, gang):
         give_way_if_due(ctx, gang)
     else:
-        last = status.failures[-1] if status.failures else None
-        if last and last.attempt == status.attempt - 1:
-            ctx.explain(last.reason, last.message)
-        else:
-            ctx.explain(STARTING.reason, STARTING.message)
+        why = status.restart_cause or STARTING
+        ctx.explain(why.reason, why.message)
+
+
+def _timers(ctx: Context, gang: list[Member]) -> Iterator[float]:
+    yield from (ctx.since, *loss_timers(gang), *readiness_timers(ctx, gang), *elastic_timers(ctx, gang))
+    for worker in (member.worker for member in gang if member.worker):
+        yield _exclusion_ends(ctx, worker)
+        if blocks_successor(ctx, worker):
+            yield termination_due(ctx, worker)
+
+
+def _exclusion_ends(ctx: Context, worker: Worker) -> float:
+    """A pod that has found no node by then is made anew, so that it may use the nodes that it had to leave out."""
+    if worker.node or not ctx.status.failures:
+        return math.inf
+    return max(excluded_nodes(ctx.status, worker.created_at).values(), default=math.inf)
 
 
 def _is_unusable(ctx: Context, member: Member, worker: Worker) -> bool:
@@ -80,21 +101,14 @@ def _is_unusable(ctx: Context, member: Member, worker: Worker) -> bool:
         return True
     moved = any(failure.moved and failure.pod == worker.name for failure in ctx.status.failures)
     # A failure names one pod, but several may have failed their checks together.
-    if (
-        member.received
-        and member.received.report.problem
-        and not member.report
-        and worker.node in avoided_nodes(ctx.status)
-    ):
-        return True
-    bars = excluded_nodes(ctx.status, worker.created_at) if not worker.node else {}
-    if bars and ctx.passed(max(bars.values())):
+    failed_before = member.received and member.received.report.problem and not member.report
+    if (failed_before and worker.node in avoided_nodes(ctx.status)) or ctx.passed(_exclusion_ends(ctx, worker)):
         return True
     return moved or worker.revision != ctx.revision or pod_loss(ctx, member, awaited=True) is not None
 
 
 def _lateness(ctx: Context, member: Member) -> Fault | None:
-    if not is_late(ctx, member):
+    if not ctx.passed(ready_due(ctx, member)):
         return None
     wait = pending_reason(ctx, member)
     what = f"was not ready after {seconds_to_get_ready(member) // 60} minutes" + (f": {wait.message}" if wait else "")
@@ -102,7 +116,7 @@ def _lateness(ctx: Context, member: Member) -> Fault | None:
 
 
 def _start(ctx: Context, indexes: list[int]) -> None:
-    ctx.enter("Preparing" if ctx.preparing else "Running")
+    ctx.enter(ctx.stage)
     gang = ctx.status.gang
     gang.members, gang.revision, gang.since = format_indexes(indexes), ctx.revision, ctx.moment()
     gang.gave_way = None

@@ -4,7 +4,7 @@ from paddlecrew.protocol.messages import Orders
 
 from ..context import Context, Member
 from ..failure.faults import Fault, root_cause
-from ..failure.lost_pods import fails_to_answer, pod_loss
+from ..failure.lost_pods import fails_to_answer, loss_timers, pod_loss
 from ..failure.policy import count_imposed_restart
 from ..failure.restarts import fail_attempt, next_attempt, record_furthest_step
 from ..failure.stalls import missing_rank, stall_fault
@@ -19,13 +19,14 @@ def stop(ctx: Context, gang: list[Member], busy: list[Member], faults: list[Faul
     cause = None if why == "Request" else root_cause(faults + losses + ([stall] if stall else []))
     if not all(_has_halted(ctx, member) for member in busy):
         # Without all its ranks and pservers, a gang cannot save.
-        broken = cause and (not cause.disruption or cause.member.role == "pserver" or cause.unfit)
+        broken = cause and (not cause.disruption or cause.member.traits.serves or cause.unfit)
         stacks = why == "Stall" or bool(cause and cause.echo)
         orders = Orders("stop", attempt, hurry=bool(broken or why == "Stall"), stacks=stacks)
         ctx.order(gang, orders)
-        if not orders.hurry and not all(_has_halted(ctx, member) for member in busy if member.role != "pserver"):
-            ctx.order([member for member in gang if member.role == "pserver"], Orders("hold", attempt))
+        if not orders.hurry and not all(_has_halted(ctx, member) for member in busy if not member.traits.serves):
+            ctx.order([member for member in gang if member.traits.serves], Orders("hold", attempt))
         ctx.explain("Stopping", "Stopping the ranks")
+        ctx.wake_at(loss_timers(busy))
         return
     if fail_if_overdue(ctx):
         return

@@ -33,6 +33,7 @@ def give_way_if_due(ctx: Context, gang: list[Member]) -> None:
         )
         due = min(due, max(mine.since + patience, rival.since + _PATIENCE_SECONDS))
     if not ctx.passed(due):
+        ctx.wake_at([due])
         return
     next_attempt(ctx, pause=random.Random(f"{mine.job_key} {ctx.status.attempt}").uniform(*_PAUSE_SECONDS))
     ctx.status.gang.first_kept_attempt, ctx.status.gang.gave_way = ctx.status.attempt, gave_way + 1

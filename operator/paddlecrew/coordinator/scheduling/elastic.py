@@ -1,15 +1,17 @@
 """Which trainer pods take part: all that the spec asks for or, with minReplicas, those that there is room for."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from paddlecrew.protocol.messages import Orders
 
 from ..context import Context, Member
 from ..failure.bad_nodes import avoid_nodes
-from ..failure.lost_pods import pod_loss
+from ..failure.lost_pods import loss_timers, pod_loss
 from ..failure.policy import may_restart_to_grow
 from ..status.warnings import warn
-from .readiness import ASSEMBLY_SECONDS, QUEUED, is_late, is_ready, pending_reason, problem_of
+from .readiness import ASSEMBLY_SECONDS, QUEUED, is_ready, pending_reason, problem_of, readiness_timers, ready_due
 
 # The scheduler may be about to find room, as when a pod that we removed is still terminating.
 _PATIENCE_SECONDS = 5
@@ -21,29 +23,42 @@ _TROUBLE_SECONDS = 60
 def can_do_without(ctx: Context, members: list[Member]) -> bool:
     trainer = ctx.spec.trainer
     spare = trainer.replicas - (trainer.min_replicas or trainer.replicas)
-    return len(members) <= spare and all(member.role == "trainer" for member in members)
+    return len(members) <= spare and all(member.traits.trains for member in members)
 
 
 def is_enough(ctx: Context, absent: list[Member]) -> bool:
-    return can_do_without(ctx, absent) and all(_is_not_coming(ctx, member) for member in absent)
+    return can_do_without(ctx, absent) and all(ctx.passed(_awaited_until(ctx, member)) for member in absent)
 
 
-def _is_not_coming(ctx: Context, member: Member) -> bool:
+def elastic_timers(ctx: Context, members: list[Member]) -> Iterator[float]:
+    """When the job stops waiting for each of them."""
+    if ctx.spec.trainer.min_replicas:
+        yield from (_awaited_until(ctx, member) for member in members)
+
+
+def spare_timers(ctx: Context, spares: list[Member]) -> Iterator[float]:
+    yield from (*loss_timers(spares), *readiness_timers(ctx, spares), *elastic_timers(ctx, spares))
+    for spare in spares:
+        if spare.worker:
+            yield from (ctx.since + _GROWTH_SECONDS, spare.worker.created_at + _GROWTH_SECONDS)
+
+
+def _awaited_until(ctx: Context, member: Member) -> float:
     if problem_of(ctx, member):
-        return True
+        return ctx.now
     wait = pending_reason(ctx, member)
     if not wait and not (ctx.status.started and member.worker and _is_dead(ctx, member)):
         placed_at = member.worker and member.worker.scheduled_at
-        return bool(placed_at and ctx.passed(max(placed_at, ctx.since) + ASSEMBLY_SECONDS))
+        return max(placed_at, ctx.since) + ASSEMBLY_SECONDS if placed_at else math.inf
     since = member.worker.created_at if member.worker else ctx.since
-    return ctx.passed(since + (_PATIENCE_SECONDS if wait and wait.reason in QUEUED else _TROUBLE_SECONDS))
+    return since + (_PATIENCE_SECONDS if wait and wait.reason in QUEUED else _TROUBLE_SECONDS)
 
 
 def _is_dead(ctx: Context, spare: Member) -> bool:
     worker = spare.worker
     # One that waits for a node has no agent that could be silent.
     has_begun = worker and (spare.received or worker.termination or worker.deleting or worker.gone)
-    return bool(has_begun and pod_loss(ctx, spare)) or is_late(ctx, spare) or bool(problem_of(ctx, spare))
+    return bool(has_begun and pod_loss(ctx, spare)) or ctx.passed(ready_due(ctx, spare)) or bool(problem_of(ctx, spare))
 
 
 def _is_resized_group(ctx: Context) -> bool:

@@ -29,9 +29,12 @@ def must_regroup(ctx: Context, gang: list[Member], fit: list[Member], spent: lis
 def _ends_group(ctx: Context, worker: Worker) -> bool:
     if worker.termination and worker.termination.reason == "Preempted":
         return True
-    return blocks_successor(ctx, worker) and (
-        worker.unreachable or ctx.passed(ctx.since + worker.grace_seconds + _END_SECONDS)
-    )
+    return blocks_successor(ctx, worker) and (worker.unreachable or ctx.passed(termination_due(ctx, worker)))
+
+
+def termination_due(ctx: Context, worker: Worker) -> float:
+    """Until when a queued group waits for a worker that is being replaced."""
+    return ctx.since + worker.grace_seconds + _END_SECONDS
 
 
 def blocks_successor(ctx: Context, worker: Worker) -> bool:

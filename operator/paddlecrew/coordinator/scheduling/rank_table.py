@@ -9,12 +9,9 @@ from ..types import Npus
 
 
 def _npus(ctx: Context, member: Member) -> Npus | Diagnosis | None:
-    needed = ctx.spec.framework == "mindspore" and member.role == "trainer"
-    return (
-        member.worker.npus
-        if needed and member.worker and not (member.report and member.report.has_rank_table)
-        else None
-    )
+    needed = ctx.spec.framework == "mindspore" and member.traits.trains
+    has_own = member.report and member.report.has_rank_table
+    return member.worker.npus if needed and member.worker and not has_own else None
 
 
 def wait_for_npus(ctx: Context, member: Member) -> Diagnosis | None:

@@ -1,10 +1,14 @@
-"""Says why members are not ready."""
+"""Whether a pod is ready to start, how long it may take, and why it is still pending."""
+
+import math
+from collections.abc import Iterator
 
 from paddlecrew.protocol.messages import Diagnosis
 
 from ..context import Context, Member
 from ..failure.bad_nodes import excluded_nodes
 from ..text import count
+from ..types import Worker
 from .rank_table import rank_table_mismatch, wait_for_npus
 
 # Waits for room in the cluster. They are normal, have no deadline, and do not count toward activeDeadlineSeconds.
@@ -33,11 +37,16 @@ def seconds_to_get_ready(member: Member) -> int:
     return ASSEMBLY_SECONDS if worker.waiting and worker.waiting.reason != CHANGING_OWNERSHIP else _SET_UP_SECONDS
 
 
-def is_late(ctx: Context, member: Member) -> bool:
+def ready_due(ctx: Context, member: Member) -> float:
     if is_ready(ctx, member) or problem_of(ctx, member) or not member.worker or not member.worker.scheduled_at:
-        return False
+        return math.inf
     began = max(member.worker.started_at or member.worker.scheduled_at, ctx.since, ctx.snapshot.listening_since)
-    return ctx.passed(began + seconds_to_get_ready(member))
+    return began + seconds_to_get_ready(member)
+
+
+def readiness_timers(ctx: Context, members: list[Member]) -> Iterator[float]:
+    for member in members:
+        yield from (ready_due(ctx, member), member.silent_since + _FIRST_REPORT_SECONDS)
 
 
 def pending_reason(ctx: Context, member: Member) -> Diagnosis | None:
@@ -54,21 +63,26 @@ def pending_reason(ctx: Context, member: Member) -> Diagnosis | None:
         excluded = ", ".join(excluded_nodes(ctx.status, worker.created_at)) if not worker.node else ""
         why = f"; {excluded} is left out for now, after a device error or a refusal" if excluded else ""
         return Diagnosis(worker.waiting.reason, f"{member.title()}{needs} {worker.waiting.message}{why}")
-    if worker.started_at and ctx.silent_for(member, _FIRST_REPORT_SECONDS):
-        hint = f"check that pods here can reach the operator's Service, and see `kubectl logs {worker.name}`"
-        hint = "its node has stopped reporting too" if worker.unreachable else hint
-        return Diagnosis("AgentNotReporting", f"{member.title()} has started, but its agent has not reported; {hint}")
+    if worker.started_at and ctx.passed(member.silent_since + _FIRST_REPORT_SECONDS):
+        return Diagnosis("AgentNotReporting", f"{member.title()} has started, but {_describe_silence(ctx, worker)}")
     return None
+
+
+def _describe_silence(ctx: Context, worker: Worker) -> str:
+    started_at, logs = worker.started_at or 0, f"see `kubectl logs {worker.name}`"
+    losses = (each for each in ctx.status.failures if each.reason == "NodeLost" and each.node == worker.node)
+    if worker.unreachable or any(each.time.timestamp() >= started_at for each in losses):
+        return "its agent has not reported; its node has stopped reporting too"
+    # Reports are not stored. But a job whose ranks have run has shown that its pods can reach the Service.
+    if ctx.status.gang.revision and started_at <= ctx.snapshot.listening_since:
+        return f"its agent has not reported since the operator restarted; its node may be down or cut off, or {logs}"
+    return f"its agent has not reported; check that pods here can reach the operator's Service, and {logs}"
 
 
 def explain_hung_volume(ctx: Context) -> None:
     """It is behind whatever else the job seems to wait for."""
-    received = ctx.snapshot.received
-    hung = [
-        each
-        for each in ctx.newest_workers.values()
-        if each.name in received and received[each.name].report.volume_hangs
-    ]
+    names = {name for name, each in ctx.snapshot.received.items() if each.report.volume_hangs}
+    hung = [each for each in ctx.newest_workers.values() if each.name in names]
     nodes = sorted({each.node or "this machine" for each in hung if not (each.deleting or each.unreachable)})
     if nodes and ctx.status.phase not in ("Suspended", "Succeeded", "Failed"):
         where = nodes[0] + (f" and {count(len(nodes) - 1, 'other node')}" if nodes[1:] else "")
@@ -91,7 +105,7 @@ def explain_pending(ctx: Context, members: list[Member]) -> bool:
 def _advice_on_gpus(ctx: Context, members: list[Member]) -> str:
     if ctx.status.started or ctx.preparing:
         return ""
-    if any(member.role == "trainer" and member.worker and member.worker.node for member in members):
+    if any(member.traits.trains and member.worker and member.worker.node for member in members):
         return "; wait for room, lower trainer.replicas, or set trainer.minReplicas"
     if ctx.spec.trainer.gpu > 1:
         return "; gpu is for each pod, so if no node has that many, lower it and raise replicas"

@@ -22,6 +22,10 @@ def set_condition(ctx: Context, kind: str, holds: bool, reason: str, message: st
     ctx.status.conditions = list(by_type.values())
 
 
+def drop_condition(ctx: Context, kind: str) -> None:
+    ctx.status.conditions = [each for each in ctx.status.conditions if each.type != kind]
+
+
 def set_phase_conditions(ctx: Context) -> None:
     status = ctx.status
     for kind in ("Running", "Suspended", "Succeeded", "Failed"):
@@ -40,7 +44,7 @@ def _tell_health(ctx: Context) -> None:
         if status.phase in phases:
             set_condition(ctx, kind, True, status.reason or status.phase, status.message)
         else:
-            status.conditions = [condition for condition in status.conditions if condition.type != kind]
+            drop_condition(ctx, kind)
 
 
 def stamp_conditions(ctx: Context) -> None:

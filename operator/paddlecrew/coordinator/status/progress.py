@@ -1,16 +1,19 @@
-"""Sums the agents' reports up as status.ranks and status.progress."""
+"""Sums the agents' reports up as the status' ranks, progress, resumed and results."""
 
 import math
 from collections import defaultdict
 from functools import lru_cache
 
-from paddlecrew.api.status import Progress, Ranks
+from paddlecrew.api.status import Progress, Ranks, Resumed
 from paddlecrew.protocol import curves
 from paddlecrew.protocol.messages import MAX_METRIC_NAME, MAX_METRICS, RankProgress, RankReport
 
 from ..context import Context, Member
-from ..text import head
+from ..text import head, plain
 from .indexes import abridge_indexes, format_indexes, parse_indexes
+
+_WORDS = {"running": "running", "succeeded": "done", "failed": "failed"}
+_MOST_RESULTS, _LONGEST_PATH = 8, 300
 
 
 def rank_states(ctx: Context, members: list[Member]) -> dict[int, str]:
@@ -22,10 +25,7 @@ def rank_states(ctx: Context, members: list[Member]) -> dict[int, str]:
         "failed": stored.failed_indexes,
     }
     states = {rank: state for state, indexes in remembered.items() for rank in parse_indexes(indexes)}
-    for member in members:
-        if member.report:
-            states.update((number, rank.state) for number, rank in zip(member.ranks, member.report.ranks, strict=False))
-    return states
+    return states | {number: rank.state for member in members for number, rank in member.reported_ranks}
 
 
 def update_ranks(ctx: Context, trainers: list[Member]) -> None:
@@ -50,11 +50,8 @@ def store_ranks(ctx: Context, total: int, states: dict[int, str]) -> None:
     )
 
 
-_WORDS = {"running": "running", "succeeded": "done", "failed": "failed"}
-
-
 def update_progress(ctx: Context, trainers: list[Member]) -> None:
-    ranks = [rank for member in trainers if member.report for rank in member.report.ranks]
+    ranks = [rank for member in trainers for rank in member.rank_reports]
     reported = [rank.progress for rank in ranks if rank.progress]
     if not reported or not trainers[0].report:
         return
@@ -88,6 +85,20 @@ def update_progress(ctx: Context, trainers: list[Member]) -> None:
             ),
         }
     )
+
+
+def update_outputs(ctx: Context, trainers: list[Member]) -> None:
+    """Where the ranks resumed, and where their results are."""
+    status, ranks = ctx.status, [rank for member in trainers for rank in member.rank_reports]
+    if resumed := next((rank.resumed for rank in ranks if rank.resumed), None):
+        status.resumed = Resumed(
+            checkpoint=plain(resumed.checkpoint)[:_LONGEST_PATH],
+            step=resumed.step if resumed.step is None or 0 <= resumed.step < 2**53 else None,
+            code_changed=resumed.code_changed,
+            arguments_changed=resumed.arguments_changed,
+        )
+    if results := next((rank.results for rank in ranks if rank.results), None):
+        status.results = [plain(path)[:_LONGEST_PATH] for path in results[:_MOST_RESULTS]]
 
 
 def _at_work(ranks: list[RankReport]) -> list[RankProgress]:
