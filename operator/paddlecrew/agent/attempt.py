@@ -59,9 +59,9 @@ class Attempt:
             say(self._problem.message)
 
     def _take_over_results(self) -> Results | None:
-        if not self._problem and self._settings.role != "pserver":
+        if not self._problem and not self._settings.traits.serves:
             remove_links(self._job)
-        if self._problem or self._settings.role != "trainer" or not self._settings.working_dir:
+        if self._problem or not self._settings.traits.trains or not self._settings.working_dir:
             return None
         results = Results(self._job, self._settings.owns_working_dir, self._settings.checkpoint_pattern)
         with suppress(OSError):
@@ -73,7 +73,7 @@ class Attempt:
             return
         if self.number:
             say(f"starting attempt {self.number}")
-        if self._settings.role == "pserver" and self._pod.index == 0 and not self._pod.has_ipv6:
+        if self._settings.traits.serves and self._pod.index == 0 and not self._pod.has_ipv6:
             self._rendezvous = Rendezvous(self._pod.address, self._pod.ports[-1])
         *infos, scheduler = (
             RankInfo(self._settings, orders, self._pod, at) for at in range(self._settings.processes + 1)

@@ -114,8 +114,8 @@ class Agent:
         if not self._claim or self._claim.attempt != orders.attempt:
             if self._claim:
                 self._claim.drop()
-            role, index = self._settings.role, int(self._identity.index)
-            leads = role == "prepare" or (role == "trainer" and all(index <= peer.index for peer in orders.trainers))
+            traits, index = self._settings.traits, int(self._identity.index)
+            leads = traits.is_step or (traits.trains and all(index <= peer.index for peer in orders.trainers))
             self._claim = OutputClaim(os.environ["OUTPUT_DIR"], self._settings.job, orders.attempt, leads, self._wake)
         return self._claim
 

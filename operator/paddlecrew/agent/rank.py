@@ -77,7 +77,7 @@ class Rank:
         is_first = self._info.name == "trainer-0"
         self._progress = ProgressFile(launch.progress_file, self._history, Course(settings.passes), draws=is_first)
         facts = launch.progress_file.with_suffix(".facts")
-        trains = settings.role == "trainer" and not self._info.is_scheduler
+        trains = settings.traits.trains and not self._info.is_scheduler
         # A local run's own disk outlasts it.
         at_risk = () if settings.watch_stdin or settings.scratch else ("/", facts.parent)
         pod_disks = {os.stat(path).st_dev for path in at_risk}
@@ -87,7 +87,7 @@ class Rank:
         )
         ours = {"PADDLECREW_FACTS": str(facts), "PADDLECREW_CLAIM": self._saves.job.claim} if trains else {}
         words = settings.command
-        monitor.programs.orphans_count = settings.role == "prepare"
+        monitor.programs.orphans_count = settings.traits.installs
         monitor.resumed = self._saves.prepare(settings, launch.environment, checkpoints()) if trains else None
         if monitor.resumed:
             ours["CHECKPOINT"] = self._saves.job.long(monitor.resumed.checkpoint)
@@ -209,7 +209,7 @@ class Rank:
         return self._progress.diagnosis if self._progress else None
 
     def _only_helpers_remain(self, monitor: RankMonitor, processes: list[Process], now: float) -> bool:
-        if self._info.settings.role == "pserver":
+        if self._info.settings.traits.serves:
             return False
         if not self._background:
             say(f"{self._info.name} exited 0; waiting for the processes that it left running")
@@ -261,7 +261,7 @@ class Rank:
         elif (
             self._exit_code == 0
             and not (self._background or self._saves.rescuing)
-            and self._info.settings.role != "pserver"
+            and not self._info.settings.traits.serves
         ):
             self._succeed(monitor, [])
         else:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields
 from typing import MutableMapping
 
+from .roles import ROLES, Role, Traits
+
 RANK_TABLE_VARIABLES = ("RANK_TABLE_FILE", "MINDSPORE_HCCL_CONFIG_PATH")
 # Variables of the prepare pod: the file that starts agent.prepare, and that the command has succeeded before.
 PREPARE_PROGRAM, PREPARED = "PADDLECREW_PREPARE_PROGRAM", "PADDLECREW_PREPARED"
@@ -14,7 +16,7 @@ INSTALLING = "installing"
 
 @dataclass(frozen=True)
 class Settings:
-    role: str
+    role: Role
     command: list[str]
     framework: str = "paddle"
     processes: int = 1
@@ -58,6 +60,10 @@ class Settings:
     requirements: str | None = None
     pip: list[str] = field(default_factory=list)
     python: str = "python3"
+
+    @property
+    def traits(self) -> Traits:
+        return ROLES[self.role]
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class PodEnvironment:
         self._settings, self._identity = settings, identity
         self._inherited = inherited
         self._framework = import_module(f"paddlecrew.agent.frameworks.{settings.framework}")
-        mindspore = settings.framework == "mindspore" and settings.role == "trainer"
+        mindspore = settings.framework == "mindspore" and settings.traits.trains
         self.rank_table = own_rank_table(inherited) if mindspore else None
         self._data, self._output = Path(inherited["DATA_DIR"]), Path(inherited["OUTPUT_DIR"])
         self._scratch = Path(identity.scratch)
@@ -65,7 +65,7 @@ class PodEnvironment:
         self._looked_at = 0.0
         self._packages = Packages(self._scratch)
         # That program looks after the working folder and the packages itself.
-        self._prepares = f"$({PREPARE_PROGRAM})" in settings.command and settings.role == "prepare"
+        self._prepares = f"$({PREPARE_PROGRAM})" in settings.command and settings.traits.installs
         if self._prepares:
             given = json.dumps(asdict(settings)), str(self._scratch), inherited.get("PYTHONPATH", ""), PLATFORM
             (self._scratch / "prepare.py").write_text(_PREPARE.format(str(Path(__file__).parents[3]), given))

@@ -10,7 +10,7 @@ from .rank_info import FrameworkEnv, RankInfo
 
 
 def env_for(info: RankInfo, inherited: dict[str, str], private: Path) -> FrameworkEnv:
-    if info.settings.role == "prepare":
+    if info.settings.traits.is_step:
         return FrameworkEnv()
     table = own_rank_table(inherited)
     if table is None and info.orders.rank_table:

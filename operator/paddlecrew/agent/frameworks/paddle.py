@@ -26,7 +26,7 @@ def _variables(info: RankInfo) -> dict[str, object]:
     resource = info.settings.device_resource
     flag = next((flag for vendor, flag in _DEVICE_FLAGS.items() if resource.startswith(vendor)), "FLAGS_selected_gpus")
     devices: dict[str, object] = {flag: ",".join(map(str, info.devices))} if info.devices else {}
-    if info.settings.role == "prepare":
+    if info.settings.traits.is_step:
         return devices
     if info.settings.launcher:
         return _launcher(info)

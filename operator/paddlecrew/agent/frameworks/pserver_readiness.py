@@ -20,7 +20,7 @@ class PserverReadiness:
 
     @property
     def awaited(self) -> bool:
-        return self._info.settings.role == "pserver" and not self.opened
+        return self._info.settings.traits.serves and not self.opened
 
     def poll(self, now: float) -> Diagnosis | None:
         if self.awaited:

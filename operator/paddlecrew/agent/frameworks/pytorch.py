@@ -8,7 +8,7 @@ from .rank_info import FrameworkEnv, RankInfo
 
 
 def env_for(info: RankInfo, inherited: dict[str, str], private: Path) -> FrameworkEnv:
-    if info.settings.role == "prepare":
+    if info.settings.traits.is_step:
         return FrameworkEnv()
     pods, size = info.orders.trainers, len(info.trainer_endpoints)
     master = {"MASTER_ADDR": pods[0].address, "MASTER_PORT": pods[0].ports[-1]}

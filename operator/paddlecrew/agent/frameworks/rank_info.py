@@ -20,7 +20,7 @@ class RankInfo:
     @property
     def pod_rank(self) -> int:
         """A job that runs with fewer pods has gaps in their indexes, but none in its ranks."""
-        if self.settings.role != "trainer":
+        if not self.settings.traits.trains:
             return self.pod.index
         return sum(peer.index < self.pod.index for peer in self.orders.trainers)
 

@@ -13,7 +13,7 @@ from paddlecrew.coordinator.decide import decide
 from paddlecrew.coordinator.types import Snapshot
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
-from paddlecrew.manifests.pods import ClusterDefaults, config_map_of, pod_of, role_template
+from paddlecrew.manifests.pods import ClusterDefaults, config_map_of, pod_of, role_templates
 from paddlecrew.staging.pod.manifest import published_defaults
 
 _NO_UID = "00000000-0000-0000-0000-000000000000"
@@ -37,7 +37,7 @@ def render(document: Json, connect: Callable[[], Connection]) -> list[Json]:
         ]
         workers += decide(Snapshot(job, {}, {}, _ANY_TIME)).create
     try:
-        templates = {role: role_template(job, role, defaults) for role in job.spec.roles()}
+        templates = role_templates(job, defaults)
         config_map_of(job, templates)
     except SpecError as error:
         raise InvalidError(str(error)) from None
