@@ -1,13 +1,13 @@
-from paddlecrew.api.crd import crd_text
+from paddlecrew.api.generate.crd import crd_text
+from paddlecrew.api.generate.reference import reference_text
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.reference import reference_text
 from paddlecrew.api.schema import job_schema
 from tests.jobs import ROOT, job
 
 
 def test_the_crd_and_the_reference_are_not_stale():
     assert (ROOT / "crds/trainingjobs.yaml").read_text() == crd_text(), "run `make crds`"
-    assert (ROOT / "docs/api.md").read_text() == reference_text(), "run `make crds`"
+    assert (ROOT / "docs/reference/api.md").read_text() == reference_text(), "run `make crds`"
 
 
 def undescribed(schema, path):

@@ -9,16 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew import Client
-from paddlecrew.client import pod_lines, volume_logs
+from paddlecrew.agent.logs.log_file import LogFile
+from paddlecrew.agent.logs.output import LINE_COUNT
 from paddlecrew.client.errors import ForbiddenError
-from paddlecrew.client.loglines import Wish
-from paddlecrew.client.outputs import Folder
-from paddlecrew.client.pod_lines import Cursor, blocks_of, parse
-from paddlecrew.client.volume_logs import Splitter
-from paddlecrew.inpod.log_file import LogFile
-from paddlecrew.inpod.output import LINE_COUNT
+from paddlecrew.client.jobs.output_folder import Folder
+from paddlecrew.client.jobs.parsing import parse_job
+from paddlecrew.client.logs import kubelet_format, volume_logs
+from paddlecrew.client.logs.kubelet_format import Cursor, blocks_of, parse
+from paddlecrew.client.logs.lines import Wish
+from paddlecrew.client.logs.volume_logs import Splitter
 from tests.jobs import job
-from tests.volume.harness import LocalVolume, fill
+from tests.staging.harness import LocalVolume, fill
 
 
 @settings(max_examples=50)
@@ -61,7 +62,7 @@ def test_the_end_of_a_log_is_read_even_if_the_volume_still_lists_its_earlier_siz
 def test_a_pods_lines_keep_their_rank_and_text_however_they_arrive(texts, size):
     log = "".join(f"2027-01-01T00:00:01.5Z [trainer-7] {text}\n" for text in texts) + "the kubelet's own"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pod_lines, "_BLOCK_BYTES", size)
+        patch.setattr(kubelet_format, "_BLOCK_BYTES", size)
         lines = [parse(line) for block in blocks_of(BytesIO(log.encode()), True) for line in block]
     assert lines == [*(("trainer-7", text) for text in texts), ("paddlecrew", "the kubelet's own")]
 
@@ -99,7 +100,7 @@ def test_following_the_volume_shows_a_bar_as_it_stands_and_as_it_ends(tmp_path, 
     monkeypatch.setattr(volume_logs, "_has_ended", lambda *_: next(endings))
     monkeypatch.setattr(volume_logs, "_POLL_SECONDS", 0)
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, True), job()
+        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, True), parse_job(job())
     )
     assert next(read).text == "训练 70/5000"
     (tmp_path / "volume/run/logs/trainer-0/log.txt").write_bytes(begun + b" 70/" + rest)
@@ -130,7 +131,7 @@ def test_following_a_log_whose_middle_is_dropped_repeats_nothing_and_hides_no_ga
             log.write(b"%07d\n" % number)
         return endings.pop()
 
-    monkeypatch.setattr("paddlecrew.inpod.log_file._JOB_BYTES", 20_000)
+    monkeypatch.setattr("paddlecrew.agent.logs.log_file._JOB_BYTES", 20_000)
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0": None}))
     log = LogFile(volume.root / "run/logs/trainer-0", 0, lambda *_: None)
     bursts = (range(start, start + burst) for start in range(0, 6000, burst))
@@ -139,7 +140,7 @@ def test_following_a_log_whose_middle_is_dropped_repeats_nothing_and_hides_no_ga
     monkeypatch.setattr(volume_logs, "_has_ended", write_more)
     monkeypatch.setattr(volume_logs, "_POLL_SECONDS", 0)
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, None, True), job()
+        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, None, True), parse_job(job())
     )
     lines = [line.text for line in read if line.text]
     log.close()

@@ -12,12 +12,13 @@ from markdown_it.token import Token
 
 from tests.jobs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", *MANUAL]
 _BETWEEN_COMMANDS = {"&&", "||", "|", ";", ">", ">>", "do"}
 
 
 def name_of(page: Path) -> str:
-    return page.name
+    return str(page.relative_to(ROOT))
 
 
 @cache

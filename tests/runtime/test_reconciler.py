@@ -3,9 +3,9 @@ import asyncio
 import looptime
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.inpod.protocol import Envelope, Orders, RankProgress, RankReport, Report
-from paddlecrew.runtime.jobs import Runtime
+from paddlecrew.protocol.messages import Envelope, Orders, RankProgress, RankReport, Report
 from paddlecrew.runtime.mailbox import Mailbox
+from paddlecrew.runtime.manager import Runtime
 from tests.jobs import job
 
 
@@ -27,9 +27,6 @@ class RecordingHost:
 
     async def create(self, job, workers):
         self.runtime.see_worker(job.key, *workers)
-
-    def rivals(self):
-        return ()
 
     async def settle(self, job, decision):
         pass
@@ -105,6 +102,6 @@ def test_a_report_that_was_overtaken_is_dropped():
         mailbox.post({"pod": HOLD})
         for sequence in (2, 1, 2):
             await mailbox.exchange("pod", Envelope(Report(attempt=sequence), sequence, 0))
-        return mailbox.heard["pod"].report.attempt
+        return mailbox.received["pod"].report.attempt
 
     assert run(scenario) == 2

@@ -10,21 +10,20 @@ from typing import Self
 
 import jinja2
 
-from paddlecrew.api.core import PodTemplate
+from paddlecrew.api.core_v1 import PodTemplate
 from paddlecrew.api.job import KIND, TrainingJob
 from paddlecrew.api.model import Json, Model
-from paddlecrew.api.spec import Role
-from paddlecrew.coordinator.world import Worker
-from paddlecrew.inpod.protocol import AUDIENCE
-from paddlecrew.inpod.settings import PREPARED, variable_for
+from paddlecrew.coordinator.types import Worker
+from paddlecrew.protocol.messages import AUDIENCE
+from paddlecrew.protocol.roles import ROLES, Role
+from paddlecrew.protocol.settings import PREPARED, variable_for
 
 from . import labels
 from .agent import PYTHON_FLAGS, ZIPAPP, runs_prepare_program, settings_of, settings_text, zipapp
-from .checks import check_layer
-from .containers import may_have_gpus, settle_containers
-from .gangs import join, scheduling_layer
-from .merge import merge
+from .containers import check_layer, may_have_gpus, settle_containers
+from .gang_schedulers import join, scheduling_layer
 from .prepare import check_requirements, like_trainers
+from .strategic_merge import merge
 
 _HOME = "/var/run/paddlecrew"
 # What the chart's template may change, as well as a job's.
@@ -93,6 +92,10 @@ def _claims_gpus(*templates: PodTemplate | None) -> bool:
     return False
 
 
+def role_templates(job: TrainingJob, defaults: ClusterDefaults) -> dict[Role, Json]:
+    return {role: role_template(job, role, defaults) for role in job.spec.roles()}
+
+
 def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Json:
     """What all pods of a role share. Raises SpecError."""
     spec = job.spec
@@ -124,7 +127,7 @@ def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Js
         "spec": ours,
         "spec.scheduling": scheduling_layer(job),
         "spec.template": spec.template and spec.template.to_json(),
-        "spec.trainer.template": like_trainers(spec) if role == "prepare" and not spec.prepare else None,
+        "spec.trainer.template": like_trainers(spec) if ROLES[role].installs and not spec.prepare else None,
         f"spec.{role}.template": own.template and own.template.to_json(),
     }
     pod = merge(_BASE, defaults.pod_template or {}, "the chart's pod defaults")

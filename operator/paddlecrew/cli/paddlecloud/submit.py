@@ -8,14 +8,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from paddlecrew.cli.display.printing import note
+from paddlecrew.cli.display.progress_bar import progress_bar
 from paddlecrew.client.client import Client
-from paddlecrew.client.code import code_files
-from paddlecrew.client.connection import Json
+from paddlecrew.client.code.selection import code_files
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
+from paddlecrew.kube.api import Json
 
-from ..data_progress import progress_bar
-from ..printing import note
 from .jobs import was_killed
 from .pfs import ROOT, home, is_pfs, on_volume
 
@@ -123,7 +123,7 @@ def _free_name(client: Client, name: str) -> None:
         old = client.get(name)
     except NotFoundError:
         return
-    if not was_killed(old.to_json()):
+    if not was_killed(old):
         raise ConflictError(f"there is a job {name} already; choose another -jobname, or: paddlecloud kill -rm {name}")
     if not old.status.finished:
         client.wait(old, timeout=120, until="Suspended")

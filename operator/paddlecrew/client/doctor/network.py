@@ -8,16 +8,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 
+from paddlecrew.client.errors import WaitTimeoutError
+from paddlecrew.client.jobs.resource import Jobs, main_state
+from paddlecrew.client.jobs.wait import versions
+from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.selectors import isolates, selects
 
-from ..connection import Connection, Json
-from ..errors import WaitTimeoutError
-from ..findings import Finding
-from ..jobs import Jobs, is_finished, main_state, phase_of
-from ..waiting import versions
-from .pods import IDLE, NoPodError, admitted_resources, keeps_failing, pod_for, running, trials_in
-from .probe import trial_job
+from .findings import Finding
+from .trial_job import trial_job
+from .trial_pods import IDLE, NoPodError, admitted_resources, keeps_failing, pod_for, running, trials_in
 
 _CONNECT_SECONDS = 2
 # A plugin takes a policy up in its own time, and may apply what it allows later than what it bars.
@@ -51,7 +52,7 @@ def _try(connection: Connection, chart: Json, timeout: float) -> Finding:
         outside = stack.enter_context(trials_in(connection, outsider))
         in_target("listen", address, declared)
         private = in_target("listen", address, 0)
-        path = f"/apis/networking.k8s.io/v1/namespaces/{connection.namespace}/networkpolicies"
+        path = path_of("networkpolicies", connection.namespace)
         if target["spec"].get("hostNetwork"):
             return Finding("network", "warning", f"job pods are on the host's network, so {_OPEN}")
         return judge(
@@ -105,9 +106,9 @@ def _running_pods(jobs: Jobs, name: str, timeout: float) -> list[Json]:
     deadline = time.monotonic() + timeout
     with suppress(WaitTimeoutError):
         for job in versions(jobs, name, timeout):
-            if phase_of(job) == "Running":
+            if job.status.phase == "Running":
                 break
-            if is_finished(job) or job["status"].get("reason") in ("Unschedulable", "Queued", "QuotaExceeded"):
+            if job.status.finished or job.status.reason in ("Unschedulable", "Queued", "QuotaExceeded"):
                 deadline = 0
                 break
     # A pod's status may come later than its agent's report.
@@ -116,4 +117,4 @@ def _running_pods(jobs: Jobs, name: str, timeout: float) -> list[Json]:
         if len(pods) == 2:
             return pods
         time.sleep(0.1)
-    raise NoPodError(f"a test job of two pods did not run: {job['status'].get('message') or 'it took too long'}")
+    raise NoPodError(f"a test job of two pods did not run: {job.status.message or 'it took too long'}")

@@ -1,0 +1,124 @@
+"""Before an attempt starts: gets a ready worker into every place."""
+
+import math
+from collections.abc import Iterator
+
+from paddlecrew.protocol.messages import Orders
+
+from ..context import STARTING, Context, Member
+from ..failure.bad_nodes import avoided_nodes, excluded_nodes
+from ..failure.faults import Fault, root_cause
+from ..failure.lost_pods import awaits_kubelet, loss_timers, pod_loss
+from ..failure.restarts import fail_attempt, next_attempt
+from ..scheduling.deadlock import give_way_if_due
+from ..scheduling.elastic import elastic_timers, is_enough
+from ..scheduling.output_conflict import output_conflict
+from ..scheduling.pod_groups import blocks_successor, must_regroup, replace_all_workers, termination_due
+from ..scheduling.preflight import preflight_fault
+from ..scheduling.readiness import (
+    explain_pending,
+    is_ready,
+    pending_reason,
+    readiness_timers,
+    ready_due,
+    seconds_to_get_ready,
+)
+from ..status.indexes import format_indexes
+from ..status.progress import update_ranks
+from ..types import Worker
+
+
+def assemble(ctx: Context) -> None:
+    status, obstacle = ctx.status, output_conflict(ctx) or ctx.snapshot.obstacle
+    if obstacle and not obstacle.retry:
+        ctx.enter("Failed", obstacle.reason, obstacle.message)
+        return
+    gang = ctx.gang(range(ctx.spec.trainer.replicas))
+    trainers = [member for member in gang if member.traits.trains]
+    ctx.wake_at(_timers(ctx, gang))
+    spent: list[Member] = []
+    fit: list[Member] = []
+    for member in gang:
+        if member.worker:
+            (spent if _is_unusable(ctx, member, member.worker) else fit).append(member)
+
+    # A worker of this attempt has its successor's name, so the attempt ends with it.
+    spent_now = [member for member in spent if member.worker and member.worker.attempt == status.attempt]
+    if any(awaits_kubelet(ctx, member) for member in spent_now):
+        return
+    faults = [fault for member in spent_now if (fault := pod_loss(ctx, member, awaited=True))]
+    faults += [fault for member in fit if (fault := _lateness(ctx, member))]
+    if cause := root_cause(faults) or preflight_fault(ctx, gang, fit):
+        fail_attempt(ctx, cause)
+        return
+    if spent_now:
+        next_attempt(ctx)
+        return
+    if must_regroup(ctx, gang, fit, spent):
+        replace_all_workers(ctx)
+        return
+
+    due = ctx.passed(ctx.since)
+    for member in spent + [member for member in gang if not member.worker]:
+        if member.worker:
+            ctx.remove(member.worker)
+        if due and not (member.worker and blocks_successor(ctx, member.worker)):
+            ctx.create(member)
+    ctx.order(fit, Orders("hold", status.attempt))
+
+    ready = {(member.role, member.index) for member in fit if is_ready(ctx, member)}
+    absent = [member for member in gang if (member.role, member.index) not in ready]
+    if due and is_enough(ctx, absent):
+        _start(ctx, [member.index for member in trainers if (member.role, member.index) in ready])
+        return
+    update_ranks(ctx, trainers)
+    if not due and status.reason == "GaveWay":
+        return
+    if explain_pending(ctx, gang):
+        give_way_if_due(ctx, gang)
+    else:
+        why = status.restart_cause or STARTING
+        ctx.explain(why.reason, why.message)
+
+
+def _timers(ctx: Context, gang: list[Member]) -> Iterator[float]:
+    yield from (ctx.since, *loss_timers(gang), *readiness_timers(ctx, gang), *elastic_timers(ctx, gang))
+    for worker in (member.worker for member in gang if member.worker):
+        yield _exclusion_ends(ctx, worker)
+        if blocks_successor(ctx, worker):
+            yield termination_due(ctx, worker)
+
+
+def _exclusion_ends(ctx: Context, worker: Worker) -> float:
+    """A pod that has found no node by then is made anew, so that it may use the nodes that it had to leave out."""
+    if worker.node or not ctx.status.failures:
+        return math.inf
+    return max(excluded_nodes(ctx.status, worker.created_at).values(), default=math.inf)
+
+
+def _is_unusable(ctx: Context, member: Member, worker: Worker) -> bool:
+    if worker.attempt < ctx.status.gang.first_kept_attempt:
+        return True
+    moved = any(failure.moved and failure.pod == worker.name for failure in ctx.status.failures)
+    # A failure names one pod, but several may have failed their checks together.
+    failed_before = member.received and member.received.report.problem and not member.report
+    if (failed_before and worker.node in avoided_nodes(ctx.status)) or ctx.passed(_exclusion_ends(ctx, worker)):
+        return True
+    return moved or worker.revision != ctx.revision or pod_loss(ctx, member, awaited=True) is not None
+
+
+def _lateness(ctx: Context, member: Member) -> Fault | None:
+    if not ctx.passed(ready_due(ctx, member)):
+        return None
+    wait = pending_reason(ctx, member)
+    what = f"was not ready after {seconds_to_get_ready(member) // 60} minutes" + (f": {wait.message}" if wait else "")
+    return Fault(member, wait.reason if wait else "NotReady", what, ctx.now, unfit=True)
+
+
+def _start(ctx: Context, indexes: list[int]) -> None:
+    ctx.enter(ctx.stage)
+    gang = ctx.status.gang
+    gang.members, gang.revision, gang.since = format_indexes(indexes), ctx.revision, ctx.moment()
+    gang.gave_way = None
+    ctx.status.replicas = len(indexes)
+    update_ranks(ctx, ctx.members("trainer", indexes))
