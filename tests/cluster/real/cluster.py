@@ -13,7 +13,7 @@ from tests.cluster.base import ClusterBase
 from tests.cluster.controlplane import Network
 from tests.cluster.https import REQUEST_ERRORS, Json
 from tests.cluster.real import network
-from tests.cluster.real.guest import BUILD, Guest, GuestProcess
+from tests.cluster.real.guest import BUILD, Guest, GuestProcess, allow_large_processes
 from tests.cluster.real.images import offer_images
 from tests.cluster.real.nfs import NfsServer
 from tests.cluster.waiting import wait_until
@@ -38,6 +38,7 @@ class RealCluster(ClusterBase):
     def _start(self, stack: contextlib.ExitStack) -> None:
         numbers, host = range(len(self.nodes)), self._state / "host"
         network.lay_cables(len(self.nodes))
+        allow_large_processes()
         # The guests' memory is kept there.
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100%", "tmpfs", "/dev/shm"], check=True)
         # Root is squashed on the volumes, so what a test puts there must be open to the pods' user.

@@ -5,6 +5,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,17 @@ def _core_of(node: int) -> int:
     """Each system call in a guest wakes its kernel, which is five times quicker on the same core."""
     cores, worker = sorted(os.sched_getaffinity(0)), int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
     return cores[(node + worker) % len(cores)]
+
+
+def allow_large_processes() -> None:
+    """Each page of a guest's process may be a mapping here, so the usual limit kills it at about 256 MiB.
+
+    No namespace has a limit of its own. Newer distributions have this one anyway.
+    """
+    limit, wanted = Path("/proc/sys/vm/max_map_count"), 2**20
+    if int(limit.read_text()) < wanted:
+        print(f"Raising vm.max_map_count to {wanted}, until this machine restarts", file=sys.stderr)
+        limit.write_text(str(wanted))
 
 
 class Guest:
