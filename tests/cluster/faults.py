@@ -17,9 +17,9 @@ class NodeFaults:
     api: Endpoint
     _node: Endpoint
 
-    def set_image(self, image: str, *, pullable: bool = True, python: bool = True, user: int = 1000) -> None:
+    def set_image(self, image: str, *, pullable: bool = True, python: bool = True) -> None:
         """Says what an image is like. Called with the name alone, it heals the image."""
-        self._ask("set_image", image=image, pullable=pullable, python=python, user=user)
+        self._ask("set_image", image=image, pullable=pullable, python=python)
 
     def break_claim(self, namespace: str, name: str = "training-data", problem: str = EXPORT_IS_GONE) -> None:
         """New pods that mount the claim stay in ContainerCreating, with only a FailedMount Event to say why."""
@@ -46,10 +46,6 @@ class NodeFaults:
     def delay_status(self, seconds: float) -> None:
         """Sets how far every pod's status lags behind its processes."""
         self._ask("delay_status", seconds=seconds)
-
-    def refresh_volumes(self, namespace: str, pod: str) -> None:
-        """Rotates the pod's tokens and reads its ConfigMaps and Secrets again, now."""
-        self._ask("refresh_volumes", namespace=namespace, pod=pod)
 
     def oom_kill(self, namespace: str, pod: str, container: str | None = None, reason: str = "OOMKilled") -> None:
         """Kills a whole container, by default the first. Some runtimes give the reason as just `Error`."""

@@ -29,11 +29,10 @@ def test_deletion_signals_only_pid_1_and_kills_after_the_grace_period(space):
     assert space.cluster.pids(space.name, "pod") == []
 
 
-def test_a_pod_that_obeys_sigterm_runs_its_hook_first_and_goes_with_its_logs(space):
+def test_a_pod_that_obeys_sigterm_goes_with_its_logs(space):
     volume = space.cluster.create_claim(space.name)
     container = shell(
         "trap 'echo term >> /data/order; exit 0' TERM; echo up; sleep 600 & wait",
-        lifecycle={"preStop": {"exec": {"command": ["sh", "-c", "echo hook > /data/order"]}}},
         volumeMounts=[{"name": "data", "mountPath": "/data"}],
     )
     claim = {"name": "data", "persistentVolumeClaim": {"claimName": "training-data"}}
@@ -43,7 +42,7 @@ def test_a_pod_that_obeys_sigterm_runs_its_hook_first_and_goes_with_its_logs(spa
     assert list(space.cluster.folder.glob(logs))
     space.request("DELETE", "pods/pod")
     space.gone()
-    assert (volume / "order").read_text() == "hook\nterm\n"
+    assert (volume / "order").read_text() == "term\n"
     wait_until(lambda: not list(space.cluster.folder.glob(logs)), "the logs to go")
 
 

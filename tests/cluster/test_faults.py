@@ -23,10 +23,9 @@ def test_a_container_waits_for_its_secret(space):
     assert space.logs() == "here\n"
 
 
-def test_run_as_non_root_refuses_an_image_whose_user_is_root(space):
-    space.cluster.set_image("rooted", user=0)
-    space.start(shell("true", image="rooted"), securityContext={"runAsNonRoot": True})
-    assert "image will run as root" in space.waiting("CreateContainerConfigError")["message"]
+def test_run_as_non_root_refuses_root(space):
+    space.start(shell("true"), securityContext={"runAsNonRoot": True, "runAsUser": 0})
+    assert "breaks non-root policy" in space.waiting("CreateContainerConfigError")["message"]
     space.request("DELETE", "pods/pod")
     space.gone()
 

@@ -24,19 +24,16 @@ def test_config_maps_secrets_and_fields_are_read_only_links(space):
     assert space.run(container, volumes=volumes, labels={"a": "b"}) == '..data/blob\n 00 ff\n400\nhiddena="b"'
 
 
-def test_a_projected_token_is_bound_to_its_pod_and_audience_and_rotates(space):
+def test_a_projected_token_is_bound_to_its_pod_and_audience(space):
     source = {"serviceAccountToken": {"path": "token", "audience": "ours"}}
     space.start(shell(IDLE, volumeMounts=mounted("id")), volumes=[{"name": "id", "projected": {"sources": [source]}}])
     uid = space.ready()["metadata"]["uid"]
-    first = space.execute("cat", "/id/token")
-    space.cluster.refresh_volumes(space.name, "pod")
-    second = space.execute("cat", "/id/token")
+    token = space.execute("cat", "/id/token")
 
     def review(*audiences):
-        body = {"spec": {"token": second, "audiences": audiences}}
+        body = {"spec": {"token": token, "audiences": audiences}}
         return space.cluster.api.request("POST", "/apis/authentication.k8s.io/v1/tokenreviews", body)["status"]
 
-    assert second != first
     assert review("ours")["user"]["extra"]["authentication.kubernetes.io/pod-uid"] == [uid]
     assert not review().get("authenticated")
 

@@ -14,7 +14,7 @@ from tests.cluster.node.preparation import Preparation
 from tests.cluster.node.probes import Prober
 from tests.cluster.node.process import Process, StartError
 from tests.cluster.node.sandbox import Sandbox
-from tests.cluster.node.tasks import race, spawn
+from tests.cluster.node.tasks import spawn
 
 MIN_GRACE_SECONDS = 2
 MAX_BACK_OFF_SECONDS = 16
@@ -96,7 +96,7 @@ class Container:
             back_off = min(2 * back_off or 1, MAX_BACK_OFF_SECONDS)
 
     async def stop(self, grace_over: asyncio.Event, why: str = "") -> None:
-        """The preStop hook, SIGTERM, and SIGKILL when the grace period is over."""
+        """SIGTERM, and SIGKILL when the grace period is over."""
         if not self._run:
             return
         await self.settled.wait()
@@ -189,8 +189,6 @@ class Container:
         return Prober(process, self.spec, self._pod.address, self._pod.node.awake)
 
     async def _end(self, process: Process, grace_over: asyncio.Event) -> None:
-        if hook := self.spec.get("lifecycle", {}).get("preStop"):
-            await race(self._prober(process).act(hook), grace_over.wait())
         process.signal(signal.SIGTERM)
         await asyncio.sleep(MIN_GRACE_SECONDS)
         await grace_over.wait()
@@ -198,10 +196,6 @@ class Container:
         process.signal(signal.SIGKILL)
 
     async def _probe(self, prober: Prober) -> None:
-        if (hook := self.spec.get("lifecycle", {}).get("postStart")) and await prober.act(hook) is not None:
-            self._pod.events.warn("FailedPostStartHook", "PostStartHook failed", self._field)
-            self._stop_unhealthy("FailedPostStartHook", {})
-            return
         if "startupProbe" in self.spec and not await self._follow(prober, "startup"):
             return
         self.started.set()

@@ -18,8 +18,8 @@ class Control:
     def __init__(self, machine: Machine) -> None:
         self._machine, self._faults = machine, machine.faults
 
-    async def set_image(self, image: str, pullable: bool, python: bool, user: int) -> None:
-        self._faults.images[image] = Image(pullable, python, user)
+    async def set_image(self, image: str, pullable: bool, python: bool) -> None:
+        self._faults.images[image] = Image(pullable, python)
 
     async def set_claim_problem(self, namespace: str, name: str, problem: str) -> None:
         self._faults.broken_claims[namespace, name] = problem
@@ -32,10 +32,6 @@ class Control:
 
     async def delay_status(self, seconds: float) -> None:
         self._faults.status_delay = seconds
-
-    async def refresh_volumes(self, namespace: str, pod: str) -> None:
-        context = self._active(namespace, pod).context
-        await context.volumes.refresh(context.downward(), rotate=True)
 
     async def oom_kill(self, namespace: str, pod: str, container: str | None, reason: str) -> None:
         containers = self._active(namespace, pod).containers
@@ -51,7 +47,9 @@ class Control:
         if resource == "memory":
             name = victim.containers[-1].name
             message += f"Container {name} was using 2Gi, request is 0, has larger consumption of memory. "
-        victim.context.node.come_under_pressure("MemoryPressure" if resource == "memory" else "DiskPressure")
+        self._faults.put_under_pressure(
+            victim.context.node.name, "MemoryPressure" if resource == "memory" else "DiskPressure"
+        )
         victim.evict(Failure("Evicted", message, disruption=True))
 
     async def exceed_storage_limit(self, namespace: str, pod: str) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import time
 import uuid
 
 import aiohttp
@@ -39,7 +38,6 @@ class Node:
         self.heal()
         self.api = Api(session, self.connected)
         self.events = Recorder(self.api, self.name, {"kind": "Node", "name": self.name, "uid": self.name})
-        self._pressure, self._pressure_ends = "", 0.0
         self._gpus: dict[str, list[str]] = {}  # By pod UID.
 
     def heal(self) -> None:
@@ -69,16 +67,10 @@ class Node:
         conditions = [{"type": kind, "status": status, "reason": reason} | fresh for kind, status, reason in HEALTHY]
         return {"conditions": conditions, "nodeInfo": {"bootID": self.boot_id}}
 
-    def come_under_pressure(self, condition: str) -> None:
-        """A kubelet then rejects new pods for some seconds before its taint keeps the scheduler away."""
-        self._pressure, self._pressure_ends = condition, time.monotonic() + 2
-
     def admit(self, uid: str, spec: Json) -> Refusal | dict[str, list[str]]:
         """Returns each container's GPUs, or why the pod cannot run here."""
         if refusal := self.faults.take_refusal(self.name):
             return refusal
-        if time.monotonic() < self._pressure_ends:
-            return Refusal("Evicted", f"The node had condition: [{self._pressure}]. ")
         taken = {gpu for gpus in self._gpus.values() for gpu in gpus}
         free = [gpu for number in range(int(CAPACITY[GPU])) if (gpu := f"GPU-{self.name}-{number}") not in taken]
         given, lasting, wanted = {}, 0, 0

@@ -12,6 +12,7 @@ from tests.cluster.node.pod_context import PodContext
 from tests.cluster.node.sandbox import Sandbox
 from tests.cluster.node.volumes import Mount
 
+IMAGE_USER = 1000
 RETRY_SECONDS = 0.5
 PULL_BACK_OFF_TRIES = 20
 
@@ -57,12 +58,10 @@ class Preparation:
     async def _configure(self, spec: Json, image: Image, message_file: Path) -> Sandbox:
         pod, node = self._pod, self._pod.node
         security = pod.spec.get("securityContext", {}) | spec.get("securityContext", {})
-        uid = security.get("runAsUser", image.user)
+        uid = security.get("runAsUser", IMAGE_USER)
         if security.get("runAsNonRoot") and uid == 0:
             where = f'(pod: "{pod.label}", container: {self._name})'
-            if "runAsUser" in security:
-                raise ConfigError(f"container's runAsUser breaks non-root policy {where}")
-            raise ConfigError(f"container has runAsNonRoot and image will run as root {where}")
+            raise ConfigError(f"container's runAsUser breaks non-root policy {where}")
         # The pod's own variables win over the device plugin's, as they do on a real node.
         own = {"NVIDIA_VISIBLE_DEVICES": ",".join(gpus)} if (gpus := pod.gpus[self._name]) else {}
         own |= await variables(node.api, pod.downward(), spec, pod.service_links())
@@ -72,7 +71,7 @@ class Preparation:
             working_dir=spec.get("workingDir", "/"),
             hostname=pod.hostname,
             uid=uid,
-            gid=security.get("runAsGroup", 0 if "runAsUser" in security else image.user),
+            gid=security.get("runAsGroup", 0 if "runAsUser" in security else IMAGE_USER),
             read_only_root=security.get("readOnlyRootFilesystem", False),
             mounts=[
                 *rootfs.mounts(node.settings.state, image),

@@ -1,4 +1,4 @@
-"""Probes and lifecycle hooks. Both go only to the pod's own address."""
+"""Probes, which go only to the pod's own address."""
 
 import asyncio
 import contextlib
@@ -53,17 +53,14 @@ class Prober:
         await self.awake.wait()
         try:
             async with asyncio.timeout(probe["timeoutSeconds"]):
-                return await self.act(probe)
+                return await self._act(probe)
         except TimeoutError:
             return f"timed out after {probe['timeoutSeconds']}s"
 
-    async def act(self, action: Json) -> str | None:
+    async def _act(self, action: Json) -> str | None:
         """Returns what went wrong, or None."""
         if "exec" in action:
             return await self._execute(action["exec"]["command"])
-        if "sleep" in action:
-            await asyncio.sleep(action["sleep"]["seconds"])
-            return None
         target = action.get("httpGet") or action.get("tcpSocket")
         if not target:
             return "the process node has no gRPC probes"

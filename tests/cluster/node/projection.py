@@ -22,9 +22,7 @@ class Projection:
         self._files: Files | None = None
         self._tokens: dict[str, tuple[bytes, float]] = {}  # By path: the token, and when to replace it.
 
-    async def refresh(self, pod: Json, rotate: bool = False) -> None:
-        if rotate:
-            self._tokens.clear()
+    async def refresh(self, pod: Json) -> None:
         parts = await asyncio.gather(*(self._read(source, pod) for source in self._sources))
         files = {path: file for part in parts for path, file in part.items()}
         if files != self._files:

@@ -45,10 +45,10 @@ class Volumes:
         await asyncio.gather(*map(attempt, spec.get("volumes", [])))
         return problems
 
-    async def refresh(self, pod: Json, rotate: bool = False) -> None:
+    async def refresh(self, pod: Json) -> None:
         for volume in self._projections:
             with contextlib.suppress(ConfigError):  # A pod keeps the last contents of a deleted ConfigMap.
-                await volume.refresh(pod, rotate)
+                await volume.refresh(pod)
 
     def mounts(self, container: Json, variables: dict[str, str]) -> list[Mount]:
         mounts = []
