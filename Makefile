@@ -3,8 +3,8 @@ BIN := $(CURDIR)/.venv/bin
 UV := .tools/uv/bin/uv
 export PATH := $(BIN):$(PATH)
 
-# Its downloads, the linters and the two runs of pytest can overlap.
-ifeq ($(MAKECMDGOALS),test)
+# Their downloads, the linters and the two runs of pytest can overlap.
+ifneq ($(filter test test-real,$(MAKECMDGOALS)),)
 MAKEFLAGS += --jobs=4
 endif
 

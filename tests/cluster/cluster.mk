@@ -15,10 +15,10 @@ $(CLUSTER_MARKER): install cluster-tools
 .PHONY: real-images real-cluster test-real
 
 .tools/real/disk.img: tests/cluster/real/build.sh | cluster-tools
-	@sh tests/cluster/real/build.sh .tools/real disk
+	@MAKEFLAGS= sh tests/cluster/real/build.sh .tools/real disk
 
 real-images: .tools/real/disk.img
-	@sh tests/cluster/real/build.sh .tools/real images
+	@MAKEFLAGS= sh tests/cluster/real/build.sh .tools/real images
 
 real-cluster: install real-images
 	@exec .venv/bin/python -m tests.cluster.real .cluster/real
@@ -27,5 +27,5 @@ TESTS ?= tests/e2e
 
 # Each of two processes has a cluster, and so namespaces, of its own.
 test-real: install real-images recordings titles fashion-mnist promtool .tools/paddlenlp-wheels
-	PADDLECREW_TEST_REAL_NODES=1 exec pytest --tx '2*popen//python=tests/cluster/real/enter.sh python' \
+	MAKEFLAGS= PADDLECREW_TEST_REAL_NODES=1 exec pytest --tx '2*popen//python=tests/cluster/real/enter.sh python' \
 		--dist worksteal --durations 20 $(TESTS)

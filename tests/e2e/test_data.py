@@ -109,9 +109,9 @@ def test_the_helper_fits_a_quota_and_a_limit_range(here, data, bounds):
 
 @pytest.mark.parametrize(("fault", "said"), [("pullable", "(?i)pull"), ("python", "python3")])
 def test_a_helper_that_cannot_start_says_why_and_leaves_no_pod(cluster, here, client, data, fault, said):
-    cluster.set_image("example.com/bad", **{fault: False})
+    cluster.set_image("localhost/bad:1", **{fault: False})
     with pytest.raises(PaddlecrewError, match=said):
-        client.data(image="example.com/bad").ls()
+        client.data(image="localhost/bad:1").ls()
     wait_until(lambda: not helpers(here), "the pod to go", interval=0.3)
 
 
@@ -149,8 +149,8 @@ def test_on_a_claim_for_one_node_the_helper_yields_to_a_job_and_then_joins_it(cl
         data.mkdir("a")
     node = next(node for node in cluster.nodes[1:] if node != helpers(here)[0]["spec"]["nodeName"])
     # The test cluster attaches nothing, so an image holds the pod back as the claim would.
-    cluster.set_image("example.com/held", pullable=False)
-    hold_claim(here, node, "example.com/held")
+    cluster.set_image("localhost/held:1", pullable=False)
+    hold_claim(here, node, "localhost/held:1")
     with client.data() as data:
         data.ls()
         assert all("deletionTimestamp" in pod["metadata"] for pod in helpers(here))

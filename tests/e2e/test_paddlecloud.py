@@ -11,7 +11,7 @@ HOME = "/pfs/dc1/home/user@example.com"
 SCRIPT = f"""
 HOME_DIR={HOME}
 paddlecloud ls $HOME_DIR/digits/mnist || paddlecloud file put ./tmp/mnist $HOME_DIR/digits/
-paddlecloud submit -image example.com:5000/asr:gpu -jobname digits$1 \\
+paddlecloud submit -image localhost:5000/asr:gpu -jobname digits$1 \\
   -cpu 4 -gpu 4 -memory 10Gi -parallelism 1 -pscpu 1 -pservers 1 -psmemory 10Gi -passes 1 \\
   -entry "sh train.sh $HOME_DIR/digits/mnist $HOME_DIR/digits/model" ./package
 """
@@ -30,6 +30,7 @@ def test_an_old_script_trains_unchanged_and_a_second_run_uploads_no_data(client,
             command, env=os.environ | {"PATH": path}, stdout=subprocess.PIPE, text=True, check=True
         ).stdout
 
+    cluster.set_image("localhost:5000/asr:gpu")
     shutil.copytree(digits, "tmp/mnist")
     fill(Path("package"), {"train.sh": TRAIN})
     assert "Uploaded 4 of 4 files" in script("1")

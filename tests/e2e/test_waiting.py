@@ -67,10 +67,10 @@ def test_a_volume_that_does_not_mount(here, cluster):
     ("flaw", "reason"), [({"pullable": False}, "ImagePullFailed"), ({"python": False}, "NoPython")]
 )
 def test_an_image_that_cannot_be_pulled_or_has_no_python(here, cluster, flaw, reason):
-    cluster.set_image("example.com/mine", **flaw)
-    here.apply(job(image="example.com/mine", recovery={"maxRestarts": 0}))
+    cluster.set_image("localhost/mine:1", **flaw)
+    here.apply(job(image="localhost/mine:1", recovery={"maxRestarts": 0}))
     assert here.waits_for(reason)["phase"] == "Pending"
-    cluster.set_image("example.com/mine")
+    cluster.set_image("localhost/mine:1")
     here.reaches("Succeeded")
 
 

@@ -121,14 +121,13 @@ class RealCluster(ClusterBase):
         return [process for guest in awake for process in guest.processes(namespace, pod)]
 
     def set_image(self, image: str, *, pullable: bool = True, python: bool = True) -> None:
-        """There is no registry, so an image can be pulled if the nodes have it."""
+        """There is no registry, so an image can be pulled if the nodes have it. It needs a tag other than latest."""
         listed = self._guests[self.nodes[0]].run("ctr -n k8s.io images list -q").decode().split()
         source = next(
             name for name in listed if name.startswith("localhost/" + ("paddlecrew-trainer" if python else "busy"))
         )
-        name = image if ":" in image else f"{image}:latest"
         for guest in self._guests.values():
-            change = f"tag --force {source} {name}" if pullable else f"remove {name}"
+            change = f"tag --force {source} {image}" if pullable else f"remove {image}"
             guest.run(f"ctr -n k8s.io images {change}")
 
     def break_claim(self, namespace: str, name: str = "training-data") -> None:
