@@ -1,4 +1,4 @@
-"""The README and the pages under docs/, taken apart."""
+"""The README, CONTRIBUTING.md and the pages under docs/, taken apart."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ from markdown_it.token import Token
 from tests.jobs import ROOT
 
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [ROOT / "README.md", *MANUAL]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 _BETWEEN_COMMANDS = {"&&", "||", "|", ";", ">", ">>", "do"}
 
 

@@ -2,7 +2,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.docs.pages import MANUAL, PAGES, anchors, links, name_of
+from tests.docs.pages import MANUAL, PAGES, anchors, blocks, links, name_of, spans
 from tests.jobs import ROOT
 
 
@@ -27,6 +27,13 @@ def test_every_relative_link_and_anchor_resolves(page):
 def test_an_index_links_to_every_page(index):
     linked = {index.parent / urlsplit(link).path for link in links(index.read_text())}
     assert set(MANUAL) - linked - {index} == set()
+
+
+def test_every_path_that_a_contributor_is_sent_to_exists():
+    text = (ROOT / "CONTRIBUTING.md").read_text()
+    words = " ".join(spans(text) + blocks(text, "sh")).split()
+    tops = (ROOT, ROOT / "operator/paddlecrew")
+    assert [word for word in words if "/" in word and not any((top / word).exists() for top in tops)] == []
 
 
 def test_a_missing_file_or_heading_is_found(tmp_path):
