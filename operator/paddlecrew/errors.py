@@ -1,4 +1,7 @@
-"""The errors of the SDK and of the Kubernetes API. Each text says what to do, and each kind has its exit code."""
+"""The errors of the SDK, of staging and of the Kubernetes API. Each kind has its exit code.
+
+This file also travels to the helper pod, so it imports nothing.
+"""
 
 
 class PaddlecrewError(Exception):

@@ -138,7 +138,7 @@ def test_a_plugin_that_is_as_slow_as_its_cluster_to_take_a_policy_up_still_enfor
 def test_only_a_policy_that_may_admit_the_outsider_excuses_the_plugin(ingress, is_door):
     policy = {"metadata": {"name": "p"}, "spec": {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": ingress}}
     pod = {"metadata": {"labels": {}}}
-    assert bool(network.doors_among([policy], pod, pod)) == is_door
+    assert bool(network.policies_admitting([policy], pod, pod)) == is_door
 
 
 def complaint(error):

@@ -16,7 +16,7 @@ from paddlecrew.client.jobs.output_folder import Folder
 from paddlecrew.client.jobs.parsing import parse_job
 from paddlecrew.client.logs import kubelet_format, volume_logs
 from paddlecrew.client.logs.kubelet_format import Cursor, blocks_of, parse
-from paddlecrew.client.logs.lines import Wish
+from paddlecrew.client.logs.lines import LogQuery
 from paddlecrew.client.logs.volume_logs import Splitter
 from tests.jobs import job
 from tests.staging.harness import LocalVolume, fill
@@ -53,7 +53,7 @@ def test_the_end_of_a_log_is_read_even_if_the_volume_still_lists_its_earlier_siz
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": b"first\nlast\n"}))
     monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
     monkeypatch.setattr(volume_logs, "_sizes", lambda *_: {"trainer-0": 0})
-    jobs, wish = SimpleNamespace(connection=None), Wish(None, None, None, False)
+    jobs, wish = SimpleNamespace(connection=None), LogQuery(None, None, None, False)
     assert [line.text for line in volume_logs.volume_logs(jobs, Folder("", "run"), wish, None)] == ["first", "last"]
 
 
@@ -73,7 +73,7 @@ def test_a_tail_from_the_volume_has_whole_lines_of_any_length(tmp_path, monkeypa
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": end.join(lines).encode()}))
     monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, False), None
+        SimpleNamespace(connection=None), Folder("", "run"), LogQuery(None, None, tail, False), None
     )
     assert [line.text for line in read] == lines[max(0, len(lines) - tail) :]
 
@@ -86,7 +86,7 @@ def test_a_bar_on_the_volume_is_one_line_without_colours(tmp_path, monkeypatch, 
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": f"first\n{BAR}\nlast".encode()}))
     monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, False), None
+        SimpleNamespace(connection=None), Folder("", "run"), LogQuery(None, None, tail, False), None
     )
     assert [line.text for line in read] == ["first", "训练 5000/5000", "last"][-(tail or 3) :]
 
@@ -100,7 +100,7 @@ def test_following_the_volume_shows_a_bar_as_it_stands_and_as_it_ends(tmp_path, 
     monkeypatch.setattr(volume_logs, "_has_ended", lambda *_: next(endings))
     monkeypatch.setattr(volume_logs, "_POLL_SECONDS", 0)
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, True), parse_job(job())
+        SimpleNamespace(connection=None), Folder("", "run"), LogQuery(None, None, tail, True), parse_job(job())
     )
     assert next(read).text == "训练 70/5000"
     (tmp_path / "volume/run/logs/trainer-0/log.txt").write_bytes(begun + b" 70/" + rest)
@@ -112,7 +112,7 @@ def test_the_tail_of_a_huge_line_takes_little_memory(tmp_path, monkeypatch, tail
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": b"x" * 70_000_000 + b"end\n"}))
     monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, tail, False), None
+        SimpleNamespace(connection=None), Folder("", "run"), LogQuery(None, None, tail, False), None
     )
     tracemalloc.start()
     try:
@@ -140,7 +140,7 @@ def test_following_a_log_whose_middle_is_dropped_repeats_nothing_and_hides_no_ga
     monkeypatch.setattr(volume_logs, "_has_ended", write_more)
     monkeypatch.setattr(volume_logs, "_POLL_SECONDS", 0)
     read = volume_logs.volume_logs(
-        SimpleNamespace(connection=None), Folder("", "run"), Wish(None, None, None, True), parse_job(job())
+        SimpleNamespace(connection=None), Folder("", "run"), LogQuery(None, None, None, True), parse_job(job())
     )
     lines = [line.text for line in read if line.text]
     log.close()

@@ -9,6 +9,7 @@ import random
 import string
 import subprocess
 import tarfile
+import uuid
 import zipfile
 
 import pytest
@@ -95,6 +96,7 @@ def test_tokens_and_logins_are_left_out_by_their_content(tmp_path):
         "push.py": f"login(token='ghp_{letters(36)}')",
         "run.sh": f"export WANDB_API_KEY={os.urandom(20).hex()}\n",
         "variables": f"LR=0.1\nSTORE_SECRET={letters(24)}\n",
+        "session": f"HUB_TOKEN={uuid.uuid4()}7\n",
         "registry.json": json.dumps({"auths": {"registry": {"auth": letters(24)}}}),
         "packages": f"//registry/:_authToken={letters(24)}",
         "cloud": f"[default]\naws_secret_access_key = {letters(40)}\n",

@@ -47,5 +47,5 @@ def test_the_doctor_quotes_what_keeps_an_agent_from_the_operator(cluster, connec
         deaf.bind((cluster.host_address, 0))
         astray = [{"name": variable_for("url"), "value": "http://{}:{}".format(*deaf.getsockname())}]
         monkeypatch.setattr(trial_job, "trial_job", lambda *args: honest(*args, env=astray))
-        *_, found = trial_job.probe(connection, published_defaults(connection), 120)
+        *_, found = trial_job.check_operator(connection, published_defaults(connection), 120)
     assert found[:2] == ("pods", "failed") and "Connection refused" in found.text and "logs" in found.fix

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlecrew.staging.remote.errors import StagingError
+from paddlecrew.errors import PaddlecrewError
 from paddlecrew.staging.remote.tree import Tree, is_within
 from paddlecrew.staging.transfer import bootstrap
 from paddlecrew.staging.transfer.paths import clean
@@ -42,7 +42,7 @@ def test_no_call_follows_a_path_out_of_the_volume(volume, source, outside, path)
         lambda: volume.snapshot(source, ["a"], path),
     ]
     for call in calls:
-        with pytest.raises(StagingError, match=r"cannot have \.\.|leads out of the volume"):
+        with pytest.raises(PaddlecrewError, match=r"cannot have \.\.|leads out of the volume"):
             call()
     assert contents(source) == {"a": b"1"}
 
@@ -61,7 +61,7 @@ def test_any_path_stays_inside_or_is_refused(source, outside, path):
             (source / link).symlink_to(target)
     tree = Tree(str(source), "source", lambda _: None)
     for prepare in (str, clean):
-        with contextlib.suppress(StagingError):
+        with contextlib.suppress(PaddlecrewError):
             assert is_within(os.path.realpath(tree.target(prepare(path))), tree.root)
 
 
@@ -81,7 +81,7 @@ def test_links_inside_arrive_as_copies_and_the_rest_are_reported(way, outside):
 
 def test_put_must_be_told_whether_to_follow_a_link_out_of_its_folder(volume, source, outside):
     fill(source, {"a": b"1"}).joinpath("door").symlink_to(outside)
-    with pytest.raises(StagingError, match=r"the link door leads out of .*--follow-links"):
+    with pytest.raises(PaddlecrewError, match=r"the link door leads out of .*--follow-links"):
         volume.put(source)
     assert not contents(volume.root)
     volume.put(source, follow_links=True)
@@ -97,7 +97,7 @@ def test_a_link_at_the_destination_is_never_written_through(way, outside):
     assert contents(copy) == {"file": b"1"}
     fill(origin, {"door/secret": b"2"})
     (copy / "door").symlink_to(outside)
-    with pytest.raises(StagingError, match="is a link, where the source has a folder"):
+    with pytest.raises(PaddlecrewError, match="is a link, where the source has a folder"):
         run()
 
 
@@ -115,9 +115,9 @@ def test_deleting_removes_links_and_not_what_they_lead_to(volume, source, outsid
 @pytest.mark.parametrize("root", ["", ".", "/", "./", "//.", "a/..", "root"])
 def test_the_root_of_the_volume_is_never_emptied(volume, source, root):
     fill(volume.root, {"a/file": b"1"}).joinpath("root").symlink_to(".")
-    with pytest.raises(StagingError):
+    with pytest.raises(PaddlecrewError):
         volume.put(source, root, delete=True)
-    with contextlib.suppress(StagingError):
+    with contextlib.suppress(PaddlecrewError):
         volume.rm(root, recursive=True)
     assert contents(volume.root) == {"a/file": b"1"}
 
@@ -132,6 +132,6 @@ def test_a_helper_that_lists_bad_names_writes_nothing(volume, source, outside, m
     source_with_lie = honest(lister).replace(lie, told).replace("in found:\n", "in found[:1]:\n")
     monkeypatch.setattr(bootstrap, "_source", lambda module: source_with_lie if module == lister else honest(module))
     fill(volume.root, {"a/file": b"1", "file": b"1"})
-    with pytest.raises(StagingError, match="cannot be the name of a file"):
+    with pytest.raises(PaddlecrewError, match="cannot be the name of a file"):
         volume.get(".", source)
     assert not list(source.iterdir())

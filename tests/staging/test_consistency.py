@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from paddlecrew.staging.remote.errors import StagingError
+from paddlecrew.errors import PaddlecrewError
 from paddlecrew.staging.remote.scanning import BLOCK
 from paddlecrew.staging.transfer import sync
 from tests.staging.harness import contents, fill
@@ -54,14 +54,14 @@ def test_a_folder_that_is_replaced_meanwhile_arrives_as_its_new_version(way, cha
 def test_files_that_go_away_meanwhile_fail_the_copy(way, change, after):
     origin, _, run = way
     fill(origin, shards(b"a"))
-    with pytest.raises(StagingError, match="went away while it was being copied"):
+    with pytest.raises(PaddlecrewError, match="went away while it was being copied"):
         run(progress=during_the_copy(lambda: change(origin), after))
 
 
 def test_a_source_that_never_rests_fails_the_copy(way):
     origin, _, run = way
     fill(origin, {"model": b"a"})
-    with pytest.raises(StagingError, match="model changed while it was being copied"):
+    with pytest.raises(PaddlecrewError, match="model changed while it was being copied"):
         run(progress=during_the_copy(lambda: fill(origin, {"model": random.randbytes(8)}), times=99))
 
 
@@ -125,7 +125,7 @@ def test_cp_fails_if_its_source_changes_and_names_what_it_leaves_out(volume):
     fill(volume.root, {"model/a": b"1"}).joinpath("model/best").symlink_to("nothing")
     assert list(volume.cp("model", "first")) == ["model/best"]
     volume.on_the_way = interfere
-    with pytest.raises(StagingError, match="model/a changed while it was being copied"):
+    with pytest.raises(PaddlecrewError, match="model/a changed while it was being copied"):
         volume.cp("model", "second")
 
 
@@ -168,7 +168,7 @@ def test_the_newest_checkpoint_must_not_go_away(way, lost):
 
     origin, _, run = way
     fill(origin, saves(1, 2))
-    with pytest.raises(StagingError, match="went away while it was being copied"):
+    with pytest.raises(PaddlecrewError, match="went away while it was being copied"):
         run(progress=lose)
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paddlecrew.staging.remote.errors import StagingError
+from paddlecrew.errors import PaddlecrewError
 from paddlecrew.staging.remote.scanning import BLOCK
 from paddlecrew.staging.remote.sending import LARGE
 from tests.cluster.programs import CHECKOUT
@@ -26,6 +26,14 @@ def test_odd_names_and_every_size_arrive_identical(way):
     assert contents(copy) == files
     assert (copy / "empty/folder").is_dir()
     assert (summary.sent_files, summary.sent_bytes) == (len(files), sum(map(len, files.values())))
+
+
+def test_small_files_arrive_on_a_file_system_so_slow_that_threads_write_them(volume, source, monkeypatch):
+    monkeypatch.setattr("paddlecrew.staging.remote.small_files._SLOW_SECONDS", 0)
+    files = {f"{n % 3}/{n}": b"%d" % n for n in range(600)}
+    fill(volume.root, files)
+    volume.get(".", source)
+    assert contents(source) == files
 
 
 def test_more_files_and_folders_than_one_batch_arrive(way, monkeypatch):
@@ -123,15 +131,15 @@ def test_a_file_and_a_folder_of_one_name_stop_the_transfer_before_it_starts(way,
     origin, copy, run = way
     fill(origin, {"a": b"", ours: b"1"})
     fill(copy, {theirs: b"2"})
-    with pytest.raises(StagingError, match=r"x in .* is a f.*, where the source has a f"):
+    with pytest.raises(PaddlecrewError, match=r"x in .* is a f.*, where the source has a f"):
         run()
     assert contents(copy) == {theirs: b"2"}
 
 
 def test_a_missing_source_is_named_and_nothing_is_made(volume, source):
-    with pytest.raises(StagingError, match="nothing does not exist"):
+    with pytest.raises(PaddlecrewError, match="nothing does not exist"):
         volume.put(source / "nothing", "set")
-    with pytest.raises(StagingError, match="nothing is not on the volume"):
+    with pytest.raises(PaddlecrewError, match="nothing is not on the volume"):
         volume.get("nothing", source / "copy")
     assert not [*source.iterdir(), *volume.root.iterdir()]
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from paddlecrew.staging.remote.errors import StagingError
+from paddlecrew.errors import PaddlecrewError
 from paddlecrew.staging.remote.writing import private_name
 from tests.staging.harness import LocalVolume, contents, fill
 
@@ -19,7 +19,7 @@ def test_ls_lists_a_folder_a_tree_or_a_file_and_hides_what_is_unfinished(volume)
 
 def test_a_refusal_does_not_cost_the_session(volume):
     for call in (volume.ls, volume.read, volume.rm):
-        with pytest.raises(StagingError, match="nothing is not on the volume"):
+        with pytest.raises(PaddlecrewError, match="nothing is not on the volume"):
             call("nothing")
     assert (volume.ls(), len(volume.children)) == ([], 1)
 
@@ -41,7 +41,7 @@ def test_cp_makes_real_copies_by_the_rules_of_put(volume):
     assert contents(volume.root / "new") == dict.fromkeys(["copy/b/run", "run", "named"], b"1")
     assert (volume.root / "new/copy/empty").is_dir()
     assert os.access(copy := volume.root / "new/copy/b/run", os.X_OK) and copy.stat().st_nlink == 1
-    with pytest.raises(StagingError, match="into itself"):
+    with pytest.raises(PaddlecrewError, match="into itself"):
         volume.cp("a", "a/b")
 
 
@@ -55,7 +55,7 @@ def test_cp_copies_files_of_every_size_into_a_new_folder_and_over_an_old_one(vol
 
 def test_rm_takes_a_folder_only_when_told_to(volume):
     fill(volume.root, {"a/b/c": b"1", "d": b"2"})
-    with pytest.raises(StagingError, match="-r removes it"):
+    with pytest.raises(PaddlecrewError, match="-r removes it"):
         volume.rm("a")
     volume.rm("a", recursive=True)
     assert [path.name for path in volume.root.iterdir()] == ["d"]
@@ -93,5 +93,5 @@ def test_snapshots_at_once_agree_on_one_folder(volume, source):
 
 def test_a_snapshot_refuses_a_link_that_leaves_its_folder(volume, source, tmp_path):
     (source / "key").symlink_to(fill(tmp_path, {"id": b"secret"}) / "id")
-    with pytest.raises(StagingError, match="key is a link that leads out of"):
+    with pytest.raises(PaddlecrewError, match="key is a link that leads out of"):
         volume.snapshot(source, ["key"])

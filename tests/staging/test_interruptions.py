@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from paddlecrew.errors import PaddlecrewError, UnreachableError
 from paddlecrew.staging.remote import writing
-from paddlecrew.staging.remote.errors import BrokenStreamError, StagingError
 from paddlecrew.staging.remote.scanning import BLOCK
 from paddlecrew.staging.transfer.session import Session
 from tests.cluster import wait_until
@@ -145,7 +145,7 @@ def test_a_byte_that_changes_on_the_way_never_reaches_a_file(volume, way, size):
 
 def test_a_helper_that_keeps_dying_ends_in_an_error(volume):
     volume.on_the_way = kill_helper
-    with pytest.raises(BrokenStreamError, match="lost the helper pod 6 times in a row"):
+    with pytest.raises(UnreachableError, match="lost the helper pod 6 times in a row"):
         volume.ls()
 
 
@@ -192,7 +192,7 @@ def test_a_full_volume_is_named_at_once_and_keeps_no_partial_file(volume, source
     volume.python = [find_program("bwrap"), *small_disk, sys.executable]
     fill(source, {name: bytes(size) for name, size in files.items()})
     # The small disk lasts only as long as its helper, so it is looked at through that one's root.
-    with monkeypatch.context() as patch, pytest.raises(StagingError, match=r"the volume is full, at \w+; remove"):
+    with monkeypatch.context() as patch, pytest.raises(PaddlecrewError, match=r"the volume is full, at \w+; remove"):
         patch.setattr(Session, "close", lambda _: None)
         volume.put(source)
     bwrap = volume.children[0].process.pid

@@ -2,7 +2,7 @@
 
 import pytest
 
-from paddlecrew.staging.remote.errors import StagingError
+from paddlecrew.errors import PaddlecrewError
 from tests.staging.harness import contents, fill
 
 RESULTS = {"epoch_3/weights": b"3", "best/weights": b"3", "latest": b"3"}
@@ -44,7 +44,7 @@ def test_links_that_dangle_circle_or_leave_the_volume_are_left_out(retried, tmp_
     assert set(contents(tmp_path / "got")) == {f"output/{name}" for name in RESULTS}
     kinds = {entry.path: entry.kind for entry in retried.ls("runs/job", True, follow_links=True)}
     assert [path for path in kinds if kinds[path] == "link"] == ["output/gone", "output/out", "output/self"]
-    with pytest.raises(StagingError, match="leads out of the volume"):
+    with pytest.raises(PaddlecrewError, match="leads out of the volume"):
         retried.ls("runs/job/output/out", follow_links=True)
 
 

@@ -1,4 +1,4 @@
-"""paddlecrew run."""
+"""Reads a job file and runs it on this machine, for `paddlecrew run`."""
 
 import asyncio
 import gc

@@ -13,8 +13,8 @@ from typer.core import TyperGroup
 # A command is a function, or a Typer for one with subcommands. Its module's PARSERS may give it a class of its own.
 _COMMANDS = {
     "Start": {
-        "template": ("offline:template", "Print a job template."),
-        "run": ("offline:run", "Run a job file on this machine."),
+        "template": ("template:template", "Print a job template."),
+        "run": ("run:run", "Run a job file on this machine."),
         "data": ("data:app", "Put files on the data volume, and get them back."),
         "submit": ("submit:submit", "Run a job file, or a folder of code, on the cluster."),
     },

@@ -181,7 +181,7 @@ class Client:
         until: Phase | None = None,
     ) -> Iterator[StoredJob]:
         """As `wait`, for many jobs of one namespace. With no `jobs`: all that match, also those that come meanwhile."""
-        from .jobs.wait import arrivals
+        from .jobs.wait import as_completed
 
         found = [self._find(job) for job in jobs or ()]
         if len({home.namespace for home, _ in found}) > 1:
@@ -189,7 +189,7 @@ class Client:
         if jobs is not None and not found:
             return iter(())
         home, names = found[0][0] if found else self._jobs(), [name for _, name in found]
-        return arrivals(home, names, selector, until, timeout)
+        return as_completed(home, names, selector, until, timeout)
 
     def logs(
         self,
@@ -204,10 +204,10 @@ class Client:
     ) -> Iterator[LogLine]:
         """The ranks' lines over all attempts. A job that is gone, or an output folder, is looked for on `claim`."""
         from .logs.job_logs import job_logs
-        from .logs.lines import Wish
+        from .logs.lines import LogQuery
 
-        wish = Wish(role or (None if rank is None else "trainer"), rank, tail, follow)
-        return job_logs(*self._find(job), wish, from_volume, claim)
+        log_query = LogQuery(role or (None if rank is None else "trainer"), rank, tail, follow)
+        return job_logs(*self._find(job), log_query, from_volume, claim)
 
     def history(self, job: Job, *, rank: int | None = None, claim: str = DEFAULT_CLAIM) -> History:
         """The metrics of a rank over all steps: by default, of the lowest that reported any."""

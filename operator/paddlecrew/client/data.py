@@ -1,21 +1,20 @@
 """The data volume, from Python."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.staging.pod.claim import Claim
-from paddlecrew.staging.pod.helper import Helper
-from paddlecrew.staging.remote.errors import CONFLICT, INVALID, MISSING, BrokenStreamError, StagingError
+from paddlecrew.staging.pod.helper import HelperPod
 from paddlecrew.staging.transfer.endpoints import Remote
 from paddlecrew.staging.transfer.session import Session
 from paddlecrew.staging.transfer.sync import Progress, Summary
 from paddlecrew.staging.volume import Entry, Volume
 
-from .errors import ConflictError, InvalidError, NotFoundError, PaddlecrewError, UnreachableError
+from .errors import UnreachableError
 
 if TYPE_CHECKING:
     from .package_cache import Install
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
 __all__ = ["Data", "Entry", "Progress", "Summary"]
 
 T = TypeVar("T")
-
-_ERRORS = {MISSING: NotFoundError, INVALID: InvalidError, CONFLICT: ConflictError}
 
 
 class Data(Volume):
@@ -41,7 +38,7 @@ class Data(Volume):
         notify: Callable[[str], None] = lambda _: None,
     ) -> None:
         self._connection, self._claim = connection, Claim(connection, claim)
-        self._helper = Helper(connection, self._claim, image or os.environ.get("PADDLECREW_HELPER_IMAGE"), notify)
+        self._helper = HelperPod(connection, self._claim, image or os.environ.get("PADDLECREW_HELPER_IMAGE"), notify)
         super().__init__(Session(self._helper.connect), f"{connection.server} {connection.namespace} {claim}")
 
     def __enter__(self) -> Self:
@@ -85,7 +82,7 @@ class Data(Volume):
         finally:
             # Commands that follow each other closely would keep the helper, and so a job from its claim, for ever.
             with suppress(UnreachableError):
-                if self._helper.is_in_the_way():
+                if self._helper.blocks_other_pods():
                     self.release()
 
     def _change(self, work: Callable[[Remote], T], streams_files: bool = False) -> T:
@@ -93,12 +90,3 @@ class Data(Volume):
             self._helper.writable = True
             self.close()
         return super()._change(work, streams_files)
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except StagingError as error:
-            raise _ERRORS.get(error.kind, PaddlecrewError)(str(error)) from None
-        except BrokenStreamError as error:
-            raise UnreachableError(f"{error}. Run this again to go on from where it stopped") from None

@@ -1,21 +1,3 @@
 """What the SDK raises."""
 
-from paddlecrew.errors import (
-    ConflictError,
-    ForbiddenError,
-    InvalidError,
-    NotFoundError,
-    PaddlecrewError,
-    UnreachableError,
-    WaitTimeoutError,
-)
-
-__all__ = [
-    "ConflictError",
-    "ForbiddenError",
-    "InvalidError",
-    "NotFoundError",
-    "PaddlecrewError",
-    "UnreachableError",
-    "WaitTimeoutError",
-]
+from paddlecrew.errors import *  # noqa: F403

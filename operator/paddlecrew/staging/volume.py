@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NamedTuple, TypeVar
 
-from paddlecrew.staging.remote.errors import CONFLICT, INVALID, StagingError
+from paddlecrew.errors import ConflictError, InvalidError
 from paddlecrew.staging.remote.scanning import FILE, FOLDER, LINK, PROGRAM
 from paddlecrew.staging.transfer.copying import Upload, download, duplicate
 from paddlecrew.staging.transfer.endpoints import Remote
@@ -55,8 +54,7 @@ class Volume:
         `delete` removes from `dest` what the folder lacks, and `rehash` reads even files that are known to be equal.
         A link that leaves the folder is refused, unless `follow_links` says whether to follow it or to leave it out.
         """
-        with self._reporting():
-            upload = Upload(os.fspath(source), dest, delete, follow_links)
+        upload = Upload(os.fspath(source), dest, delete, follow_links)
         return self._change(lambda remote: upload.run(remote, self._identity, rehash, progress), True)
 
     def get(
@@ -119,9 +117,9 @@ class Volume:
 
         def check(remote: Remote) -> None:
             if not clean(path):
-                raise StagingError("will not remove the root of the volume; name what is in it", INVALID)
+                raise InvalidError("will not remove the root of the volume; name what is in it")
             if remote.existing(clean(path), follow=False)[1] == FOLDER and not recursive:
-                raise StagingError(f"{path} is a folder; -r removes it with all that is in it", CONFLICT)
+                raise ConflictError(f"{path} is a folder; -r removes it with all that is in it")
 
         self._change(check)
         self._change(lambda remote: remote.call(file_ops.remove, [clean(path)]))
@@ -136,16 +134,11 @@ class Volume:
         return left
 
     def _run(self, work: Callable[[Remote], T], streams_files: bool = False) -> T:
-        with self._reporting():
-            return self._session.run(work, streams_files)
+        return self._session.run(work, streams_files)
 
     def _change(self, work: Callable[[Remote], T], streams_files: bool = False) -> T:
         """For work that writes to the volume."""
         return self._run(work, streams_files)
-
-    def _reporting(self) -> AbstractContextManager[None]:
-        """Where a subclass may turn staging's errors into its own."""
-        return nullcontext()
 
 
 def _entry(row: file_ops.Description) -> Entry:

@@ -36,9 +36,9 @@ def status(
     elif sys.stdout.isatty():
         _watch(client, job)
     else:
-        from paddlecrew.cli.display.follow import news
+        from paddlecrew.cli.display.follow import change_lines
 
-        for line in news(client.watch(job), with_progress=True):
+        for line in change_lines(client.watch(job), with_progress=True):
             print(line, flush=True)
 
 

@@ -19,11 +19,11 @@ from .printing import note, print_document, span
 _PASSING = ("NotTakenUp", "Starting", "Stopping")
 
 
-def _is_passing(job: TrainingJob) -> bool:
+def _is_transient(job: TrainingJob) -> bool:
     return job.status.reason in _PASSING or (job.status.phase == "Suspended" and not job.spec.suspend)
 
 
-def news(versions: Iterable[TrainingJob], with_progress: bool) -> Iterator[str]:
+def change_lines(versions: Iterable[TrainingJob], with_progress: bool) -> Iterator[str]:
     """A line for each change that is worth one."""
     said = {"headline": "", "progress": ""}
     noticed: list[str] = []
@@ -35,7 +35,7 @@ def news(versions: Iterable[TrainingJob], with_progress: bool) -> Iterator[str]:
             progress += f", about {span(status.progress.seconds_left)} left"
         lines = {
             "progress": progress and f"{job.metadata.name}: {progress}",
-            "headline": "" if _is_passing(job) else headline(job),
+            "headline": "" if _is_transient(job) else headline(job),
         }
         for kind, line in lines.items():
             if line and line != said[kind]:
@@ -54,7 +54,7 @@ def follow(client: Client, job: StoredJob, form: str | None) -> None:
 
     def tell() -> None:
         with suppress(PaddlecrewError):  # The wait below meets the same error.
-            for line in news(unfinished(), with_progress=False):
+            for line in change_lines(unfinished(), with_progress=False):
                 note(line)
 
     teller = threading.Thread(target=tell, daemon=True)

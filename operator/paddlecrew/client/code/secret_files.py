@@ -25,14 +25,15 @@ _TELLING_NAME = re.compile(
     r"(.*[-._])?(token|secrets?|credentials?|passw(or)?ds?|(api|access|secret)[-_]?keys?)(\.\w+)?", re.IGNORECASE
 )
 # The tools' own folders, whose names alone would also fit a Python package.
-_PLACES: tuple[str, ...] = (
+_PLACES = (
     "/.config/gcloud",
     "/.config/gh",
     "/huggingface/token",
     "/.cargo/credentials.toml",
     "/.gem/credentials",
+    "/.modelscope/credentials",
+    "/.hg/hgrc",
 )
-_PLACES += ("/.modelscope/credentials", "/.hg/hgrc")
 # These may show a settings file as an example. A key or a token in them still counts.
 _CODE_AND_PROSE = frozenset(
     {".py", ".pyi", ".ipynb", ".md", ".rst", ".html", ".go", ".js", ".ts", ".java", ".rs", ".c", ".cc", ".cpp", ".h"}
@@ -95,6 +96,7 @@ _ASSIGNMENTS = [re.compile(sign + rb" ?([\"']?)" + _RANDOM) for sign in (b"=", b
 _LONGEST_VARIABLE = 24
 _IN_TELLING_FILE = re.compile(rb"\A\s*(\S{8,200})\s*\Z|(?<![-\w+/])" + _RANDOM)
 _VALUE = rb"[\"']?\s*[:=][ \t]*[\"']?([^\s\"',]+)"
+_EXPORT, _SECRET_WORD = rb"(?m)^(?:export )?[A-Z0-9_]*", rb"(?:TOKEN|SECRET|API_KEY|PASSWORD)="
 # For files of settings: the patterns that all have to be there, and where the secret is.
 _SETTINGS = [
     (
@@ -116,17 +118,14 @@ _SETTINGS = [
         (rb'kind"?: ?"?Secret\b',),
         rb"(?m)(?:^|\")(?:data|stringData)\"?:(?:[\s{\"]|#.*)++[-\w.]+\"?: +[\"']?([^\s\"']+)",
     ),
-    ("a token", (b"_KEY=",), rb"(?m)^(?:export )?[A-Z0-9_]*_KEY=[\"']?" + _RANDOM),
     ("a token", (b"eyJ",), rb"\A\s*eyJ[-\w]+\.eyJ[-\w]+\.([-\w]{20,})\s*\Z"),
-    *(
-        ("a token", (word,), rb"(?m)^(?:export )?[A-Z0-9_]*%s=[\"']?((?=[-\w+/]*\d)\w[-\w+/=]{19,})[\"']?\r?$" % word)
-        for word in (b"TOKEN", b"SECRET", b"API_KEY", b"PASSWORD")
-    ),
+    # A shell variable. A mere key may be a path or a name, so its value has to look random.
+    ("a token", (b"_KEY=",), _EXPORT + rb"_KEY=[\"']?" + _RANDOM),
+    ("a token", (_SECRET_WORD,), _EXPORT + _SECRET_WORD + rb"[\"']?((?=[-\w+/]*\d)\w[-\w+/=]{19,})[\"']?\r?$"),
 ]
 _PLACEHOLDER = re.compile(
     rb"[$<{%].*|[-_xX*.0]+|.*(?i:example|your[-_]|redacted|x{8}).*|(?i:pass(word)?|token|null|none|changeme)", re.DOTALL
 )
-_TOKEN_SEARCHES = [(kind, re.compile(pattern)) for kind, pattern in _TOKENS.items()]
 
 
 def has_secret_name(path: Path) -> bool:
@@ -193,8 +192,8 @@ def _secrets_in(text: bytes, may_be_settings: bool) -> Iterator[str]:
     for kind, words, pattern in _SETTINGS if may_be_settings else ():
         if all(re.search(word, text) for word in words) and _any_real(re.findall(pattern, text)):
             yield kind
-    for kind, search in _TOKEN_SEARCHES:
-        if _any_real(search.findall(text)):
+    for kind, pattern in _TOKENS.items():
+        if _any_real(re.findall(pattern, text)):
             yield kind
     # The values first, as a search for the names is slow.
     for found in (found for search in _ASSIGNMENTS for found in search.finditer(text)):

@@ -36,14 +36,14 @@ def code_files(folder: Path, gitignore: bool = True) -> list[str]:
     if not folder.is_dir():
         raise InvalidError(f"{folder}: is not a folder")
     with TemporaryDirectory() as scratch:
-        choice = _Choice(folder, Git(Path(scratch)) if gitignore else None)
+        choice = _Selection(folder, Git(Path(scratch)) if gitignore else None)
     choice.tell()
     if not choice.files:
         raise InvalidError(f"{folder}: holds no files to stage")
     return sorted(choice.files)
 
 
-class _Choice:
+class _Selection:
     def __init__(self, folder: Path, git: Git | None) -> None:
         self._given, self._root, self._git = folder, folder.resolve(), git
         self.files: list[str] = []

@@ -14,7 +14,7 @@ from paddlecrew.staging.pod.manifest import published_defaults
 
 from .findings import Finding
 from .network import check_network
-from .trial_job import probe
+from .trial_job import check_operator
 from .volume import check_volume
 
 _OLDEST_KUBERNETES = (1, 29)
@@ -40,7 +40,7 @@ def examine(connect: Callable[[], Connection], claim: str, timeout: float) -> It
     resource = list(_guarded("resource", lambda: _resource(connection)))
     yield from resource
     if resource[0].verdict != "failed":
-        for finding in _guarded("operator", lambda: probe(connection, chart, timeout)):
+        for finding in _guarded("operator", lambda: check_operator(connection, chart, timeout)):
             yield finding
         if (finding.subject, finding.verdict) == ("pods", "ok"):
             yield from _guarded("network", lambda: check_network(connection, chart, timeout))

@@ -59,7 +59,7 @@ def _try(connection: Connection, chart: Json, timeout: float) -> Finding:
             peer_connects=lambda: in_peer("connect", address, private, _CONNECT_SECONDS),
             outsider_connects=lambda: outside("connect", address, private, _CONNECT_SECONDS),
             outsider_reaches_declared=lambda: outside("connect", address, declared, _CONNECT_SECONDS),
-            doors=lambda: doors_among(connection.items(path), target, outsider),
+            doors=lambda: policies_admitting(connection.items(path), target, outsider),
             slowness=slowness,
         )
 
@@ -87,7 +87,7 @@ def judge(
     return Finding("network", "ok", f"{text} reaches {reach}")
 
 
-def doors_among(policies: list[Json], target: Json, outsider: Json) -> list[str]:
+def policies_admitting(policies: list[Json], target: Json, outsider: Json) -> list[str]:
     """The names of others' policies that may let the one pod connect to the other."""
 
     def admits(rule: Json) -> bool:

@@ -28,7 +28,7 @@ _REFUSALS = ("QuotaExceeded", "AdmissionRefused")
 _COMPLAINT = re.compile(r"cannot reach the operator at \S+ \((.*)\); ranks go on|reached the operator again")
 
 
-def probe(connection: Connection, chart: Json, timeout: float) -> Iterator[Finding]:
+def check_operator(connection: Connection, chart: Json, timeout: float) -> Iterator[Finding]:
     jobs, home = Jobs(connection), chart.get("namespace", "paddlecrew-system")
     if chart.get("namespaces") and jobs.namespace not in chart["namespaces"]:
         text = f"it serves only {', '.join(chart['namespaces'])}"

@@ -15,12 +15,12 @@ from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.labels import JOB_UID
 from paddlecrew.names import HELPER_LABEL
 from paddlecrew.staging.pod.claim import latest_event
-from paddlecrew.staging.pod.exec_stream import Exec
+from paddlecrew.staging.pod.exec_stream import ExecStream
 from paddlecrew.staging.pod.manifest import CONTAINER, RESOURCES, Mount, helper_pod
-from paddlecrew.staging.pod.status import failure, is_leaving, is_ready, unschedulable
-from paddlecrew.staging.remote.errors import BrokenStreamError
+from paddlecrew.staging.pod.status import failure, is_ready, is_terminating, unschedulable
+from paddlecrew.staging.remote.wire import BrokenStreamError
+from paddlecrew.staging.transfer.bootstrap import PYTHON
 
-PYTHON = ("python3", "-I", "-S", "-X", "utf8", "-c")
 # It ends by itself, in case we are killed. PID 1 ignores a signal that it does not handle.
 IDLE = (*PYTHON, "import signal, sys, time; signal.signal(15, lambda *_: sys.exit()); time.sleep(900)")
 # A command travels in the URL, whose length a proxy may limit.
@@ -62,7 +62,7 @@ def trials_in(connection: Connection, pod: Json, container: str = CONTAINER) -> 
         return answer["result"]
 
     try:
-        with closing(Exec(connection, pod["metadata"]["name"], container, LOADER)) as stream:
+        with closing(ExecStream(connection, pod["metadata"]["name"], container, LOADER)) as stream:
             stream.write([program()])
             yield call
     except BrokenStreamError as error:
@@ -121,7 +121,7 @@ def keeps_failing(trial: Callable[[], object], seconds: float) -> bool:
         time.sleep(2 * _POLL_SECONDS)
 
 
-class _Room:
+class _FreeRoom:
     """The last check's pods hold their room, and their part of a quota, for as long as they take to go."""
 
     def __init__(self, connection: Connection, timeout: float) -> None:
@@ -130,13 +130,13 @@ class _Room:
 
     def may_come(self) -> bool:
         pods = self._connection.items(path_of("pods", self._connection.namespace), {"labelSelector": JOB_UID})
-        if any(is_leaving(pod) and pod["metadata"]["name"].startswith(("doctor", _NAME)) for pod in pods):
+        if any(is_terminating(pod) and pod["metadata"]["name"].startswith(("doctor", _NAME)) for pod in pods):
             self._hoped_at = time.monotonic()
         return time.monotonic() < min(self._hoped_at + _ROOM_SECONDS, self._deadline)
 
 
 def _create(connection: Connection, pod: Json, timeout: float, sizes: Sequence[Json]) -> Json:
-    room = _Room(connection, timeout)
+    room = _FreeRoom(connection, timeout)
     while True:
         refusals = []
         for resources in sizes:
@@ -153,7 +153,7 @@ def _create(connection: Connection, pod: Json, timeout: float, sizes: Sequence[J
 
 
 def _when_ready(connection: Connection, path: str, timeout: float) -> Json:
-    began, room = time.monotonic(), _Room(connection, timeout)
+    began, room = time.monotonic(), _FreeRoom(connection, timeout)
     while not is_ready(pod := connection.request("GET", path)):
         waited, why = time.monotonic() - began, unschedulable(pod)
         if cause := failure(pod):

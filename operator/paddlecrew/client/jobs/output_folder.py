@@ -43,7 +43,7 @@ def is_default_output(name: str, job: str) -> bool:
     return bool(re.fullmatch(re.escape(job) + "-[0-9a-f]{8}", name))
 
 
-def refuse_rivals(jobs: Jobs, job: TrainingJob, count_suspended: bool = True) -> None:
+def refuse_output_conflict(jobs: Jobs, job: TrainingJob, count_suspended: bool = True) -> None:
     if not (folder := folder_of(job)):
         return
     for other in jobs.find():
@@ -55,7 +55,7 @@ def refuse_rivals(jobs: Jobs, job: TrainingJob, count_suspended: bool = True) ->
             )
 
 
-def create_alone(jobs: Jobs, document: Json) -> StoredJob:
+def create_exclusively(jobs: Jobs, document: Json) -> StoredJob:
     """A job that names its folder starts suspended, and goes on only if it then sees no rival.
 
     Of two that are created at once, at least the later sees the other.
@@ -64,11 +64,11 @@ def create_alone(jobs: Jobs, document: Json) -> StoredJob:
     if not folder:
         return jobs.create(document)
     mark = hashlib.sha256(repr(tuple(folder)).encode()).hexdigest()[:16]
-    _await_leaving_pods(jobs, mark)
+    _await_orphaned_pods(jobs, mark)
     metadata = document["metadata"] | {"labels": document["metadata"].get("labels", {}) | {OUTPUT_LABEL: mark}}
     held = jobs.create(document | {"metadata": metadata, "spec": document["spec"] | {"suspend": True}})
     try:
-        refuse_rivals(jobs, held)
+        refuse_output_conflict(jobs, held)
         return jobs.patch(held, {"spec": {"suspend": bool(document["spec"].get("suspend"))}})
     except BaseException:
         with suppress(PaddlecrewError):
@@ -76,7 +76,7 @@ def create_alone(jobs: Jobs, document: Json) -> StoredJob:
         raise
 
 
-def _await_leaving_pods(jobs: Jobs, mark: str) -> None:
+def _await_orphaned_pods(jobs: Jobs, mark: str) -> None:
     query = {"labelSelector": f"{OUTPUT_LABEL}={mark}", "fieldSelector": "status.phase=Running"}
     for pods in watch(jobs.connection, path_of("pods", jobs.namespace), query, _LEAVING_SECONDS):
         owners = {pod["metadata"]["labels"].get(labels.JOB_UID): pod for pod in pods.values()}
@@ -113,7 +113,7 @@ def stored_job(jobs: Jobs, name: str) -> StoredJob | None:
     return None
 
 
-def left_behind(jobs: Jobs, name: str, claim: str) -> Folder:
+def folder_of_deleted_job(jobs: Jobs, name: str, claim: str) -> Folder:
     """The folder that `name` is, or else that of the latest job of the name."""
     with open_data(jobs.connection, claim) as data, suppress(NotFoundError):
         if "/" in name:

@@ -9,7 +9,7 @@ from paddlecrew.kube.api import Json
 from paddlecrew.kube.connection import Connection
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
-from .output_folder import OUTPUT_LABEL, create_alone, on_claim, open_data, refuse_rivals
+from .output_folder import OUTPUT_LABEL, create_exclusively, on_claim, open_data, refuse_output_conflict
 from .parsing import StoredJob, parse_job
 from .resource import Jobs
 from .validation import random_name
@@ -34,7 +34,7 @@ def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | 
     labels = {key: value for key, value in document["metadata"].get("labels", {}).items() if key != OUTPUT_LABEL}
     document = document | {"metadata": document["metadata"] | {"labels": labels}}
     job = parse_job(document)
-    refuse_rivals(jobs, job)
+    refuse_output_conflict(jobs, job)
     if code:
         from paddlecrew.client.code.selection import code_files
 
@@ -44,7 +44,7 @@ def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | 
         jobs.create(document, dry_run=True)
         upload = _stage(jobs.connection, job, code, files, progress)
         document["metadata"]["annotations"] = document["metadata"]["annotations"] | {UPLOAD_NOTE: upload}
-    return create_alone(jobs, document)
+    return create_exclusively(jobs, document)
 
 
 def _stage(connection: Connection, job: TrainingJob, code: Path, files: list[str], progress: "Progress | None") -> str:

@@ -8,7 +8,7 @@ from paddlecrew.client.errors import ConflictError, InvalidError
 from paddlecrew.kube.api import Json
 from paddlecrew.names import FIRST_UID_NOTE
 
-from .output_folder import refuse_rivals
+from .output_folder import refuse_output_conflict
 from .overrides import Changes, changed
 from .parsing import StoredJob, parse_job
 from .resource import Jobs
@@ -28,7 +28,7 @@ def update(jobs: Jobs, name: str, changes: Changes) -> StoredJob:
         # A default folder is the job's own, which spares the resuming of a sweep a list of all jobs for each.
         after = parse_job(wanted)
         if after.spec.volume and after.spec.volume.output and stored.spec.suspend and not after.spec.suspend:
-            refuse_rivals(jobs, after, count_suspended=False)
+            refuse_output_conflict(jobs, after, count_suspended=False)
         return jobs.patch(stored, _merge_patch(stored.document, wanted))
 
 

@@ -24,7 +24,7 @@ def versions(jobs: Jobs, name: str, timeout: float | None = None) -> Iterator[St
         raise _too_long([last], timeout)
 
 
-def arrivals(
+def as_completed(
     jobs: Jobs, names: Sequence[str], selector: str | None, phase: str | None, timeout: float | None
 ) -> Iterator[StoredJob]:
     """Each job once it has the phase, or has ended. With no names: all that match, also those that come meanwhile."""

@@ -24,7 +24,7 @@ _LINGER_SECONDS = 10
 _log = logging.getLogger("paddlecrew")
 
 
-class _Arrived(NamedTuple):
+class _NewPods(NamedTuple):
     pods: list[str]
     job_ended: bool = False
 
@@ -34,15 +34,15 @@ class _ReaderLeftError(Exception):
 
 
 # None says that a pod's log has ended.
-_News = LogLine | _Arrived | Exception | None
+_Event = LogLine | _NewPods | Exception | None
 
 
-class Follower:
+class LogFollower:
     """One thread watches the job, one its pods, and one reads each pod."""
 
     def __init__(self, jobs: Jobs, job: TrainingJob, logs: PodLogs) -> None:
         self._jobs, self._job, self._logs = jobs, job, logs
-        self._inbox: Queue[_News] = Queue(10_000)
+        self._inbox: Queue[_Event] = Queue(10_000)
         self._closed = threading.Event()
         self._seen: set[str] = set()
         self._readers, self._ended, self._warned = 0, False, False
@@ -55,8 +55,8 @@ class Follower:
                 news = self._inbox.get(timeout=_LINGER_SECONDS if self._ended else None)
                 if isinstance(news, LogLine):
                     yield news
-                elif isinstance(news, _Arrived):
-                    self._welcome(news)
+                elif isinstance(news, _NewPods):
+                    self._start_readers(news)
                 elif news:
                     raise news
                 else:
@@ -66,7 +66,7 @@ class Follower:
         finally:
             self._closed.set()
 
-    def _welcome(self, news: _Arrived) -> None:
+    def _start_readers(self, news: _NewPods) -> None:
         self._ended |= news.job_ended
         for name in (name for name in news.pods if name not in self._seen):
             self._seen.add(name)
@@ -87,7 +87,7 @@ class Follower:
                 if uid not in found or found[uid].status.finished:
                     # A short job can end before the kubelet has said that its pods run.
                     placed = (pod for pod in self._jobs.pods_of(self._job) if pod["spec"].get("nodeName"))
-                    self._post(_Arrived(self._names(placed), job_ended=True))
+                    self._post(_NewPods(self._names(placed), job_ended=True))
                     return
 
     def _watch_pods(self) -> None:
@@ -97,7 +97,7 @@ class Follower:
             for found in watch(self._jobs.connection, path, query, _ROUND_SECONDS):
                 if started := {uid: pod for uid, pod in found.items() if uid not in told and has_log(pod)}:
                     told.update(started)
-                    self._post(_Arrived(self._names(started.values())))
+                    self._post(_NewPods(self._names(started.values())))
 
     def _read(self, name: str) -> None:
         """A stream also ends when the API server restarts, so the end of one is not yet the end of the log."""
@@ -133,7 +133,7 @@ class Follower:
 
         threading.Thread(target=run, daemon=True).start()
 
-    def _post(self, news: _News) -> None:
+    def _post(self, news: _Event) -> None:
         while not self._closed.is_set():
             with suppress(Full):
                 return self._inbox.put(news, timeout=1)

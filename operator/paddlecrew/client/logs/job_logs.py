@@ -7,56 +7,56 @@ from itertools import chain, islice
 from paddlecrew.agent.logs.log_file import NOT_WRITTEN, SHORTENED
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import InvalidError, PaddlecrewError
-from paddlecrew.client.jobs.output_folder import Folder, folder_of, left_behind, stored_job
+from paddlecrew.client.jobs.output_folder import Folder, folder_of, folder_of_deleted_job, stored_job
 from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.kube.api import Json
 from paddlecrew.manifests import labels
 
-from .follow import Follower
-from .lines import LogLine, Wish
+from .follow import LogFollower
+from .lines import LogLine, LogQuery
 from .pod_logs import PodLogs
 
 _log = logging.getLogger("paddlecrew")
 
 
-def job_logs(jobs: Jobs, name: str, wish: Wish, from_volume: bool, claim: str) -> Iterator[LogLine]:
+def job_logs(jobs: Jobs, name: str, log_query: LogQuery, from_volume: bool, claim: str) -> Iterator[LogLine]:
     job = stored_job(jobs, name)
     if not job:
-        return _from_volume(jobs, left_behind(jobs, name, claim), wish, None)
+        return _from_volume(jobs, folder_of_deleted_job(jobs, name, claim), log_query, None)
     folder = folder_of(job)
     if from_volume:
         if not folder:
             raise InvalidError(f"the job {name} has no volume, so only its pods have its output")
-        return _from_volume(jobs, folder, wish, job)
-    pods, logs = jobs.pods_of(job), PodLogs(jobs.connection, job, wish)
-    if folder and not _hold_everything(pods, job):
-        return _from_volume(jobs, folder, wish, job)
-    if not _hold_everything(pods, job):
+        return _from_volume(jobs, folder, log_query, job)
+    pods, logs = jobs.pods_of(job), PodLogs(jobs.connection, job, log_query)
+    if folder and not _have_whole_log(pods, job):
+        return _from_volume(jobs, folder, log_query, job)
+    if not _have_whole_log(pods, job):
         _log.warning("the output of any pod of %s that is gone is missing, as the job has no volume", name)
     if lacking := logs.lacking(pods):
         why = "the job has no volume" if not folder else "the volume has none of it"
         try:
-            lines = _from_volume(jobs, folder, wish, job) if folder else iter(())
+            lines = _from_volume(jobs, folder, log_query, job) if folder else iter(())
             if first := list(islice(lines, 1)):
                 return chain(first, lines)
         except PaddlecrewError as error:
             why = f"the volume cannot be read: {error}"
         more = f" and {len(lacking) - 1} more" if lacking[1:] else ""
         _log.warning("the start of the output of %s%s may be missing: the node lacks it, and %s", lacking[0], more, why)
-    return chain(logs.so_far(pods), Follower(jobs, job, logs).lines() if wish.follow else ())
+    return chain(logs.so_far(pods), LogFollower(jobs, job, logs).lines() if log_query.follow else ())
 
 
-def _from_volume(jobs: Jobs, folder: Folder, wish: Wish, job: TrainingJob | None) -> Iterator[LogLine]:
+def _from_volume(jobs: Jobs, folder: Folder, log_query: LogQuery, job: TrainingJob | None) -> Iterator[LogLine]:
     from .volume_logs import volume_logs
 
     # A full volume has no room even for a note in the log.
     for warning in (job.status.warnings if job else None) or ():
         if warning.reason in (SHORTENED, NOT_WRITTEN):
             _log.warning("%s", warning.message)
-    return volume_logs(jobs, folder, wish, job)
+    return volume_logs(jobs, folder, log_query, job)
 
 
-def _hold_everything(pods: list[Json], job: TrainingJob) -> bool:
+def _have_whole_log(pods: list[Json], job: TrainingJob) -> bool:
     status = job.status
     if not pods:
         return not status.attempt and not (job.status.finished and status.replicas)

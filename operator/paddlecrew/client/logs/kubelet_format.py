@@ -21,7 +21,7 @@ _HEAD = re.compile(rb"(?:%s )?(?:\[(?P<source>%s|[a-z]+-\d+)\] )?" % (_TIME, AGE
 _COUNT = re.compile(rb"(?:%s )?%s(?P<count>\d+)$" % (_TIME, re.escape(LINE_COUNT)))
 
 
-class Tally:
+class LineCounter:
     """Takes the agent's counts of lines out of a pod's log, and tells from them how many lines never came."""
 
     def __init__(self, from_start: bool) -> None:

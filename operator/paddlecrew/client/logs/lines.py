@@ -14,7 +14,7 @@ class LogLine(NamedTuple):
         return f"[{self.source}] {self.text}"
 
 
-class Wish(NamedTuple):
+class LogQuery(NamedTuple):
     role: str | None
     rank: int | None
     # The last so many lines of each rank.

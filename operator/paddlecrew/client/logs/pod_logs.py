@@ -20,8 +20,8 @@ from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.labels import MAIN
 
-from .kubelet_format import Cursor, Tally, blocks_of, count_in, last_of_each_rank, parse, source_of, stamp_of
-from .lines import AGENT, LogLine, Wish
+from .kubelet_format import Cursor, LineCounter, blocks_of, count_in, last_of_each_rank, parse, source_of, stamp_of
+from .lines import AGENT, LogLine, LogQuery
 
 # Pods are read, and their lines put in order, so many at a time.
 _BATCH = 32
@@ -32,11 +32,11 @@ _log = logging.getLogger("paddlecrew")
 
 
 class PodLogs:
-    def __init__(self, connection: Connection, job: TrainingJob, wish: Wish) -> None:
-        self._connection, self._wish = connection, wish
-        self._covers = cache(wish.covers)
+    def __init__(self, connection: Connection, job: TrainingJob, log_query: LogQuery) -> None:
+        self._connection, self._query = connection, log_query
+        self._covers = cache(log_query.covers)
         self._cursors: dict[str, Cursor] = defaultdict(Cursor)
-        self._tallies: dict[str, Tally] = defaultdict(lambda: Tally(from_start=True))
+        self._tallies: dict[str, LineCounter] = defaultdict(lambda: LineCounter(from_start=True))
         trainer, status, ranks = job.spec.trainer, job.status, job.status.ranks
         self._ranks_began = bool(ranks.running or ranks.succeeded or ranks.failed)
         # A job that runs with fewer pods than it asked for gives its ranks to those that it has.
@@ -46,8 +46,8 @@ class PodLogs:
             self._ranks_in_pod = ranks.total // status.replicas
 
     def wants(self, pod: Json) -> bool:
-        (role, index), rank = place_of(pod), self._wish.rank
-        if self._wish.role not in (None, role):
+        (role, index), rank = place_of(pod), self._query.rank
+        if self._query.role not in (None, role):
             return False
         if rank is None or role != "trainer":
             return rank in (None, index)
@@ -59,11 +59,11 @@ class PodLogs:
         with ThreadPoolExecutor(_BATCH) as pool:
             verdicts = list(pool.map(self._has_all, wanted))
         names = [pod["metadata"]["name"] for pod, has_all in zip(wanted, verdicts, strict=True) if not has_all]
-        self._tallies.update((name, Tally(from_start=False)) for name in names)
+        self._tallies.update((name, LineCounter(from_start=False)) for name in names)
         return names
 
     def _has_all(self, pod: Json) -> bool:
-        name, tail = pod["metadata"]["name"], self._wish.tail
+        name, tail = pod["metadata"]["name"], self._query.tail
         if tail == 0:
             return True
         try:
@@ -79,7 +79,7 @@ class PodLogs:
             raise
         except PaddlecrewError:
             return False
-        ranks = self._ranks_in_pod if self._wish.rank is None and place_of(pod)[0] == "trainer" else 1
+        ranks = self._ranks_in_pod if self._query.rank is None and place_of(pod)[0] == "trainer" else 1
         full = [source for source, count in counts.items() if source != AGENT and self._covers(source) and count > tail]
         return len(full) >= max(1, ranks)
 
@@ -97,9 +97,9 @@ class PodLogs:
 
     def _fetch(self, pod: Json) -> IO[bytes]:
         name = pod["metadata"]["name"]
-        tail, file = self._wish.tail, SpooledTemporaryFile(2**20)  # noqa: SIM115 (the reader closes it)
+        tail, file = self._query.tail, SpooledTemporaryFile(2**20)  # noqa: SIM115 (the reader closes it)
         if tail is not None:
-            self._tallies[name] = Tally(from_start=False)
+            self._tallies[name] = LineCounter(from_start=False)
         try:
             blocks = self._blocks(name, False, self._lines_for_tail())
             for lines in blocks if tail is None else [last_of_each_rank(chain.from_iterable(blocks), tail)]:
@@ -114,21 +114,21 @@ class PodLogs:
 
     def _lines_for_tail(self) -> int | None:
         """The server can count for a pod of one rank. Some more make room for the agent's own lines."""
-        return 2 * self._wish.tail + 20 if self._wish.tail is not None and self._ranks_in_pod == 1 else None
+        return 2 * self._query.tail + 20 if self._query.tail is not None and self._ranks_in_pod == 1 else None
 
     def _blocks(self, name: str, follow: bool, tail: int | None = None) -> Iterator[list[bytes]]:
         cursor = self._cursors[name]
         since = cursor.stamp[:19].decode() + "Z" if cursor.stamp else None
         with open_log(self._connection, name, follow=follow or None, sinceTime=since, tailLines=tail) as log:
             # For one who follows, a line that was cut short comes whole the next time.
-            for block in cursor.fresh(blocks_of(log, keep_unfinished=not self._wish.follow)):
+            for block in cursor.fresh(blocks_of(log, keep_unfinished=not self._query.follow)):
                 lines, missing = self._tallies[name].check(block)
                 if missing:
                     advice = "a job's volume has them: try --from-volume"
                     _log.warning(
                         "%s lines of %s are missing, as its node has rotated them away; %s", missing, name, advice
                     )
-                yield [line for line in lines if self._covers(source_of(line))] if self._wish.role else lines
+                yield [line for line in lines if self._covers(source_of(line))] if self._query.role else lines
 
 
 def open_log(connection: Connection, pod: str, **query: object) -> AbstractContextManager[BaseHTTPResponse]:

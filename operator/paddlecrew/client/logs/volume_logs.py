@@ -14,7 +14,7 @@ from paddlecrew.client.errors import NotFoundError, UnreachableError
 from paddlecrew.client.jobs.output_folder import Folder, open_data, rank_order
 from paddlecrew.client.jobs.resource import Jobs
 
-from .lines import LogLine, Wish
+from .lines import LogLine, LogQuery
 
 CHUNK_BYTES = 2**22
 _TAIL_BYTES = 2**14
@@ -108,18 +108,18 @@ class _RankLog:
         return Cut.parse(self._data.read(path)) if self._data.exists(path) else None
 
 
-def volume_logs(jobs: Jobs, folder: Folder, wish: Wish, job: TrainingJob | None) -> Iterator[LogLine]:
+def volume_logs(jobs: Jobs, folder: Folder, log_query: LogQuery, job: TrainingJob | None) -> Iterator[LogLine]:
     logs: dict[str, _RankLog] = {}
     first, began_at, now = True, time.monotonic(), 0.0
     with open_data(jobs.connection, folder.claim) as data:
         while True:
-            last = not wish.follow or not job or _has_ended(jobs, job)
-            for rank, size in _sizes(data, folder, wish).items():
+            last = not log_query.follow or not job or _has_ended(jobs, job)
+            for rank, size in _sizes(data, folder, log_query).items():
                 if rank not in logs:
                     logs[rank] = _RankLog(data, f"{folder.path}/logs/{rank}", not (job and job.status.finished))
                 log = logs[rank]
-                if first and wish.tail is not None:
-                    yield from _of(rank, log.tail(size, wish.tail, last))
+                if first and log_query.tail is not None:
+                    yield from _of(rank, log.tail(size, log_query.tail, last))
                     continue
                 # NFS may list a size that is a minute old.
                 if last or log.offset != size:
@@ -136,14 +136,14 @@ def _of(rank: str, lines: Iterable[str]) -> Iterator[LogLine]:
     return (LogLine(rank, line) for line in lines)
 
 
-def _sizes(data: Data, folder: Folder, wish: Wish) -> dict[str, int]:
-    one = "" if wish.rank is None else f"{wish.role}-{wish.rank}/"
+def _sizes(data: Data, folder: Folder, log_query: LogQuery) -> dict[str, int]:
+    one = "" if log_query.rank is None else f"{log_query.role}-{log_query.rank}/"
     try:
         entries = data.ls(f"{folder.path}/logs/{one}", recursive=True)
     except NotFoundError:
         return {}
     sizes = {found[1]: entry.size for entry in entries if (found := _LOG_FILE.fullmatch(one + entry.path))}
-    return {rank: sizes[rank] for rank in sorted(filter(wish.covers, sizes), key=rank_order)}
+    return {rank: sizes[rank] for rank in sorted(filter(log_query.covers, sizes), key=rank_order)}
 
 
 def _has_ended(jobs: Jobs, job: TrainingJob) -> bool:

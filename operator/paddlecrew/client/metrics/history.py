@@ -11,7 +11,14 @@ from typing import Any
 from paddlecrew.agent.logs.log_file import HISTORY_NAME
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError
-from paddlecrew.client.jobs.output_folder import Folder, folder_of, left_behind, open_data, ranks_in, stored_job
+from paddlecrew.client.jobs.output_folder import (
+    Folder,
+    folder_of,
+    folder_of_deleted_job,
+    open_data,
+    ranks_in,
+    stored_job,
+)
 from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.client.logs.volume_logs import CHUNK_BYTES, Splitter
 from paddlecrew.protocol import curves
@@ -35,7 +42,7 @@ def job_histories(wanted: list[tuple[Jobs, str]], rank: int | None, claim: str) 
         volumes: dict[tuple[str, str], Data] = {}
         for jobs, name in wanted:
             job = stored_job(jobs, name)
-            if not (folder := folder_of(job) if job else left_behind(jobs, name, claim)):
+            if not (folder := folder_of(job) if job else folder_of_deleted_job(jobs, name, claim)):
                 _log.warning("%s has no volume, so only the sketch of one metric in its status is known", name)
                 metric, points = curves.decode((job and job.status.progress and job.status.progress.curve) or "")
                 histories[name] = History("step", {metric: points} if points else {}, [])

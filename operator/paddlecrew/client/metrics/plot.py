@@ -57,7 +57,7 @@ def draw(figure: "Figure", histories: Mapping[str, History], metrics: Sequence[s
         for number, name in enumerate(histories):
             if name in having:
                 lines[name] = _curve(axes, having[name].curves[metric], number)
-        _dress(axes, metric, having, mark_restarts=len(histories) == 1)
+        _style_axes(axes, metric, having, mark_restarts=len(histories) == 1)
     if len(histories) == 1:
         figure.suptitle(next(iter(histories)), parse_math=False)
     else:
@@ -78,7 +78,7 @@ def _curve(axes: "Axes", points: Points, number: int) -> "Line2D":
     return axes.plot(*zip(*drawn, strict=True), color=colour, linestyle=dashes, marker=marker, markersize=3.5)[0]
 
 
-def _dress(axes: "Axes", metric: str, histories: Mapping[str, History], mark_restarts: bool) -> None:
+def _style_axes(axes: "Axes", metric: str, histories: Mapping[str, History], mark_restarts: bool) -> None:
     from matplotlib.ticker import MaxNLocator
 
     values = [value for history in histories.values() for _, value in history.curves[metric]]

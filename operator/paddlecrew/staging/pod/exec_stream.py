@@ -20,8 +20,7 @@ from websockets.uri import parse_uri
 
 from paddlecrew.kube.api import path_of
 from paddlecrew.kube.connection import Connection, refusal
-from paddlecrew.staging.remote.errors import BrokenStreamError
-from paddlecrew.staging.remote.wire import SILENCE_SECONDS, Bytes
+from paddlecrew.staging.remote.wire import SILENCE_SECONDS, BrokenStreamError, Bytes
 
 _PROTOCOLS = [Subprotocol("v5.channel.k8s.io"), Subprotocol("v4.channel.k8s.io")]
 _STDIN, _STDOUT, _STDERR, _RESULT = b"\0", b"\1", b"\2", b"\3"
@@ -30,7 +29,7 @@ _CONNECT_SECONDS = 30
 _MESSAGE = (128 << 10) + 16
 
 
-class Exec:
+class ExecStream:
     def __init__(self, connection: Connection, pod: str, container: str, command: Sequence[str]) -> None:
         query = {"container": container, "command": command, "stdin": "true", "stdout": "true", "stderr": "true"}
         url = f"ws{connection.server[4:]}{path_of('pods', connection.namespace, pod)}/exec?{urlencode(query, True)}"

@@ -16,11 +16,11 @@ from paddlecrew.errors import (
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
-from paddlecrew.staging.remote.errors import BrokenStreamError
+from paddlecrew.staging.remote.wire import BrokenStreamError
 from paddlecrew.staging.transfer.bootstrap import session_command
 
 from .claim import Claim, latest_event
-from .exec_stream import Exec
+from .exec_stream import ExecStream
 from .manifest import (
     ACCESS,
     CONTAINER,
@@ -34,14 +34,14 @@ from .manifest import (
     is_shared,
     published_defaults,
 )
-from .status import failure, is_leaving, is_ready, is_writable, unschedulable
+from .status import failure, is_ready, is_terminating, is_writable, unschedulable
 
 _START_SECONDS = 300
 _LOOK_SECONDS = 4
 _SESSION_SECONDS = 30
 
 
-class Helper:
+class HelperPod:
     def __init__(self, connection: Connection, claim: Claim, image: str | None, notify: Callable[[str], None]) -> None:
         self._connection, self._claim, self._image, self._notify = connection, claim, image, notify
         self._name = helper_name(claim.name)
@@ -50,7 +50,7 @@ class Helper:
         # A writable mount hands every file to the jobs' group, which a mere look at a shared data set must not do.
         self.writable = claim.name == DEFAULT_CLAIM
 
-    def connect(self, breaks: int) -> Exec:
+    def connect(self, breaks: int) -> ExecStream:
         time.sleep(0.125 * 2**breaks if breaks else 0)
         try:
             self._pod = pod = self._ready_pod()
@@ -60,14 +60,14 @@ class Helper:
             raise BrokenStreamError(str(error)) from None
         idle = min(idle_seconds(pod["metadata"]["annotations"][ACCESS]), _SESSION_SECONDS)
         try:
-            return Exec(self._connection, self._name, CONTAINER, session_command(ROOT, IN_USE, idle))
+            return ExecStream(self._connection, self._name, CONTAINER, session_command(ROOT, IN_USE, idle))
         except ForbiddenError as error:
             raise ForbiddenError(f"{error}. The volume is reached with get and create on pods/exec") from None
         except (NotFoundError, InvalidError, UnreachableError) as error:
             # It may have ended just now.
             raise BrokenStreamError(str(error)) from None
 
-    def is_in_the_way(self) -> bool:
+    def blocks_other_pods(self) -> bool:
         """Whether another pod cannot start while this one has the claim. It looks at most every few seconds."""
         mode = self._pod["metadata"]["annotations"][ACCESS] if self._pod else ""
         if not self._pod or is_shared(mode) or time.monotonic() - self._looked_at < _LOOK_SECONDS:
@@ -89,7 +89,7 @@ class Helper:
                 return pod
             if not pod:
                 ours, looked_at = self._create(), time.monotonic()
-            elif (why := failure(pod)) and pod["metadata"]["uid"] == ours and not is_leaving(pod):
+            elif (why := failure(pod)) and pod["metadata"]["uid"] == ours and not is_terminating(pod):
                 self._delete(pod)
                 image = pod["spec"]["containers"][0]["image"]
                 advice = "PADDLECREW_HELPER_IMAGE may name any image that has python3"
@@ -97,10 +97,10 @@ class Helper:
             elif f'"{self._claim.name}" not found' in unschedulable(pod):
                 self._delete(pod)
                 raise self._claim.missing()
-            elif (why or is_ready(pod)) and not is_leaving(pod):
+            elif (why or is_ready(pod)) and not is_terminating(pod):
                 self._delete(pod)
             if pod and time.monotonic() - looked_at > _LOOK_SECONDS:
-                looked_at, delay = time.monotonic(), self._look_into(pod)
+                looked_at, delay = time.monotonic(), self._diagnose(pod)
                 if looked_at - began > _START_SECONDS:
                     self._delete(pod)
                     raise WaitTimeoutError(f"the helper pod has not started in {_START_SECONDS} s: {delay}")
@@ -108,9 +108,9 @@ class Helper:
                     self._notify(f"waiting for the pod {self._name}: {(told := delay)}")
             time.sleep(min(0.05 + (time.monotonic() - began) / 20, 1))
 
-    def _look_into(self, pod: Json) -> str:
+    def _diagnose(self, pod: Json) -> str:
         """Clears away a pod that is stuck, and says what it is waiting for."""
-        if pod["status"]["phase"] != "Pending" or is_leaving(pod):
+        if pod["status"]["phase"] != "Pending" or is_terminating(pod):
             # Its node may be lost, and would then never confirm its end.
             self._delete(pod, force=True)
             return "the last one has yet to go"

@@ -9,7 +9,7 @@ from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests import labels
 from paddlecrew.names import HELPER_LABEL
-from paddlecrew.staging.transfer.bootstrap import keeper_command
+from paddlecrew.staging.transfer.bootstrap import idle_command
 
 ACCESS = "paddlecrew.io/access-mode"
 CONTAINER, ROOT, IN_USE = "helper", "/data", "/var/run/paddlecrew/in-use"
@@ -65,7 +65,7 @@ def helper_pod(mount: Mount, defaults: Json, image: str | None, resources: Json)
     container = {
         "name": CONTAINER,
         "image": image or defaults["helperImage"],
-        "command": keeper_command(IN_USE, idle_seconds(mount.access_mode)),
+        "command": idle_command(IN_USE, idle_seconds(mount.access_mode)),
         "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
         "resources": resources,
         "terminationMessagePolicy": "FallbackToLogsOnError",

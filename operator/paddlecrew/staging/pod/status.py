@@ -17,14 +17,14 @@ def _state(pod: Json, kind: str) -> Json:
     return dict(ours.get("state", {}).get(kind, {}))
 
 
-def is_leaving(pod: Json) -> bool:
+def is_terminating(pod: Json) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
 def is_ready(pod: Json) -> bool:
     # On a lost node, containers still seem to run, and only the pod's Ready condition is taken back.
     lost = _condition(pod, "ContainersReady").get("status") == "True" and _condition(pod, "Ready")["status"] != "True"
-    return bool(_state(pod, "running")) and not is_leaving(pod) and not lost
+    return bool(_state(pod, "running")) and not is_terminating(pod) and not lost
 
 
 def is_writable(pod: Json) -> bool:

@@ -9,9 +9,10 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Tuple
 
-from .errors import CONFLICT, INVALID, StagingError
+from paddlecrew.errors import ConflictError, InvalidError
+
 from .scanning import BLOCK, FILE, PROGRAM, folders, followed, is_hidden, kind_of, scan, statuses
-from .small_files import Small, Writers
+from .small_files import Small, SmallFileWriter
 from .stamps import NO_STAMP
 from .tree import OPEN_FLAGS, Tree, is_within, join, read_up_to
 from .writing import DRAFT, discard, lock_folder, private_name, publish, remove_all, set_executable, try_lock, write_all
@@ -70,7 +71,7 @@ def set_modes(tree: Tree, files: Sequence[tuple[str, bool]]) -> None:
 
 def remove(tree: Tree, paths: Sequence[str]) -> None:
     if not all(paths):
-        raise StagingError(f"will not remove the root of {tree.label}; name what is in it", INVALID)
+        raise InvalidError(f"will not remove the root of {tree.label}; name what is in it")
     remove_all(tree, [tree.place(path) for path in paths])
 
 
@@ -111,7 +112,7 @@ def copy(tree: Tree, source: str, dest: str) -> None:
         _copy_file(tree, source, dest)
         return
     if is_within(tree.target(dest), tree.target(source)):
-        raise StagingError(f"cannot copy {source or '.'} into itself", CONFLICT)
+        raise ConflictError(f"cannot copy {source or '.'} into itself")
     inner = [each for chunk in folders(tree, source) for each in chunk]
     files = [
         (join(folder, name), size)
@@ -128,7 +129,7 @@ def copy(tree: Tree, source: str, dest: str) -> None:
 
 
 def _copy_small(tree: Tree, pairs: list[tuple[str, str]]) -> None:
-    with Writers(tree, [NO_STAMP]) as writers:
+    with SmallFileWriter(tree, [NO_STAMP]) as writers:
         for start in range(0, len(pairs), _AT_ONCE):
             writers.write([_read_small(tree, *pair) for pair in pairs[start : start + _AT_ONCE]])
 
@@ -144,7 +145,7 @@ def _read_small(tree: Tree, source: str, dest: str) -> Small:
 def _copy_file(tree: Tree, source: str, dest: str) -> None:
     place = tree.place(dest)
     if os.path.isdir(place) and not os.path.islink(place):
-        raise StagingError(f"{dest} is a folder, but {source} is a file", CONFLICT)
+        raise ConflictError(f"{dest} is a folder, but {source} is a file")
     temporary = os.path.join(os.path.dirname(place), private_name())
     with contextlib.ExitStack() as stack:
         stack.callback(discard, temporary)

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Tuple
 
-from .errors import StagingError
+from paddlecrew.errors import PaddlecrewError
+
 from .tree import Tree, join
 
 Found = Tuple[str, os.stat_result]
@@ -33,7 +34,7 @@ def caching_devices() -> frozenset[int]:
     return frozenset(os.makedev(*map(int, each.split(b":"))) for each in numbers)
 
 
-def as_the_server_has_them(tree: Tree, folder: str, found: Iterator[Found]) -> Iterator[Found]:
+def uncached(tree: Tree, folder: str, found: Iterator[Found]) -> Iterator[Found]:
     devices = caching_devices()
     for each in found:
         if each[1].st_dev in devices:
@@ -50,7 +51,7 @@ def _opened(tree: Tree, folder: str, chunk: list[Found]) -> list[Found]:
             return cached
         try:
             fd, status = tree.open(join(folder, cached[0]))
-        except (OSError, StagingError):
+        except (OSError, PaddlecrewError):
             return cached  # Whatever reads it next says why it cannot.
         os.close(fd)
         return cached[0], status

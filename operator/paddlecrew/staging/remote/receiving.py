@@ -9,20 +9,21 @@ import sys
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
-from .errors import BrokenStreamError, StagingError
+from paddlecrew.errors import PaddlecrewError
+
 from .scanning import BLOCK
 from .sending import blocks
-from .small_files import Writers
+from .small_files import SmallFileWriter
 from .stamps import NO_STAMP
 from .tree import Tree
-from .wire import Wire
+from .wire import BrokenStreamError, Wire
 from .writing import discard, open_partial, publish, set_executable, write_all
 
 
 def receive(tree: Tree, wire: Wire, files: Sequence[tuple[str, bool]]) -> tuple[list[int], list[tuple[int, str]]]:
     """`files` are paths, and whether each is executable. Returns their stamps, and those that the sender missed."""
     stamps = [NO_STAMP] * len(files)
-    with Writers(tree, stamps) as writers:
+    with SmallFileWriter(tree, stamps) as writers:
         while "missed" not in (message := wire.receive()):
             if "large" in message:
                 path, executable = files[message["large"]]
@@ -85,7 +86,7 @@ def _check_room(place: str, size: int) -> None:
 def _earlier_version(tree: Tree, path: str) -> Iterator[int | None]:
     try:
         fd: int | None = tree.open(path)[0]
-    except (OSError, StagingError):
+    except (OSError, PaddlecrewError):
         fd = None
     try:
         yield fd

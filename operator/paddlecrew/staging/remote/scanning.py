@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Tuple
 
-from .errors import StagingError
-from .network_mounts import Found, as_the_server_has_them
+from paddlecrew.errors import PaddlecrewError
+
+from .job_files import TRANSIENT
+from .network_mounts import Found, uncached
 from .stamps import NO_STAMP, mark_of, settled_before, stamp_of
 from .tree import OutsideError, Tree, is_within, join
 
@@ -22,11 +23,6 @@ BLOCK = 1 << 20
 _CHUNK = 1000
 # At the root of most block volumes, and closed to all but root.
 _LOST = "lost+found"
-# A running job's signs of life and its drafts. They never rest, and in a copy they would pass for a run that is there.
-_OF_A_RUN = re.compile(
-    r"(^|/)(\.paddlecrew/(owners|[a-z]+-\d+/(drafts|previous))|\.staging-\d+-[0-9a-f]{8}(-[0-9a-f]{16})?"
-    r"|logs/[a-z]+-\d+/\.(open-[0-9a-f]{8}|log\.cut))\Z"
-)
 
 Row = Tuple[str, str, int, int, int]  # The name, kind, size, stamp and mark.
 
@@ -43,7 +39,7 @@ def is_hidden(folder: str, name: str) -> bool:
 
 def _is_passed_over(folder: str, name: str) -> bool:
     if name.startswith(".") or ".paddlecrew" in folder:  # A search would slow the listing of a large set.
-        return bool(_OF_A_RUN.search(join(folder, name)))
+        return bool(TRANSIENT.search(join(folder, name)))
     return name == _LOST and not folder
 
 
@@ -76,7 +72,7 @@ def scan(tree: Tree, wanted: Sequence[tuple[str, Sequence[str] | None]], follow:
         rows: list[Row] = []
         settled = settled_before()
         found = statuses(tree, folder, names)
-        for name, status in as_the_server_has_them(tree, folder, followed(tree, folder, found) if follow else found):
+        for name, status in uncached(tree, folder, followed(tree, folder, found) if follow else found):
             stamp = stamp_of(status) if status.st_ctime_ns < settled else NO_STAMP
             mark = (stamp or mark_of(status)) if stat.S_ISREG(status.st_mode) else 0
             rows.append((name, kind_of(status.st_mode), status.st_size, stamp, mark))
@@ -143,7 +139,7 @@ def followed(tree: Tree, folder: str, entries: Iterator[Found]) -> Iterator[Foun
 def _behind(tree: Tree, link: str) -> os.stat_result | None:
     try:
         return os.stat(tree.target(link))
-    except (OSError, StagingError):
+    except (OSError, PaddlecrewError):
         return None
 
 

@@ -10,12 +10,13 @@ import select
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from paddlecrew.errors import PaddlecrewError
+
 from . import file_ops, pruning, scanning
-from .errors import BrokenStreamError, StagingError
 from .receiving import receive
 from .sending import send
 from .tree import THE_VOLUME, Tree
-from .wire import SILENCE_SECONDS, Bytes, Wire
+from .wire import SILENCE_SECONDS, BrokenStreamError, Bytes, Wire
 
 _F_SETPIPE_SZ, _PIPE_SIZE = 1031, 1 << 20
 
@@ -116,7 +117,7 @@ def _answer(tree: Tree, wire: Wire, name: str, *arguments: Any) -> None:
             for item in _SERIES[name](tree, *arguments):
                 (wire.send_bytes if isinstance(item, bytes) else wire.send)(item)
             wire.send(None)
-    except (OSError, StagingError) as error:
+    except (OSError, PaddlecrewError) as error:
         wire.send_error(tree.explain(error) if isinstance(error, OSError) else error)
         # Files are still on their way. Leaving now could reset the connection before the client has read why.
         while name == "receive":

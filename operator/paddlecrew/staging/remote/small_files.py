@@ -1,4 +1,7 @@
-"""Writes small files: in turn on a disk, and many at once to a file server, where each call is a round trip."""
+"""Writes small files: in turn on a disk, and many at once to a file server, where each call is a round trip.
+
+The first few writes are timed to tell which it is, as a mount's type does not say how far away its server is.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,9 @@ _SECONDS = 2
 _MOST = 100
 
 
-class Drafts:
+class DraftFolders:
+    """A new folder is filled under a hidden name, so that one rename does for all its files."""
+
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._homes: dict[str, tuple[str, bool]] = {}
@@ -108,17 +113,17 @@ _PROBES, _SLOW_SECONDS = 8, 0.001
 _THREADS, _SHARE = 16, 16
 
 
-class Writers:
+class SmallFileWriter:
     """Fills in `stamps`. Leaving the context waits for every file."""
 
     def __init__(self, tree: Tree, stamps: list[int]) -> None:
         self._tree, self._stamps = tree, stamps
-        self.drafts = Drafts(tree)
+        self.drafts = DraftFolders(tree)
         self._probes: list[float] = []
         self._pool: ThreadPoolExecutor | None = None
         self._pending: deque[Future[int]] = deque()
 
-    def __enter__(self) -> Writers:
+    def __enter__(self) -> SmallFileWriter:
         return self
 
     def __exit__(self, *_: object) -> None:

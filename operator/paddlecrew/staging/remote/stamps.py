@@ -36,6 +36,6 @@ def settled_before() -> int:
     return time.time_ns() - _SETTLING_NS
 
 
-def telltale_time() -> int:
+def backdated_time() -> int:
     """The mtime for a file that we write: in the past, so that a write in the same tick as ours changes the stamp."""
     return settled_before() // 1000 * 1000

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 
-from .errors import CONFLICT, FAILED, INVALID, MISSING, StagingError
+from paddlecrew.errors import ConflictError, InvalidError, NotFoundError, PaddlecrewError
 
 THE_VOLUME = "the volume"
 _DEEPEST = 256
@@ -24,7 +24,7 @@ def join(folder: str, name: str) -> str:
 
 def check_name(name: str) -> str:
     if name in ("", ".", "..") or not _NOT_IN_NAMES.isdisjoint(name):
-        raise StagingError(f"{name!r} cannot be the name of a file", INVALID)
+        raise InvalidError(f"{name!r} cannot be the name of a file")
     return name
 
 
@@ -32,7 +32,7 @@ def is_within(path: str, folder: str) -> bool:
     return os.path.join(path, "").startswith(os.path.join(folder, ""))
 
 
-class OutsideError(StagingError):
+class OutsideError(InvalidError):
     """A link leads out of the tree."""
 
 
@@ -54,7 +54,7 @@ class Tree:
         folder, _, name = path.rpartition("/")
         if folder not in self._folders:
             if path.count("/") > _DEEPEST:
-                raise StagingError(f"{path[:80]}... is over {_DEEPEST} folders deep", INVALID)
+                raise InvalidError(f"{path[:80]}... is over {_DEEPEST} folders deep")
             self._folders[folder] = _refreshed(self.target(folder))
         return self._folders[folder] + os.sep + check_name(name)
 
@@ -65,7 +65,7 @@ class Tree:
             return place
         target = os.path.realpath(place)
         if self._confined and not is_within(target, self.root):
-            raise OutsideError(f"{path} is a link that leads out of {self.label}", INVALID)
+            raise OutsideError(f"{path} is a link that leads out of {self.label}")
         return target
 
     def open(self, path: str) -> tuple[int, os.stat_result]:
@@ -79,25 +79,25 @@ class Tree:
         status = os.fstat(fd)
         if not stat.S_ISREG(status.st_mode):
             os.close(fd)
-            raise StagingError(f"{path or '.'} is not a file", INVALID)
+            raise InvalidError(f"{path or '.'} is not a file")
         return fd, status
 
-    def explain(self, error: OSError) -> StagingError:
+    def explain(self, error: OSError) -> PaddlecrewError:
         place = str(error.filename2 or error.filename or "")
         ours = self.label == THE_VOLUME
         path = os.path.relpath(place, self.root) if ours and place else place or self.label
         where = f"{path} on the volume" if ours and place else path
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             advice = "remove something from it, or enlarge the claim" if ours else "make room"
-            return StagingError(
+            return PaddlecrewError(
                 f"{self.label if ours else 'the disk'} is full, at {path}; {advice}, and run this again"
             )
         if error.errno == errno.ENOENT:
-            return StagingError(f"{path} is not on the volume" if ours else f"{path} does not exist", MISSING)
+            return NotFoundError(f"{path} is not on the volume" if ours else f"{path} does not exist")
         if error.errno in (errno.EACCES, errno.EPERM) and ours:
-            return StagingError(f"{where} is closed to user {os.getuid()}, whom jobs run as; have its owner open it")
-        kind = CONFLICT if error.errno in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR, errno.EISDIR) else FAILED
-        return StagingError(f"{where}: {error.strerror}", kind)
+            return PaddlecrewError(f"{where} is closed to user {os.getuid()}, whom jobs run as; have its owner open it")
+        in_the_way = error.errno in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR, errno.EISDIR)
+        return (ConflictError if in_the_way else PaddlecrewError)(f"{where}: {error.strerror}")
 
 
 def _refreshed(folder: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, Union
 from zlib import crc32
 
-from .errors import BrokenStreamError, StagingError
+from paddlecrew.errors import ConflictError, InvalidError, NotFoundError, PaddlecrewError
 
 Bytes = Union[bytes, bytearray, memoryview]
 
@@ -20,6 +20,11 @@ _HEADER = struct.Struct(">cII")  # The kind, size and CRC-32.
 _MESSAGE, _BYTES, _ERROR, _BEAT = b"M", b"B", b"E", b"."
 _LARGEST_FRAME = 64 << 20
 _BUFFER = 64 << 10
+_ERRORS = {kind.exit_code: kind for kind in (InvalidError, NotFoundError, ConflictError)}
+
+
+class BrokenStreamError(Exception):
+    """The other end is gone, or makes no sense. A new connection may do better."""
 
 
 class Stream(Protocol):
@@ -50,8 +55,8 @@ class Wire:
         """Returns its checksum."""
         return self._queue(_BYTES, content)
 
-    def send_error(self, error: StagingError) -> None:
-        self._queue(_ERROR, json.dumps([str(error), error.kind]).encode())
+    def send_error(self, error: PaddlecrewError) -> None:
+        self._queue(_ERROR, json.dumps([str(error), error.exit_code]).encode())
         self.flush()
 
     def receive(self) -> Any:
@@ -102,7 +107,8 @@ class Wire:
         if crc32(payload) != check:
             raise BrokenStreamError("a frame does not match its checksum")
         if kind == _ERROR:
-            raise StagingError(*json.loads(payload))
+            message, exit_code = json.loads(payload)
+            raise _ERRORS.get(exit_code, PaddlecrewError)(message)
         if kind != _BEAT:
             self._ahead = kind, payload
 

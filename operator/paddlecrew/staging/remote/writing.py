@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from .scanning import UNFINISHED
-from .stamps import NO_STAMP, stamp_of, telltale_time
+from .stamps import NO_STAMP, backdated_time, stamp_of
 from .tree import OPEN_FLAGS, Tree
 from .wire import Bytes
 
@@ -47,7 +47,7 @@ def set_executable(place: str, executable: bool) -> None:
 
 def publish(temporary: str, place: str) -> int:
     """Returns the new file's stamp."""
-    telltale = telltale_time()
+    telltale = backdated_time()
     try:  # noqa: SIM105  (suppress() costs as much as the call)
         os.utime(temporary, ns=(telltale, telltale))
     except PermissionError:

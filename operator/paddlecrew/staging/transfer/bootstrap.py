@@ -3,15 +3,15 @@
 import json
 from pathlib import Path
 
-from paddlecrew import staging
+from paddlecrew import errors, staging
 
-# Each imports only those before it.
+# Each imports only those before it, and paddlecrew.errors.
 _MODULES = (
-    "errors",
     "wire",
     "tree",
     "stamps",
     "network_mounts",
+    "job_files",
     "scanning",
     "sending",
     "writing",
@@ -22,19 +22,19 @@ _MODULES = (
     "server",
 )
 # The image's settings must not reach the helper, nor its locale the names of files.
-_PYTHON = ("python3", "-I", "-S", "-X", "utf8", "-c")
+PYTHON = ("python3", "-I", "-S", "-X", "utf8", "-c")
 _LOADER = """\
 import json, os, sys
 if sys.version_info < (3, 8):
     sys.exit("the image's python3 is " + sys.version.split()[0] + ", but 3.8 or later is needed")
-sys.modules["staging"] = package = type(sys)("staging")
+sys.modules["remote"] = package = type(sys)("remote")
 package.__path__ = []
 sources, size = b"", int(sys.argv[1])
 while len(sources) < size:  # A buffered read would swallow the first request.
     sources += os.read(0, size - len(sources)) or sys.exit()
 for name, source in json.loads(sources):
-    sys.modules["staging." + name] = module = type(sys)("staging." + name)
-    module.__package__ = "staging"
+    sys.modules[name] = module = type(sys)(name)
+    module.__package__ = "remote"
     exec(compile(source, name + ".py", "exec"), vars(module))
 module.main(*sys.argv[2:])
 """
@@ -44,14 +44,15 @@ def _source(name: str) -> str:
     return (Path(staging.__file__).parent / f"{name}.py").read_text(encoding="utf-8")
 
 
-def keeper_command(in_use: str, idle_seconds: float) -> list[str]:
-    return [*_PYTHON, _source("pod/idle_timeout"), in_use, str(idle_seconds)]
+def idle_command(in_use: str, idle_seconds: float) -> list[str]:
+    return [*PYTHON, _source("pod/idle_timeout"), in_use, str(idle_seconds)]
 
 
 def session_command(root: str, in_use: str, idle_seconds: float) -> list[str]:
     """It expects `sources()` on stdin, and requests may follow at once."""
-    return [*_PYTHON, _LOADER, str(len(sources())), root, in_use, str(idle_seconds)]
+    return [*PYTHON, _LOADER, str(len(sources())), root, in_use, str(idle_seconds)]
 
 
 def sources() -> bytes:
-    return json.dumps([(name, _source(f"remote/{name}")) for name in _MODULES]).encode()
+    modules = [(f"remote.{name}", _source(f"remote/{name}")) for name in _MODULES]
+    return json.dumps([(errors.__name__, _source("../errors")), *modules]).encode()

@@ -2,16 +2,16 @@
 
 import os
 
-from paddlecrew.staging.remote.errors import CONFLICT, INVALID, MISSING, StagingError
+from paddlecrew.errors import ConflictError, InvalidError, NotFoundError
 from paddlecrew.staging.remote.file_ops import copy, describe
 from paddlecrew.staging.remote.scanning import FILE, FOLDER, PROGRAM, UNFINISHED
 from paddlecrew.staging.remote.tree import join
 
-from .consistency import Version, gone_error, listings, routes_for_folder
+from .consistency import SourceVersion, gone_error, listings, routes_for_folder
 from .endpoints import Remote
 from .paths import clean, names_a_folder, route_for_file
 from .plan import Plan
-from .stamp_cache import Ledger
+from .stamp_cache import StampCache
 from .sync import Progress, Summary, Transfer
 
 
@@ -24,13 +24,13 @@ class Upload:
         self._sizes: dict[str, int] = {}
         self._is_folder = os.path.isdir(source)
         if not os.path.exists(source):
-            raise StagingError(f"{source} does not exist", MISSING)
+            raise NotFoundError(f"{source} does not exist")
         if not self._is_folder and not os.path.isfile(source):
-            raise StagingError(f"{source} is neither a file nor a folder", INVALID)
+            raise InvalidError(f"{source} is neither a file nor a folder")
         if delete and not self._is_folder:
-            raise StagingError("deleting what the source lacks needs a folder as the source", INVALID)
+            raise InvalidError("deleting what the source lacks needs a folder as the source")
         if delete and not self._dest:
-            raise StagingError("will not delete from the root of the volume; name a folder on it", INVALID)
+            raise InvalidError("will not delete from the root of the volume; name a folder on it")
 
     def run(self, remote: Remote, volume: str, rehash: bool, progress: Progress | None) -> Summary:
         real, dest = os.path.realpath(self._source), self._dest
@@ -45,7 +45,7 @@ class Upload:
             else:
                 routes = [route_for_file(os.path.basename(real), dest)]
             # First, so that the source is listed while the helper starts.
-            plan = transfer.plan(routes, Ledger(volume, dest, real, forget=rehash), self._sizes)
+            plan = transfer.plan(routes, StampCache(volume, dest, real, forget=rehash), self._sizes)
             if not os.path.exists(real):
                 raise gone_error([self._source])
             if self._is_folder:
@@ -60,19 +60,18 @@ class Upload:
         outward = [path for path in plan.links if os.path.exists(os.path.join(self._source, path))]
         if outward and self._follow_links is None:
             others = f", as do {len(outward) - 1:,} more" if outward[1:] else ""
-            raise StagingError(
+            raise InvalidError(
                 f"the link {outward[0]} leads out of {self._source}{others}; `paddlecrew data put --follow-links` "
-                "copies what links lead to, and --no-follow-links leaves them out",
-                INVALID,
+                "copies what links lead to, and --no-follow-links leaves them out"
             )
 
     def _check_folder(self, remote: Remote) -> None:
         found = remote.call(describe, self._dest, True)
         if found and found[1] != FOLDER:
-            raise StagingError(f"{self._dest} on the volume is not a folder, but {self._source} is", CONFLICT)
+            raise ConflictError(f"{self._dest} on the volume is not a folder, but {self._source} is")
         # It would be one slip from deleting the whole volume, if the link led to its root.
         if found and self._delete and remote.existing(self._dest, follow=False)[1] != FOLDER:
-            raise StagingError(f"{self._dest} is a link; to delete from a folder, name the folder itself", INVALID)
+            raise InvalidError(f"{self._dest} is a link; to delete from a folder, name the folder itself")
 
 
 def download(
@@ -81,24 +80,24 @@ def download(
     path, kind, _, _ = remote.existing(clean(source))
     if kind == FOLDER:
         if os.path.exists(dest) and not os.path.isdir(dest):
-            raise StagingError(f"{dest} is not a folder, but {source} on the volume is", CONFLICT)
+            raise ConflictError(f"{dest} is not a folder, but {source} on the volume is")
         transfer = Transfer(remote, dest, False, progress)
     elif kind in (FILE, PROGRAM):
         if os.path.basename(dest) in ("", ".", "..") or os.path.isdir(dest):
             dest = os.path.join(dest, path.rpartition("/")[2])
         # A rename would replace /dev/null or /dev/stdout.
         if (os.path.exists(dest) and not os.path.isfile(dest)) or os.path.abspath(dest).startswith("/dev/std"):
-            raise StagingError(f"{dest} is not a plain file; choose another place", CONFLICT)
+            raise ConflictError(f"{dest} is not a plain file; choose another place")
         transfer = Transfer(remote, os.path.dirname(dest) or ".", False, progress)
     else:
-        raise StagingError(f"{source} on the volume is neither a file nor a folder", INVALID)
+        raise InvalidError(f"{source} on the volume is neither a file nor a folder")
 
     def make_plan() -> Plan:
         if kind == FOLDER:
             routes = transfer.routes_for_folder(path, "")
         else:
             routes = [route_for_file(path, os.path.basename(dest))]
-        plan = transfer.plan(routes, Ledger(volume, path, os.path.realpath(dest), forget=rehash), sizes)
+        plan = transfer.plan(routes, StampCache(volume, path, os.path.realpath(dest), forget=rehash), sizes)
         # What is not there is listed as empty.
         if not plan.files and not remote.call(describe, path, True):
             raise gone_error([path])
@@ -114,7 +113,7 @@ def duplicate(remote: Remote, source: str, dest: str) -> dict[str, str]:
     if kind != FOLDER and (names_a_folder(dest) or remote.has_folder(target)):
         target = join(target, path.rpartition("/")[2])
     routes = routes_for_folder(remote, path, target) if kind == FOLDER else [route_for_file(path, target)]
-    version, routed, skipped = Version(remote, remote, routes), {route.source for route in routes}, {}
+    version, routed, skipped = SourceVersion(remote, remote, routes), {route.source for route in routes}, {}
     for route, rows in listings(remote, routes):
         version.note(route, rows)
         for name, inner_kind, *_ in rows:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, Concatenate
 
-from paddlecrew.staging.remote.errors import MISSING, StagingError
+from paddlecrew.errors import NotFoundError
 from paddlecrew.staging.remote.file_ops import Description, describe
 from paddlecrew.staging.remote.scanning import FOLDER
 from paddlecrew.staging.remote.tree import THE_VOLUME, Tree
@@ -56,7 +56,7 @@ class Remote:
     def existing(self, path: str, follow: bool = True) -> Description:
         found: Description | None = self.call(describe, path, follow)
         if not found:
-            raise StagingError(f"{path} is not on the volume", MISSING)
+            raise NotFoundError(f"{path} is not on the volume")
         return path, found[1], found[2], found[3]
 
     def has_folder(self, path: str) -> bool:
@@ -64,10 +64,10 @@ class Remote:
         return bool(found) and found[1] == FOLDER
 
 
-End = Local | Remote
+Endpoint = Local | Remote
 
 
-def in_step(dest: End, of_source: Iterator[Any], of_dest: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
+def zip_ends(dest: Endpoint, of_source: Iterator[Any], of_dest: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
     """Pairs two series. It works on the local item before it waits for the remote one, so both ends are busy."""
     if isinstance(dest, Remote):
         return zip(dest.meanwhile(of_source), of_dest, strict=True)

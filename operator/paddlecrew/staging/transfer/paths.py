@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from paddlecrew.staging.remote.errors import INVALID, StagingError
+from paddlecrew.errors import InvalidError
 from paddlecrew.staging.remote.tree import check_name, join
 
 
@@ -19,7 +19,7 @@ def clean(path: str) -> str:
     """Relative to the root, which is "" itself."""
     names = [name for name in path.split("/") if name not in ("", ".")]
     if ".." in names:
-        raise StagingError(f"{path}: a path on the volume cannot have .. in it", INVALID)
+        raise InvalidError(f"{path}: a path on the volume cannot have .. in it")
     return "/".join(map(check_name, names))
 
 

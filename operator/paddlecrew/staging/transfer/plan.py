@@ -8,10 +8,10 @@ from paddlecrew.staging.remote.scanning import FILE, FOLDER, LINK, OTHER, PROGRA
 from paddlecrew.staging.remote.tree import check_name, join
 from paddlecrew.staging.remote.writing import RESUMABLE, partial_name
 
-from .consistency import FOLDERS_AT_ONCE, Version, by_folder
-from .endpoints import End, in_step
+from .consistency import FOLDERS_AT_ONCE, SourceVersion, by_folder
+from .endpoints import Endpoint, zip_ends
 from .paths import Route
-from .stamp_cache import Ledger
+from .stamp_cache import StampCache
 
 _NOUNS = {FILE: "a file", PROGRAM: "a file", FOLDER: "a folder", LINK: "a link", OTHER: "a special file"}
 
@@ -28,10 +28,15 @@ class File(NamedTuple):
 
 class Plan:
     def __init__(
-        self, source: End, dest: End, routes: Sequence[Route], ledger: Ledger, expected: Iterable[str]
+        self,
+        source: Endpoint,
+        dest: Endpoint,
+        routes: Sequence[Route],
+        stamp_cache: StampCache,
+        expected: Iterable[str],
     ) -> None:
         """The first route is the outermost. `expected` are files that the source had at an earlier try."""
-        self.version, self.gone = Version(source, dest, routes), set(expected)
+        self.version, self.gone = SourceVersion(source, dest, routes), set(expected)
         self._top_source, self.top = routes[0].source, routes[0].dest
         self.files = self.size = 0
         self.changed: list[File] = []
@@ -43,14 +48,14 @@ class Plan:
         self.in_the_way: dict[str, str] = {}
         self.skipped: dict[str, str] = {}
         self.links: list[str] = []  # Those of the skipped that are broken, or lead out of the source.
-        self.ledger, self._label = ledger, source.label
+        self.stamp_cache, self._label = stamp_cache, source.label
         self._routed = {route.source for route in routes}
         self._absent: set[str] = set()
         for start in range(0, len(routes), FOLDERS_AT_ONCE):
             batch = routes[start : start + FOLDERS_AT_ONCE]
             ours = source.series(scan, [(each.source, each.names and list(each.names)) for each in batch], True)
             theirs = dest.series(scan, [(each.dest, each.names and list(each.names.values())) for each in batch], False)
-            for route, listings in zip(batch, in_step(dest, by_folder(ours), by_folder(theirs)), strict=True):
+            for route, listings in zip(batch, zip_ends(dest, by_folder(ours), by_folder(theirs)), strict=True):
                 self._compare(route, *listings)
 
     def dest_of(self, source: str) -> str:
@@ -67,7 +72,7 @@ class Plan:
             if kind in (FILE, PROGRAM) and not name.startswith(UNFINISHED):
                 self.files += 1
                 self.size += size
-                if kind == dest_kind and self.ledger.vouches_for(stamp, dest_stamp):
+                if kind == dest_kind and self.stamp_cache.knows_equal(stamp, dest_stamp):
                     continue
                 source, dest = join(route.source, check_name(name)), join(route.dest, dest_name)
                 file = File(source, dest, size, kind == PROGRAM, stamp, dest_stamp, kind == dest_kind)

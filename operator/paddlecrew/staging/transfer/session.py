@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from paddlecrew.staging.remote.errors import BrokenStreamError, StagingError
-from paddlecrew.staging.remote.wire import SILENCE_SECONDS, Stream
+from paddlecrew.errors import PaddlecrewError, UnreachableError
+from paddlecrew.staging.remote.wire import SILENCE_SECONDS, BrokenStreamError, Stream
 
 from .endpoints import Remote
 
@@ -43,10 +43,13 @@ class Session:
                     worked = began and time.monotonic() - began > _GOOD_SECONDS
                     breaks = 1 if worked else breaks + fresh
                     if breaks == _TRIES:
-                        raise BrokenStreamError(f"lost the helper pod {breaks} times in a row: {error}") from None
+                        advice = "Run this again to go on from where it stopped"
+                        raise UnreachableError(
+                            f"lost the helper pod {breaks} times in a row: {error}. {advice}"
+                        ) from None
                 except BaseException as error:
                     # After anything but a plain refusal, frames may still be on their way.
-                    if streams_files or not isinstance(error, StagingError):
+                    if streams_files or not isinstance(error, PaddlecrewError):
                         self.close()
                     raise
 

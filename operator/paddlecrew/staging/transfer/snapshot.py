@@ -7,15 +7,15 @@ import os
 from collections.abc import Sequence
 from hashlib import sha256
 
+from paddlecrew.errors import ConflictError, PaddlecrewError
 from paddlecrew.staging.remote import file_ops
-from paddlecrew.staging.remote.errors import CONFLICT, StagingError
 from paddlecrew.staging.remote.scanning import FOLDER, PROGRAM, UNFINISHED, digests, kind_of, scan
 from paddlecrew.staging.remote.tree import join
 from paddlecrew.staging.remote.writing import private_name
 
-from .endpoints import End
+from .endpoints import Endpoint
 from .paths import routes_for_files
-from .stamp_cache import Ledger
+from .stamp_cache import StampCache
 from .sync import Transfer
 
 
@@ -38,7 +38,7 @@ def take_snapshot(transfer: Transfer, files: Sequence[str], parent: str) -> str:
     return path
 
 
-def _digests(end: End, folder: str, files: Sequence[str]) -> list[str]:
+def _digests(end: Endpoint, folder: str, files: Sequence[str]) -> list[str]:
     return list(end.series(digests, [join(folder, path) for path in files]))
 
 
@@ -48,15 +48,15 @@ def _upload(transfer: Transfer, files: Sequence[str], wanted: list[str], path: s
     names = [row[0] for chunk in volume.series(scan, [(parent, None)], False) for row in chunk]
     volume.call(file_ops.sweep, [(join(parent, name), False) for name in names if name.startswith(UNFINISHED)])
     draft = join(parent, private_name())
-    transfer.run(transfer.plan(routes_for_files(files, draft), Ledger()), {})
+    transfer.run(transfer.plan(routes_for_files(files, draft), StampCache()), {})
     try:
         if _digests(volume, draft, files) != wanted:
-            raise StagingError(f"{transfer.local.label} changed while it was being read; run this again")
+            raise PaddlecrewError(f"{transfer.local.label} changed while it was being read; run this again")
         volume.call(file_ops.rename, draft, path)
-    except StagingError as error:
-        with contextlib.suppress(StagingError):
+    except PaddlecrewError as error:
+        with contextlib.suppress(PaddlecrewError):
             volume.call(file_ops.remove, [draft])
-        if error.kind != CONFLICT:
+        if not isinstance(error, ConflictError):
             raise
         return False
     return True

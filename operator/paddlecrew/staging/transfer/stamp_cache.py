@@ -15,7 +15,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "paddlecrew", "staging")
 
 
-class Ledger:
+class StampCache:
     """One for each local path and its counterpart on a volume, whichever way the files go.
 
     With no volume, nothing is stored.
@@ -27,12 +27,12 @@ class Ledger:
         self._known, self._confirmed = set(_load(self._file) if self._trusted else ()), array("q")
 
     def borrow(self, stamps: Iterable[tuple[int, int]]) -> None:
-        """Looks in the volume's other ledgers, which know these files if they came with a folder above or below."""
+        """Looks in the volume's other caches, which know these files if they came with a folder above or below."""
         wanted = {_pair(*each) for each in stamps}
         for other in self._file.parent.glob(f"{self._file.name.partition('-')[0]}-*") if self._trusted else ():
             self._known.update(wanted.intersection(_load(other)))
 
-    def vouches_for(self, stamp: int, other: int) -> bool:
+    def knows_equal(self, stamp: int, other: int) -> bool:
         if stamp and other and (pair := _pair(stamp, other)) in self._known:
             self._confirmed.append(pair)
             return True

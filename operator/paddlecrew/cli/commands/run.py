@@ -1,4 +1,4 @@
-"""The commands that need no cluster."""
+"""paddlecrew run. `cli/local_run.py` does the work, and is not loaded for --help."""
 
 import gc
 import sys
@@ -54,13 +54,3 @@ def run(
             raise typer.BadParameter(f"{claim} needs an existing folder, as in {claim}=DIR", param_hint="--dataset")
         datasets[claim] = Path(folder).expanduser()
     raise typer.Exit(run_file(file, volume, datasets, as_json=output is not None, retry=retry))
-
-
-def template(name: Annotated[str, typer.Argument(metavar="NAME", help="The template, such as mnist.")]) -> None:
-    """Print a job template."""
-    from importlib.resources import files
-
-    templates = {entry.name.removesuffix(".yaml"): entry for entry in files("paddlecrew_jobs").iterdir()}
-    if name not in templates:
-        raise typer.BadParameter(f"the templates are {', '.join(sorted(templates))}", param_hint="NAME")
-    typer.echo(templates[name].read_text(encoding="utf-8"), nl=False)
