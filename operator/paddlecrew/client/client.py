@@ -69,9 +69,9 @@ class Client:
 
     def data(self, claim: str = DEFAULT_CLAIM, image: str | None = None) -> Data:
         """The volume: put, get, ls, rm and more. Use it in a `with`."""
-        from .jobs.output_folder import open_data
+        from .data import Data
 
-        return open_data(self.connection, claim, image)
+        return Data(self.connection, claim, image)
 
     def draft(
         self,

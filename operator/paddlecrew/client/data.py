@@ -1,5 +1,6 @@
 """The data volume, from Python."""
 
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,7 +36,7 @@ class Data(Volume):
         connection: Connection,
         claim: str = DEFAULT_CLAIM,
         image: str | None = None,
-        notify: Callable[[str], None] = lambda _: None,
+        notify: Callable[[str], None] = logging.getLogger("paddlecrew").warning,
     ) -> None:
         self._connection, self._claim = connection, Claim(connection, claim)
         self._helper = HelperPod(connection, self._claim, image or os.environ.get("PADDLECREW_HELPER_IMAGE"), notify)

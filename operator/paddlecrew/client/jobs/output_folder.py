@@ -1,7 +1,6 @@
 """Where a job's output is, also when the job is gone, and that no two live jobs write the same folder."""
 
 import hashlib
-import logging
 import posixpath
 import re
 from contextlib import suppress
@@ -100,10 +99,11 @@ if TYPE_CHECKING:
     from paddlecrew.client.data import Data
 
 
-def open_data(connection: Connection, claim: str, image: str | None = None) -> "Data":
+def open_data(connection: Connection, claim: str) -> "Data":
+    """Staging is loaded only for a job that needs its volume."""
     from paddlecrew.client.data import Data
 
-    return Data(connection, claim, image, lambda text: logging.getLogger("paddlecrew").warning("%s", text))
+    return Data(connection, claim)
 
 
 def stored_job(jobs: Jobs, name: str) -> StoredJob | None:
