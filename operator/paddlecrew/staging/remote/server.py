@@ -7,7 +7,7 @@ import fcntl
 import gc
 import os
 import select
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from paddlecrew.errors import PaddlecrewError
@@ -70,23 +70,8 @@ class Pipes:
             raise BrokenStreamError("the other end is silent")
 
 
-_SERIES: dict[str, Callable[..., Iterable[Any]]] = {
-    each.__name__: each for each in (scanning.folders, scanning.scan, scanning.digests, file_ops.listing, file_ops.read)
-}
-_CALLS: dict[str, Callable[..., Any]] = {
-    each.__name__: each
-    for each in (
-        scanning.digest_of_start,
-        file_ops.describe,
-        file_ops.make_folders,
-        file_ops.set_modes,
-        file_ops.remove,
-        file_ops.sweep,
-        file_ops.rename,
-        file_ops.copy,
-        pruning.prune,
-    )
-}
+# A request names a function of these modules. One that gives an iterator is answered with a series.
+_FUNCTIONS: dict[str, Any] = {**vars(scanning), **vars(file_ops), **vars(pruning)}
 
 
 def main(root: str, in_use: str, idle_seconds: str) -> None:
@@ -111,12 +96,12 @@ def _answer(tree: Tree, wire: Wire, name: str, *arguments: Any) -> None:
             send(tree, wire, *arguments)
         elif name == "receive":
             wire.send(receive(tree, wire, *arguments))
-        elif name in _CALLS:
-            wire.send(_CALLS[name](tree, *arguments))
-        else:
-            for item in _SERIES[name](tree, *arguments):
+        elif isinstance(result := _FUNCTIONS[name](tree, *arguments), Iterator):
+            for item in result:
                 (wire.send_bytes if isinstance(item, bytes) else wire.send)(item)
             wire.send(None)
+        else:
+            wire.send(result)
     except (OSError, PaddlecrewError) as error:
         wire.send_error(tree.explain(error) if isinstance(error, OSError) else error)
         # Files are still on their way. Leaving now could reset the connection before the client has read why.
