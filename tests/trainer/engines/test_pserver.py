@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+from paddlecrew_trainer.engines.pserver.table_files import read_table
 from paddlecrew_trainer.recipes.mnist.dataset import read_digits
 from tests.trainer.conftest import FORMAT_1, plan_fault
 from tests.trainer.jobs import PROBES, TEMPLATES, run_file, run_job, run_through_fault
@@ -55,6 +56,9 @@ def test_the_optimizer_continues_on_another_number_of_pservers_and_trainers(tmp_
     np.testing.assert_allclose(second_moments[:12], 0.001 * (3 / 16 + np.tile([1 / 4, 0], 6)), rtol=0.05)
     # With a steady gradient Adam moves a row by the learning rate, 4, in each pass.
     np.testing.assert_allclose(job.weights["sparse.weight"][1:, 0], 4 * 4, atol=0.1)
+    # The rows' moments went on too: a step is left out, since Paddle makes a row in its first.
+    moments = read_table(job.output / "checkpoints/step-000000016/tables", 1, (14, 11))
+    np.testing.assert_allclose(moments[1:, 1], 1 - 0.9**3, rtol=1e-4)
 
 
 def test_a_checkpoint_from_when_the_pservers_ran_the_dense_optimizer_resumes(tmp_path):
@@ -78,12 +82,20 @@ def test_weights_go_from_a_model_to_the_pservers_and_back_from_their_checkpoint(
         np.testing.assert_allclose(last.weights[name], expected, rtol=1e-5)
 
 
-def test_a_lower_rate_gives_an_embedding_fewer_of_adams_steps(tmp_path):
+def test_an_embedding_takes_every_step_of_adam_at_the_scheduled_rate(tmp_path):
     options = ("--passes", 8, "--batch-size", 13, "--warmup-passes", 8, "--learning-rate", 1)
     weights = run_job(tmp_path, "tally", *options, trainers=1, pserver=ONE).weights
     # The rates add up to 4.5.
     np.testing.assert_allclose(weights["dense"], 4.5, atol=1e-3)
-    np.testing.assert_allclose(weights["sparse.weight"][1:, 0], 5, atol=0.06)
+    np.testing.assert_allclose(weights["sparse.weight"][1:, 0], 4.5, atol=1e-3)
+    # The other weights of a row are drawn in its first step, of 1/8.
+    np.testing.assert_allclose(weights["sparse.weight"][1:, 1:], 4.5 - 1 / 8, atol=0.051)
+
+
+def test_a_row_that_one_step_in_a_pass_uses_gets_that_steps_rate(tmp_path):
+    weights = run_job(tmp_path, "tally", "--schedule", "cosine", trainers=1, pserver=ONE).weights
+    rates = 4 * (1 + np.cos(np.pi * np.arange(12) / 12)) / 2
+    np.testing.assert_allclose(weights["sparse.weight"][1:, 0], rates.reshape(3, 4).sum(0).repeat(4)[:13], atol=1e-3)
 
 
 def test_weight_decay_takes_effect_and_a_job_with_no_shared_folder_trains_without_checkpoints(tmp_path):

@@ -26,9 +26,7 @@ def read_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -
     if saved.about.get("mode") == "pserver":
         for table, name in enumerate(engine.embeddings):
             if not name.startswith(fresh):
-                state[f"model/{name}"] = read_table(
-                    saved.folder / "tables", table, shapes[name], saved.about["--optimizer"]
-                )
+                state[f"model/{name}"] = read_table(saved.folder / "tables", table, shapes[name])
     weights = {name: array for name, array in section(state, "model").items() if not name.startswith(fresh)}
     wanted = {name: shape for name, shape in shapes.items() if not name.startswith(fresh)}
     if differing := sorted({name: array.shape for name, array in weights.items()}.items() ^ wanted.items()):

@@ -1,8 +1,7 @@
 """Training against parameter servers.
 
-Embeddings live on the servers: a trainer pulls the rows of its batch and pushes their gradients, and the servers run
-the optimizer. For the other weights each trainer runs the optimizer itself, and the servers add up the changes. Their
-own dense optimizer knows no schedule, and takes seconds to save its state as text.
+Each trainer runs the optimizer, and the servers only add up the changes. Their own optimizers know no schedule, and the
+dense one takes seconds to save its state as text.
 """
 
 import os
@@ -26,7 +25,7 @@ from paddlecrew_trainer.engines.process_group import ProcessGroup
 from paddlecrew_trainer.engines.pserver.embedding import RemoteEmbedding
 from paddlecrew_trainer.engines.pserver.fleet import Floats
 from paddlecrew_trainer.engines.pserver.server import tables_for, take_marker
-from paddlecrew_trainer.engines.pserver.table_files import write_table
+from paddlecrew_trainer.engines.pserver.table_files import has_inline_moments, read_table, write_table
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Placement, Settings
@@ -49,7 +48,6 @@ class PserverEngine(Engine):
         self._tables.connect(flatten(self._weights).numpy())
         self.group = ProcessGroup(placement.rank, placement.ranks, self._tables.all_reduce)
         self._unshared_steps = 0
-        self._sparse_steps_due = 0.5
         self._exchange_seconds = self._exchanged_at = 0.0
         self._adopt(self._tables.pull_dense())
         unseen = self.group.on_leader(
@@ -65,16 +63,9 @@ class PserverEngine(Engine):
         (loss / max(share.units, 1)).backward()
         # The trainers' changes then add up to that of the global batch. Adam's steps have one size for any batch.
         fraction = share.samples / share.of_samples
-        is_adam = self._settings.optimizer == "adam"
-        self._apply_gradients(learning_rate * (1 if is_adam else fraction))
-        # The servers keep the highest rate. For a lower one SGD gets a smaller gradient, and Adam fewer steps.
-        pace = learning_rate / self._settings.learning_rate
-        self._sparse_steps_due += pace if is_adam else 1
-        is_due, self._sparse_steps_due = divmod(self._sparse_steps_due, 1)
+        self._apply_gradients(learning_rate * (1 if self._settings.optimizer == "adam" else fraction))
         for embedding in self.embeddings.values():
-            if is_due:
-                embedding.push(self._settings.weight_decay, fraction * (1 if is_adam else pace))
-            embedding.forget_rows()
+            embedding.step(learning_rate, self._settings.weight_decay, fraction)
         self._unshared_steps += 1
         began = time.monotonic()
         is_cheap = self._exchange_seconds <= _MOST_SHARE_EXCHANGING * (began - self._exchanged_at)
@@ -99,9 +90,14 @@ class PserverEngine(Engine):
 
     def restore(self, checkpoint: Checkpoint | None) -> None:
         def load() -> None:
-            for table in range(len(self.embeddings)):
-                assert checkpoint
-                self._tables.load(checkpoint.folder.relative_to(self._settings.output) / "tables", table)
+            assert checkpoint
+            folder = checkpoint.folder / "tables"
+            for table, (name, embedding) in enumerate(self.embeddings.items()):
+                if has_inline_moments(folder, table, embedding.width):  # Those begin anew.
+                    state[f"model/{name}"] = read_table(folder, table, (embedding.rows, embedding.width))
+                else:
+                    for each in {table, embedding.moments_table} - {None}:
+                        self._tables.load(folder.relative_to(self._settings.output), each)
 
         state = self._read_state(checkpoint)
         self.group.on_leader(load)
@@ -151,5 +147,5 @@ class PserverEngine(Engine):
                     )
                 with explain_write_errors(output), tempfile.TemporaryDirectory(prefix=".start-", dir=output) as folder:
                     os.chmod(folder, 0o755)  # A pserver may be another user.
-                    write_table(Path(folder), table, weights[name], self._settings.optimizer)
+                    write_table(Path(folder), table, weights[name])
                     self._tables.load(Path(folder).relative_to(output), table)

@@ -11,17 +11,15 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 from numpy.typing import NDArray
 from paddle.distributed import fleet
 
-from paddlecrew_trainer.engines.base import EMBEDDING_RANGE
 from paddlecrew_trainer.engines.pserver.table_files import SHARDS
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.settings import Settings
 
 Floats = NDArray[np.float32]
 
@@ -48,28 +46,34 @@ def require_parameter_server() -> None:
         )
 
 
-class FleetTables:
-    """One sparse table for each embedding, and one dense table for all other weights, which only adds up changes."""
+class SparseTable(NamedTuple):
+    width: int
+    initial_range: float
+    """A new row is drawn uniformly within this distance of zero."""
 
-    def __init__(self, dense_size: int, widths: Sequence[int], settings: Settings) -> None:
+
+class FleetTables:
+    """Sparse tables of rows, and one dense table for all other weights. All of them only add up changes."""
+
+    def __init__(self, dense_size: int, sparse: Sequence[SparseTable]) -> None:
         if 4 * dense_size > 2**25:
             _allow_large_messages()
-        self._widths = widths
+        self._widths = [table.width for table in sparse]
         self._scope = paddle.static.Scope()
-        with static_graph():
+        with _static_graph():
             fleet.init(is_collective=False, log_level="WARNING")
-            declare_tables(dense_size, widths, settings)
+            _declare_tables(dense_size, sparse)
         self._runtime = fleet.fleet._runtime_handle
 
     def serve(self) -> None:
         builder = self._runtime.ps_desc_builder
-        with static_graph():
+        with _static_graph():
             builder.build_server_desc()
         # Piping the tables through gzip slows a save down.
         for table in builder.ps_desc.server_param.downpour_server_param.downpour_table_param:
             table.compress_in_save = False
         builder.build_server_desc = lambda: str(builder.ps_desc)
-        with static_graph():
+        with _static_graph():
             fleet.init_server()
         fleet.run_server()
 
@@ -77,13 +81,13 @@ class FleetTables:
         """Joins the other trainers. The pservers start from rank 0's weights."""
         self._set(dense=weights)
         self._runtime.ps_desc_builder.ps_desc.init_gflags = " ".join(_CLIENT_FLAGS)
-        with static_graph():
+        with _static_graph():
             fleet.init_worker([self._scope])
         self._client = self._runtime._worker
         tables = {table.origin_varnames()[0]: table.table_id() for table in self._runtime._send_ctx.values()}
         self._dense_table = tables["dense@GRAD"]
-        self._sparse_tables = [tables[f"{sparse_name(index)}@GRAD"] for index in range(len(self._widths))]
-        self._push_dense = lone_operator(
+        self._sparse_tables = [tables[f"{_sparse_name(index)}@GRAD"] for index in range(len(self._widths))]
+        self._push_dense = _lone_operator(
             "send", {"X": "gradient"}, {"Out": "gradient"}, table_id=self._dense_table, send_varnames=["dense"]
         )
         self._pull_rows, self._push_rows = [], []
@@ -92,10 +96,10 @@ class FleetTables:
             pull, push = {"Ids": "ids", "W": "row"}, {"Ids": "ids", "Shows": "shows", "Clicks": "clicks"}
             rows = {"Outputs": "rows"}
             self._pull_rows.append(
-                lone_operator("distributed_lookup_table", pull, rows, lookup_table_version="lookup_table_v2", **table)
+                _lone_operator("distributed_lookup_table", pull, rows, lookup_table_version="lookup_table_v2", **table)
             )
             self._push_rows.append(
-                lone_operator("distributed_push_sparse", push | rows, rows, size=width, slots=[0], **table)
+                _lone_operator("distributed_push_sparse", push | rows, rows, size=width, slots=[0], **table)
             )
 
     def pull_dense(self) -> Floats:
@@ -115,10 +119,10 @@ class FleetTables:
         self._run(self._pull_rows[table], ids=ids[np.newaxis], row=row, rows=row)
         return self._get("rows").reshape(len(ids), -1)
 
-    def push_rows(self, table: int, ids: NDArray[np.int64], gradient: Floats) -> None:
+    def subtract_rows(self, table: int, ids: NDArray[np.int64], change: Floats) -> None:
         # Paddle multiplies sparse gradients by their first dimension, which it takes for the batch size.
         shows, clicks = np.ones(1, np.float32), np.zeros(1, np.float32)
-        self._run(self._push_rows[table], ids=ids[np.newaxis], rows=gradient[np.newaxis], shows=shows, clicks=clicks)
+        self._run(self._push_rows[table], ids=ids[np.newaxis], rows=change[np.newaxis], shows=shows, clicks=clicks)
 
     def flush(self) -> None:
         """Waits until the pservers have applied all that this trainer pushed."""
@@ -168,7 +172,7 @@ def _allow_large_messages() -> None:
 
 
 @contextlib.contextmanager
-def static_graph() -> Iterator[None]:
+def _static_graph() -> Iterator[None]:
     """Also keeps the pages of debugging output that fleet prints out of the rank's log."""
     device = paddle.get_device()
     paddle.enable_static()
@@ -180,38 +184,37 @@ def static_graph() -> Iterator[None]:
         paddle.set_device(device)
 
 
-def sparse_name(index: int) -> str:
-    return f"sparse{index}"
+def _sparse_name(index: int) -> str:
+    return f"sparse{index:03d}"
 
 
-def declare_tables(dense_size: int, widths: Sequence[int], settings: Settings) -> None:
+def _declare_tables(dense_size: int, sparse: Sequence[SparseTable]) -> None:
     strategy = fleet.DistributedStrategy()
     strategy.a_sync = True
     zeros = paddle.nn.initializer.Constant(0)
     with paddle.utils.unique_name.guard():
         loss = paddle.static.create_parameter([dense_size], "float32", "dense", default_initializer=zeros).sum()
-        for index, width in enumerate(widths):
+        for index, (width, initial_range) in enumerate(sparse):
             ids = paddle.static.data(f"ids{index}", [None, 1], "int64")
-            attributes = paddle.ParamAttr(sparse_name(index), initializer=zeros)
+            attributes = paddle.ParamAttr(_sparse_name(index), initializer=zeros)
             loss += paddle.static.nn.sparse_embedding(ids, [1, width], param_attr=attributes).sum()
-            _describe_sparse_table(strategy.strategy.downpour_table_param.add(), sparse_name(index), settings)
+            _describe_sparse_table(strategy.strategy.downpour_table_param.add(), _sparse_name(index), initial_range)
         fleet.distributed_optimizer(paddle.optimizer.SGD(1.0), strategy).minimize(loss)
 
 
-def _describe_sparse_table(table: Any, name: str, settings: Settings) -> None:
+def _describe_sparse_table(table: Any, name: str, initial_range: float) -> None:
     """Left to itself, fleet uses Adam, and clips weights at 10."""
     table.table_name = name
     table.shard_num = SHARDS
     table.accessor.ctr_accessor_param.zero_init = False
     for rule in (table.accessor.embed_sgd_param, table.accessor.embedx_sgd_param):
-        is_adam = settings.optimizer == "adam"
-        rule.name, numbers = ("SparseAdamSGDRule", rule.adam) if is_adam else ("SparseNaiveSGDRule", rule.naive)
-        numbers.learning_rate = settings.learning_rate
-        numbers.initial_range = EMBEDDING_RANGE
-        numbers.weight_bounds.extend([-1e30, 1e30])
+        rule.name = "SparseNaiveSGDRule"
+        rule.naive.learning_rate = 1
+        rule.naive.initial_range = initial_range
+        rule.naive.weight_bounds.extend([-1e30, 1e30])
 
 
-def lone_operator(kind: str, inputs: Mapping[str, str], outputs: Mapping[str, str], **attributes: object) -> Any:
+def _lone_operator(kind: str, inputs: Mapping[str, str], outputs: Mapping[str, str], **attributes: object) -> Any:
     """One of Paddle's operators, to run on the variables of these names without a program around it."""
     program = paddle.static.Program()
     description = program.global_block().desc.append_op()

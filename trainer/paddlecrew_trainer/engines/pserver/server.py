@@ -5,9 +5,9 @@ from pathlib import Path
 
 import paddle
 
-from paddlecrew_trainer.engines.base import build_model, trainable
+from paddlecrew_trainer.engines.base import EMBEDDING_RANGE, build_model, trainable
 from paddlecrew_trainer.engines.pserver.embedding import RemoteEmbedding
-from paddlecrew_trainer.engines.pserver.fleet import FleetTables, require_parameter_server
+from paddlecrew_trainer.engines.pserver.fleet import FleetTables, SparseTable, require_parameter_server
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Recipe
 from paddlecrew_trainer.settings import Placement, Settings
@@ -39,12 +39,15 @@ def tables_for(weights: list[paddle.Tensor], embeddings: list[RemoteEmbedding], 
     if embeddings and settings.optimizer == "momentum":
         raise TrainerError(
             "UnsupportedSetting",
-            "--optimizer momentum cannot work here: Paddle's parameter server trains embeddings only with adam or sgd; "
+            "--optimizer momentum cannot work here: embeddings on parameter servers train only with adam or sgd; "
             "choose one of those, or remove pserver from the job",
         )
-    tables = FleetTables(sum(int(weight.size) for weight in weights), [each.width for each in embeddings], settings)
+    has_moments = settings.optimizer == "adam"
+    shapes = [SparseTable(each.width, EMBEDDING_RANGE) for each in embeddings]
+    shapes += [SparseTable(each.moments_width, 0) for each in embeddings if has_moments]
+    tables = FleetTables(sum(int(weight.size) for weight in weights), shapes)
     for number, embedding in enumerate(embeddings):
-        embedding.attach(tables, number)
+        embedding.attach(tables, number, len(embeddings) + number if has_moments else None)
     return tables
 
 
