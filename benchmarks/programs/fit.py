@@ -7,6 +7,7 @@ import numpy as np
 import paddle
 
 from paddlecrew_trainer.engines.base import local_embedding
+from paddlecrew_trainer.recipes.mnist.convolution import Conv2D
 from paddlecrew_trainer.recipes.mnist.dataset import read_digits
 from paddlecrew_trainer.recipes.mnist.recipe import Mnist
 
@@ -33,6 +34,7 @@ class EndOfPass(paddle.callbacks.Callback):
         print("accuracy", flush=True)
 
 
+Conv2D.forward = paddle.nn.Conv2D.forward  # The peer has Paddle's own convolution.
 model = paddle.Model(Mnist(data).model(local_embedding))
 model.prepare(paddle.optimizer.Adam(0.002, parameters=model.parameters()), paddle.nn.CrossEntropyLoss())
 model.fit(

@@ -11,7 +11,7 @@ from paddlecrew_trainer.digits import write_digits
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipes.ssd.scenes import write_scenes
 from paddlecrew_trainer.speech.main import main as speech
-from paddlecrew_trainer.speech.output_files import atomic_write
+from paddlecrew_trainer.speech.output_files import output_file
 from tests.speech.recordings import write_manifest, write_noise
 
 
@@ -73,11 +73,11 @@ def test_the_speech_commands_replace_their_own_kinds_of_file_and_no_others(tmp_p
     ):
         assert speech([*command.split(), "--manifest", "m"]) == 0
     for file in list((tmp_path / "ours").iterdir()):
-        with atomic_write(file) as temp:
+        with output_file(file) as temp:
             temp.write_text("new")
         assert file.read_text() == "new"
     (tmp_path / "notes").write_text("my notes\n")
     np.savez(tmp_path / "s.npz", mean=[0], std=[1])
     for name in ("m", "a.wav", "notes", "s.npz", shutil.make_archive("corpus", "tar", "ours")):
-        with pytest.raises(TrainerError, match="is not what this command writes"), atomic_write(tmp_path / name):
+        with pytest.raises(TrainerError, match="is not what this command writes"), output_file(tmp_path / name):
             pass

@@ -18,9 +18,9 @@ from typing import IO
 
 from paddlecrew_trainer.checksums import read_inventory, read_object, remove_emptied, take_inventory, unchanged_files
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.storage.atomic_write import sync, sync_tree
 from paddlecrew_trainer.storage.build_lock import build_lock
 from paddlecrew_trainer.storage.lease import Lease, is_abandoned, is_locked, lease_files
-from paddlecrew_trainer.storage.output_folder import sync
 
 Build = Callable[[Path], object]
 
@@ -61,8 +61,7 @@ def cached_folder(
             (temp / _READERS).mkdir()
             with contextlib.suppress(OSError):  # Other users read it too. Some volumes have no modes.
                 (temp / _READERS).chmod(0o777)
-            for path in (*temp.rglob("*"), temp):
-                sync(path)
+            sync_tree(temp)
             temp.rename(folder)
             if _hold(folder):
                 for other in set(family.iterdir()) - {folder}:

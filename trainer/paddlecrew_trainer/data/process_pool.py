@@ -1,25 +1,29 @@
-"""Work spread over processes, with results in order and few tasks in memory."""
+"""Work spread over forked processes, with results in order and few tasks in memory.
+
+Each process has a pipe of its own. The standard pools share one, and hang if a process is killed while it writes.
+"""
 
 import contextlib
+import itertools
 import math
 import multiprocessing
 import os
 import signal
-import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from paddlecrew_trainer.errors import TrainerError
+from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-TASKS_AHEAD = 4
-"""For each worker, so that one slow task does not leave the others idle."""
+AHEAD = 3
+"""Results that each process may have ready."""
 
 
 def usable_cores() -> int:
@@ -31,34 +35,72 @@ def usable_cores() -> int:
     return cores
 
 
-def map_in_order(work: Callable[[T], R], tasks: Iterable[T], workers: int) -> Iterator[R]:
-    if workers <= 1:
-        yield from map(work, tasks)
-        return
-    # Forked, since importing numpy anew would cost each worker as much as half an hour of audio does.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent)
-    waiting: deque[Future[R]] = deque()
-    try:
-        for task in tasks:
-            waiting.append(pool.submit(work, task))
-            if len(waiting) > workers * TASKS_AHEAD:
+class ProcessPool(Generic[T, R]):
+    def __init__(self, work: Callable[[T], R], count: int, died: Exception) -> None:
+        """Forks, so it must come before this process opens connections or locks that should end with it.
+
+        With a `count` of 0 this process does the work. `died` is raised if another one is killed.
+        """
+        self._work = work
+        self._workers = [_Worker(work, died) for _ in range(count)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self._workers:
+            worker.close()
+
+    def map(self, tasks: Iterable[T]) -> Iterator[R]:
+        if not self._workers:
+            yield from map(self._work, tasks)
+            return
+        waiting: deque[Future[R]] = deque()
+        for worker, task in zip(itertools.cycle(self._workers), tasks):
+            waiting.append(worker.thread.submit(worker.call, task))
+            if len(waiting) > AHEAD * len(self._workers):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
-    except BrokenProcessPool:
-        raise TrainerError("WorkerLost", "a worker was killed, perhaps for memory; lower --num-workers") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
-def _follow_parent() -> None:
-    """A worker leaves Ctrl-C to its parent, and does not outlive it."""
+class _Worker:
+    def __init__(self, work: Callable[[Any], Any], died: Exception) -> None:
+        self._died = died
+        self._pipe, theirs = multiprocessing.Pipe()
+        self._process = multiprocessing.get_context("fork").Process(target=self._serve, args=(work, theirs))
+        self._process.start()
+        theirs.close()
+        self.thread = ThreadPoolExecutor(1)
 
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+    def close(self) -> None:
+        self._process.kill()
+        self.thread.shutdown(cancel_futures=True)
+        self._process.join()
+        self._pipe.close()
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=watch, daemon=True).start()
+    def call(self, task: object) -> Any:
+        try:
+            self._pipe.send(task)
+            answer = self._pipe.recv()
+        except (EOFError, OSError):
+            raise self._died from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _serve(self, work: Callable[[Any], Any], pipe: Connection) -> None:
+        threadpool_limits(1)
+        # A signal to a rank's process group must leave it the batches it needs until it has saved.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+        self._pipe.close()
+        with contextlib.suppress(EOFError, ConnectionError):  # The parent has gone.
+            while True:
+                task = pipe.recv()
+                try:
+                    answer = work(task)
+                except Exception as error:
+                    error.add_note(traceback.format_exc())
+                    answer = error
+                pipe.send(answer)

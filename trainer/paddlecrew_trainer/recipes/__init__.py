@@ -15,7 +15,7 @@ RECIPES = {
         passes=12,
         batch_size=256,
         learning_rate=0.002,
-        predictor="paddlecrew_trainer.recipes.mnist.predict:classify",
+        predictor="paddlecrew_trainer.recipes.mnist.recipe:classify",
         predict_inputs="IDX files of images, plain or gzipped",
     ),
     "deepspeech2": DEEPSPEECH2,

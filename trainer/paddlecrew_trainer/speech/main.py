@@ -12,7 +12,7 @@ from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.listing import COUNT, WHOLE
 from paddlecrew_trainer.speech.features.settings import UPSTREAM_SPELLINGS, FeatureOptions
 from paddlecrew_trainer.speech.manifest.reader import manifest_files
-from paddlecrew_trainer.speech.output_files import atomic_write, refuse_overwriting
+from paddlecrew_trainer.speech.output_files import output_file, refuse_overwriting
 from paddlecrew_trainer.speech.vocabulary import FORMS, write_vocabulary
 
 _SPELLINGS = UPSTREAM_SPELLINGS | {
@@ -95,7 +95,7 @@ def _pack(options: argparse.Namespace) -> None:
 
 def _vocab(options: argparse.Namespace) -> None:
     refuse_overwriting([file for manifest in options.manifest for file in manifest_files(manifest)], [options.output])
-    with atomic_write(options.output) as temp:
+    with output_file(options.output) as temp:
         write_vocabulary(options.manifest, temp, options.form, options.count_threshold)
 
 
@@ -109,6 +109,6 @@ def _cmvn(options: argparse.Namespace) -> None:
     from paddlecrew_trainer.speech.features.cmvn_files import write_statistics
 
     samples = None if options.num_samples == -1 else options.num_samples
-    with atomic_write(options.output) as temp:
+    with output_file(options.output) as temp:
         sums = compute_sums(options.manifest, settings, options.num_workers, samples, options.seed)
         write_statistics(temp, sums, settings)

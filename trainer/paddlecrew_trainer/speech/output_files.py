@@ -1,15 +1,12 @@
-"""Output files, which appear whole or not at all."""
+"""The files that `paddlecrew-speech` writes, which replace only its own kinds of file and none of its inputs."""
 
 import contextlib
-import filecmp
 import re
-import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.storage.atomic_write import check_replaceable
-from paddlecrew_trainer.storage.output_folder import explain_write_errors
+from paddlecrew_trainer.storage.atomic_write import atomic_write, check_replaceable, explain_write_errors
 
 _MEMBER = rb"[0-9]{8}-[0-9a-f]{8}-"
 _OUR_FORMS = [
@@ -28,8 +25,8 @@ _BEGINNING_BYTES = 2**20
 
 
 @contextlib.contextmanager
-def atomic_write(target: Path) -> Iterator[Path]:
-    """Gives a file to fill. If it comes out as the target is, the target keeps its date, and staging passes over it."""
+def output_file(target: Path) -> Iterator[Path]:
+    """Gives a file to fill, which then takes the place of the target."""
     if target.is_dir():
         raise TrainerError("BadArguments", f"{target} is a folder; name a file to write")
     if target.exists() and not target.is_file():  # Such as /dev/stdout.
@@ -38,15 +35,8 @@ def atomic_write(target: Path) -> Iterator[Path]:
     with explain_write_errors(target):
         target = target.resolve()
         check_replaceable(target, _has_our_form)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        temp = target.with_name(f".draft-{secrets.token_hex(4)}{target.suffix}")
-        temp.touch()
-        try:
+        with atomic_write(target) as temp:
             yield temp
-            if not (target.exists() and filecmp.cmp(temp, target, shallow=False)):
-                temp.replace(target)
-        finally:
-            temp.unlink(missing_ok=True)
 
 
 def _has_our_form(file: Path) -> bool:

@@ -18,7 +18,7 @@ from paddlecrew_trainer.speech.audio.decode import read_duration
 from paddlecrew_trainer.speech.audio.tar import FileSlice, member_names, open_source
 from paddlecrew_trainer.speech.manifest.entries import Source, Utterance, all_good, attempt
 from paddlecrew_trainer.speech.manifest.reader import manifest_files, read_entries, read_manifest
-from paddlecrew_trainer.speech.output_files import atomic_write, refuse_overwriting
+from paddlecrew_trainer.speech.output_files import output_file, refuse_overwriting
 
 COPY_BYTES = 2**20
 MARKED_BYTES = 2**14
@@ -58,9 +58,9 @@ def pack(manifest: Path, out_tar: Path, out_manifest: Path, shards: int | None) 
             _refuse_replacing(tar, {members[source].name for source in shard}, out_manifest)
     bar = ProgressBar(len(members), "files")
     # Nothing is replaced until everything is written, and the manifest last.
-    with atomic_write(out_manifest) as temp_manifest, contextlib.ExitStack() as stack:
+    with output_file(out_manifest) as temp_manifest, contextlib.ExitStack() as stack:
         for tar, shard in dealt.items():
-            with stack.enter_context(atomic_write(tar)).open("wb", COPY_BYTES) as stream:
+            with stack.enter_context(output_file(tar)).open("wb", COPY_BYTES) as stream:
                 for source in shard:
                     _append(stream, source, members[source])
                     bar.advance()

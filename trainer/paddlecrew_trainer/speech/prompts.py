@@ -14,6 +14,7 @@ from typing import Any
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.speech.audio.decode import read_duration
 from paddlecrew_trainer.speech.manifest.entries import Source, Utterance
+from paddlecrew_trainer.storage.atomic_write import write_files
 
 SOUNDS = "usr/share/asterisk/sounds/en_US_f_Allison"
 SCRIPT = "usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz"
@@ -38,14 +39,8 @@ def write_prompts(root: Path, folder: Path) -> None:
     """Two seeded draws, with no text in common."""
     distinct = list({prompt["text"]: prompt for prompt in read_prompts(root)}.values())
     drawn = random.Random(0).sample(distinct, TRAINING + HELD_OUT)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, prompts in (("train", drawn[:TRAINING]), ("dev", drawn[TRAINING:])):
-        file, content = folder / f"{name}.jsonl", "".join(json.dumps(prompt) + "\n" for prompt in prompts).encode()
-        if file.exists() and file.read_bytes() != content:
-            raise TrainerError(
-                "BadArguments", f"{file} exists and lists other audio; name another folder, or remove it"
-            )
-        file.write_bytes(content)
+    parts = {folder / "train.jsonl": drawn[:TRAINING], folder / "dev.jsonl": drawn[TRAINING:]}
+    write_files({file: "".join(json.dumps(each) + "\n" for each in part).encode() for file, part in parts.items()})
 
 
 if __name__ == "__main__":

@@ -1,12 +1,28 @@
-"""Writes into a folder that the user named, where a file of the same name may be the user's own."""
+"""Writes files whole or not at all, and never over one of the user's own."""
 
+import contextlib
+import errno
+import filecmp
 import os
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.storage.output_folder import explain_write_errors
+
+
+@contextlib.contextmanager
+def atomic_write(target: Path) -> Iterator[Path]:
+    """Gives a file to fill. If it comes out as the target is, the target keeps its date, and staging passes over it."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temp = target.with_name(f".draft-{secrets.token_hex(4)}{target.suffix}")
+    temp.touch()
+    try:
+        yield temp
+        if not (target.exists() and filecmp.cmp(temp, target, shallow=False)):
+            temp.replace(target)
+    finally:
+        temp.unlink(missing_ok=True)
 
 
 def write_files(contents: Mapping[Path, bytes], is_ours: Callable[[Path], bool] = lambda _: False) -> None:
@@ -15,15 +31,8 @@ def write_files(contents: Mapping[Path, bytes], is_ours: Callable[[Path], bool] 
     for path in changed:
         check_replaceable(path, is_ours)
     for path, content in changed.items():
-        with explain_write_errors(path.parent):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # Half a file could not be told from the user's.
-            temp = path.with_name(f".draft-{secrets.token_hex(4)}")
-            try:
-                temp.write_bytes(content)
-                temp.replace(path)
-            finally:
-                temp.unlink(missing_ok=True)
+        with explain_write_errors(path.parent), atomic_write(path) as temp:
+            temp.write_bytes(content)
 
 
 def check_replaceable(path: Path, is_ours: Callable[[Path], bool]) -> None:
@@ -35,3 +44,33 @@ def check_replaceable(path: Path, is_ours: Callable[[Path], bool]) -> None:
 
 def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+@contextlib.contextmanager
+def explain_write_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise TrainerError("DiskFull", f"no space is left for {folder}; free some or grow the volume") from None
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EXDEV):
+            raise TrainerError(
+                "VolumeNotWritable", f"cannot write to {folder}: {error.strerror}; check the path and who owns it"
+            ) from None
+        raise
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some network file systems cannot sync a folder.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    for path in (*folder.rglob("*"), folder):
+        sync(path)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paddlecrew_trainer.storage import lease
-from paddlecrew_trainer.storage.output_folder import explain_write_errors
+from paddlecrew_trainer.storage.atomic_write import explain_write_errors
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 

@@ -22,6 +22,7 @@ from typing import NamedTuple
 from paddlecrew_trainer.checksums import file_names, remove_emptied
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.storage import lease
+from paddlecrew_trainer.storage.atomic_write import explain_write_errors, sync, sync_tree
 
 GATE = "gate"
 _STAGING = re.compile(r"\.staging-([0-9]+)-[0-9a-f]{8}(-[0-9a-f]{16})?")
@@ -141,8 +142,7 @@ class OutputFolder:
         throughout, and the `keystone`, by which readers know a whole folder, goes first and comes last.
         """
         with self._as_owner():
-            for path in (*temp.rglob("*"), temp):
-                sync(path)
+            sync_tree(temp)
             temp = self._pass_gate(temp)
             target.parent.mkdir(exist_ok=True)
             if os.path.lexists(target):
@@ -198,28 +198,3 @@ def is_vacant(path: Path) -> bool:
 
 def in_the_way(path: Path, why: str) -> TrainerError:
     return TrainerError("OutputOccupied", f"{path} {why}; move it away, or use another output folder")
-
-
-@contextlib.contextmanager
-def explain_write_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise TrainerError("DiskFull", f"no space is left for {folder}; free some or grow the volume") from None
-        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EXDEV):
-            raise TrainerError(
-                "VolumeNotWritable", f"cannot write to {folder}: {error.strerror}; check the path and who owns it"
-            ) from None
-        raise
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # Some network file systems cannot sync a folder.
-            raise
-    finally:
-        os.close(descriptor)

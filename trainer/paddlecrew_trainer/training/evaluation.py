@@ -34,7 +34,7 @@ def evaluate(
     order = np.arange(sharding.samples)
     requests = (Request(sharding.share(order, number)) for number in range(sharding.batches))
     engine.model.eval()
-    if (mine := _map_batches(group, loaders.batches(requests), score, stop)) is None:
+    if (mine := _map_batches(group, loaders.map(requests), score, stop)) is None:
         return None
     engine.model.train()
     scores = [score for part in group.gather_objects(mine) for score in part]
@@ -47,9 +47,7 @@ def digest_batches(recipe: Recipe, group: ProcessGroup, loaders: Loaders, stop: 
     samples, size = recipe.training_samples, _SAMPLES_IN_A_PIECE
     starts = (turn + group.rank * size for turn in range(0, samples, group.size * size))
     requests = (Request(np.arange(at, min(at + size, samples)), np.random.default_rng(at)) for at in starts)
-    mine = _map_batches(
-        group, loaders.batches(requests), lambda batch: digest_of([*batch.inputs, *batch.targets]), stop
-    )
+    mine = _map_batches(group, loaders.map(requests), lambda batch: digest_of([*batch.inputs, *batch.targets]), stop)
     return None if mine is None else f"{sum(group.gather(sum(int(each, 16) for each in mine))) % 2**64:016x}"
 
 

@@ -19,7 +19,6 @@ from paddlecrew_trainer.data.sharding import Sharding, pass_random, step_random
 from paddlecrew_trainer.engines.base import Engine, Share
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Batch, Recipe
-from paddlecrew_trainer.recipes.mnist.fast_convolution import batched_convolutions
 from paddlecrew_trainer.reporting.reporter import Position, Reporter
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.training.evaluation import digest_batches, evaluate
@@ -64,19 +63,18 @@ class Loop:
         self._syncs = SyncSchedule(self._at.step)
         self.engine.model.train()
         requests, ahead = itertools.tee(self._requests())
-        batches = self.loaders.batches(request for request, _ in ahead)
-        with batched_convolutions(self.engine.model):
-            while not self._at.is_end:
-                began = time.monotonic()
-                batch, (request, paddle_seed) = next(batches), next(requests)
-                loaded, is_first = time.monotonic(), not self._at.samples
-                self._train_step(batch, len(request.indices), paddle_seed)
-                if not is_first:
-                    self._seconds_waiting += loaded - began
-                    self._seconds_training += time.monotonic() - began
-                is_set = any(each.is_set_for(self._at.step) for each in (self._saving, self._testing, self.reporter))
-                if is_set or self._at.ends_a_pass or self._at.step == self._syncs.next_step:
-                    self._synchronize()
+        batches = self.loaders.map(request for request, _ in ahead)
+        while not self._at.is_end:
+            began = time.monotonic()
+            batch, (request, paddle_seed) = next(batches), next(requests)
+            loaded, is_first = time.monotonic(), not self._at.samples
+            self._train_step(batch, len(request.indices), paddle_seed)
+            if not is_first:
+                self._seconds_waiting += loaded - began
+                self._seconds_training += time.monotonic() - began
+            is_set = any(each.is_set_for(self._at.step) for each in (self._saving, self._testing, self.reporter))
+            if is_set or self._at.ends_a_pass or self._at.step == self._syncs.next_step:
+                self._synchronize()
         return self._figures
 
     def _begin(self) -> None:

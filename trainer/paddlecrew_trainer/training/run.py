@@ -12,7 +12,7 @@ import paddle
 from paddlecrew_trainer.checkpoint.model_folder import ModelFolder
 from paddlecrew_trainer.checkpoint.provenance import Provenance
 from paddlecrew_trainer.checkpoint.store import Checkpoints
-from paddlecrew_trainer.data.loaders import Loaders
+from paddlecrew_trainer.data.loaders import Loaders, start_loaders
 from paddlecrew_trainer.engines.base import Engine
 from paddlecrew_trainer.engines.collective import CollectiveEngine
 from paddlecrew_trainer.engines.pserver.engine import PserverEngine
@@ -49,7 +49,7 @@ def train(listing: Listing, settings: Settings, placement: Placement, progress: 
             log.info("serving parameters at %s", placement.serves)
             serve(recipe, settings, placement.serves)
             return 0
-        loaders = stack.enter_context(contextlib.closing(Loaders(recipe, settings.loaders)))
+        loaders = stack.enter_context(start_loaders(recipe, settings.loaders))
         # After the fork, because it starts CUDA.
         check_kernels()
         engine = (PserverEngine if placement.pservers else CollectiveEngine)(recipe, settings, placement)

@@ -29,7 +29,7 @@ from paddlecrew_trainer.engines.pserver.table_files import has_inline_moments, r
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Placement, Settings
-from paddlecrew_trainer.storage.output_folder import explain_write_errors
+from paddlecrew_trainer.storage.atomic_write import explain_write_errors
 
 # Dense weights are exchanged after each step if that is cheap. Otherwise a few steps share one exchange.
 _MOST_SHARE_EXCHANGING = 0.1

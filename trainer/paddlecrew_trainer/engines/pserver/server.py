@@ -11,7 +11,7 @@ from paddlecrew_trainer.engines.pserver.fleet import FleetTables, SparseTable, r
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Recipe
 from paddlecrew_trainer.settings import Placement, Settings
-from paddlecrew_trainer.storage.output_folder import explain_write_errors
+from paddlecrew_trainer.storage.atomic_write import explain_write_errors
 
 
 def check_pserver_mode(placement: Placement) -> None:

@@ -1,14 +1,20 @@
-"""Handwritten digits, or anything else in MNIST's shape."""
+"""The smallest whole recipe: a model, its batches and its metric, and `paddlecrew-predict mnist`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import paddle
+from numpy.typing import NDArray
 from paddle import nn
 
 from paddlecrew_trainer.checksums import digest_of
 from paddlecrew_trainer.recipe import Batch, Indices, MakeEmbedding, Recipe
-from paddlecrew_trainer.recipes.mnist.dataset import CLASSES, SIDE, Digits, read_digits
+from paddlecrew_trainer.recipes.mnist.convolution import Conv2D
+from paddlecrew_trainer.recipes.mnist.dataset import CLASSES, SIDE, Digits, read_digits, read_images
+from paddlecrew_trainer.training.export import SavedModel
+
+_PREDICTED_AT_ONCE = 1024
 
 
 class Mnist(Recipe):
@@ -21,9 +27,9 @@ class Mnist(Recipe):
     def model(self, embedding: MakeEmbedding) -> nn.Layer:
         # Strides take the place of pooling, which makes a step on a CPU three times faster than LeNet's.
         return nn.Sequential(
-            nn.Conv2D(1, 8, 5, stride=2),
+            Conv2D(1, 8, 5, stride=2),
             nn.ReLU(),
-            nn.Conv2D(8, 16, 5, stride=2),
+            Conv2D(8, 16, 5, stride=2),
             nn.ReLU(),
             nn.Flatten(),
             nn.Linear(16 * 4 * 4, 64),
@@ -53,6 +59,16 @@ class Mnist(Recipe):
         return digest_of(self._training)
 
 
+def classify(model: SavedModel, inputs: list[Path], options: None) -> Iterator[str]:
+    """The class of each image."""
+    for images in map(read_images, inputs):
+        for start in range(0, len(images), _PREDICTED_AT_ONCE):
+            yield from map(str, model(_pixels(images[start : start + _PREDICTED_AT_ONCE])).argmax(axis=1))
+
+
 def _batch(digits: Digits, indices: Indices) -> Batch:
-    images = digits.images[indices, np.newaxis].astype(np.float32) / 255
-    return Batch([images], [digits.labels[indices].astype(np.int64)])
+    return Batch([_pixels(digits.images[indices])], [digits.labels[indices].astype(np.int64)])
+
+
+def _pixels(images: NDArray[np.uint8]) -> NDArray[np.float32]:
+    return images[:, np.newaxis].astype(np.float32) / 255

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import posixpath
-import re
 import stat
 import tarfile
 from collections.abc import Iterator
@@ -14,9 +13,6 @@ from paddlecrew_trainer.speech.manifest.entries import Source, Unusable
 
 Extent = tuple[int, int]
 """The first byte and the size."""
-
-_HEADER = re.compile(rb"(.{100}).{24}([0-7]{11})\0.{20}0.{100}ustar.{83}\0", re.DOTALL)
-"""The name and size of a plain file in no folder. tarfile takes a tenth of a short utterance's time to parse it."""
 
 
 @dataclass
@@ -77,10 +73,13 @@ def member_names(path: str) -> set[str]:
 def _where_told(descriptor: int, source: Source) -> Extent | None:
     if source.tar_offset is None:
         return None
-    header = _HEADER.match(os.pread(descriptor, tarfile.BLOCKSIZE, source.tar_offset))
-    if not header or header[1].rstrip(b"\0") != str(source.member).encode():
+    try:
+        block = os.pread(descriptor, tarfile.BLOCKSIZE, source.tar_offset)
+        header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+    except tarfile.HeaderError:
         return None
-    return source.tar_offset + tarfile.BLOCKSIZE, int(header[2], 8)
+    is_there = header.name == source.member and header.type == tarfile.REGTYPE
+    return (source.tar_offset + tarfile.BLOCKSIZE, header.size) if is_there else None
 
 
 def _look_up(path: str, member: str, status: os.stat_result) -> Extent:

@@ -1,6 +1,5 @@
 """The sums from which each feature's mean and variance follow, over a manifest."""
 
-import contextlib
 import functools
 import logging
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from paddlecrew_trainer.data.process_pool import map_in_order, usable_cores
+from paddlecrew_trainer.data.process_pool import ProcessPool, usable_cores
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.reporting.progress_bar import ProgressBar
 from paddlecrew_trainer.speech.features.cmvn_files import Sums
@@ -50,27 +49,17 @@ def compute_sums(
     size = min(1 + total // LEAST_TASKS, MOST_IN_A_TASK)
     tasks = iter(lambda: list(islice(entries, size)), [])
     sums, frames = np.zeros((2, settings.width)), 0
-    with _tuned():
-        parts = map_in_order(functools.partial(_sum_task, settings), tasks, min(workers, total))
-        for part in all_good(_reporting(parts, ProgressBar(total, "utterances")), manifest):
+    tune_process()
+    died = TrainerError("WorkerLost", "a worker was killed, perhaps for memory; lower --num-workers")
+    processes = min(workers, total) if workers > 1 else 0
+    with threadpool_limits(1), ProcessPool(functools.partial(_sum_task, settings), processes, died) as pool:
+        for part in all_good(_reporting(pool.map(tasks), ProgressBar(total, "utterances")), manifest):
             sums += part.sums
             frames += part.frames
     if not frames:
         raise TrainerError("BadData", f"no utterance of {manifest} is as long as a window, {settings.window_ms:g} ms")
     log.info("statistics of %d %s features over %s frames", settings.width, settings.specgram_type, f"{frames:,}")
     return Sums(sums[0], sums[1], frames)
-
-
-@contextlib.contextmanager
-def _tuned() -> Iterator[None]:
-    tune_process()
-    # With its usual buffer, which is longer than a frame, numpy copies overlapping frames before it works on them.
-    usual = np.setbufsize(256)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        np.setbufsize(usual)
 
 
 def _draw(entries: Iterator[Entry], total: int, samples: int, seed: int) -> Iterator[Entry]:

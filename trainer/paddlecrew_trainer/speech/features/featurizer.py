@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from paddlecrew_trainer.errors import TrainerError
@@ -76,7 +77,7 @@ class Featurizer:
         return min(math.sqrt(10 ** (self.settings.target_db / 10) * len(samples) / energy), MOST_GAIN)
 
     def _linear(self, stretch: Samples, gain: float, padded: Features, rows: Features) -> None:
-        np.multiply(self._frames(np.ascontiguousarray(stretch)), (self._taper * gain).astype(np.float32), out=padded)
+        np.multiply(self._frames(stretch), (self._taper * gain).astype(np.float32), out=padded)
         squares = _squared_spectrum(padded)
         np.add(squares[:, ::2], squares[:, 1::2], out=rows)
         rows[:, 0] /= 2
@@ -113,9 +114,7 @@ class Featurizer:
             rows[:, 0] = np.log(np.maximum(np.einsum("ij,ij->i", centred, centred), KALDI_FLOOR))
 
     def _frames(self, signal: Samples) -> Features:
-        """A view. sliding_window_view gives the same, but takes longer than the arithmetic on a block."""
-        shape = self.settings.frames(len(signal)), self.settings.window
-        return np.ndarray(shape, np.float32, signal, strides=(self.settings.hop * signal.itemsize, signal.itemsize))
+        return sliding_window_view(signal, self.settings.window)[:: self.settings.hop]
 
 
 def _squared_spectrum(frames: Features) -> Features:
