@@ -15,7 +15,7 @@ from benchmarks.api import cpu_seconds, peak_megabytes, wait_until_quiet
 from benchmarks.marks import PROGRAMS
 from benchmarks.results import US, Bound, Comparison, Result
 from paddlecrew_trainer.digits import write_digits
-from paddlecrew_trainer.recipes.mnist.idx import encode_idx, read_idx
+from paddlecrew_trainer.recipes.mnist.dataset import encode_idx, read_idx
 from tests.jobs import job
 
 SAMPLES, PASSES = 60_000, 3

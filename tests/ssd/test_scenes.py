@@ -1,7 +1,6 @@
 import numpy as np
 
-from paddlecrew_trainer.recipes.mnist.dataset import read_digits
-from paddlecrew_trainer.recipes.mnist.idx import encode_idx
+from paddlecrew_trainer.recipes.mnist.dataset import encode_idx, read_digits
 from paddlecrew_trainer.recipes.ssd.data.coco import read_coco
 from paddlecrew_trainer.recipes.ssd.model.boxes import from_coco, overlaps
 from paddlecrew_trainer.recipes.ssd.scenes import write_scenes

@@ -60,6 +60,10 @@ def crc_of(path: Path) -> int:
     return crc
 
 
+def short_hash(content: bytes, digits: int = 16) -> str:
+    return hashlib.sha256(content).hexdigest()[:digits]
+
+
 def digest_of(parts: Iterable[Any]) -> str:
     """Takes bytes and arrays."""
     digest = hashlib.sha256()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipes.mnist.idx import encode_idx
+from paddlecrew_trainer.recipes.mnist.dataset import encode_idx
 from paddlecrew_trainer.storage.atomic_write import write_files
 
 

@@ -2,40 +2,48 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Any
 
 from paddlecrew_trainer.errors import TrainerError
+from paddlecrew_trainer.listing import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, WHOLE, option
+
+_DEVICES = ["auto", "cpu", "gpu"]
+_FOLDER = {"type": lambda text: Path(text).absolute(), "metavar": "DIR"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options of `paddlecrew-train`. Those without a default here take it from the recipe's Listing or the job."""
+
     recipe: str
-    data: Path
-    output: Path
-    cache: Path
-    only_create_dataset: bool
-    start_from: Path | None
-    start_passes: int
-    passes: int
-    batch_size: int
-    optimizer: str
-    momentum: float
-    learning_rate: float
-    schedule: str
-    warmup_passes: float
-    weight_decay: float
-    clip_norm: float
-    seed: int
-    device: str
-    loaders: int
-    save_seconds: float
-    save_steps: int | None
-    test_steps: int | None
-    log_steps: int | None
     own: Any
     """The recipe's own options, if it has any."""
+    data: Path
+    output: Path = option(MISSING, "the folder for checkpoints and the model; $OUTPUT_DIR if set", **_FOLDER)
+    cache: Path = option(MISSING, "the folder for what is derived from the data; under $DATA_DIR if set", **_FOLDER)
+    only_create_dataset: bool = option(False, "derive those files and exit, as a job's prepare step")
+    start_from: Path | None = option(None, "a saved model or a checkpoint to take the first weights from", **_FOLDER)
+    start_passes: int = option(0, "how many of --passes that model has had, which moves the schedule on", type=WHOLE)
+
+    passes: int = option(MISSING, "passes over the data; $PASSES if set", type=COUNT)
+    batch_size: int = option(MISSING, "samples in a step, over all ranks together", type=COUNT)
+    optimizer: str = option(MISSING, "how gradients change the weights", choices=["adam", "sgd", "momentum"])
+    momentum: float = option(MISSING, "for --optimizer momentum", type=FRACTION)
+    learning_rate: float = option(MISSING, "the highest rate", type=POSITIVE)
+    schedule: str = option(MISSING, "cosine lowers the rate to 0 over the run", choices=["constant", "cosine"])
+    warmup_passes: float = option(MISSING, "the rate first rises from 0 over this many passes", type=NOT_NEGATIVE)
+    weight_decay: float = option(MISSING, "the factor of the L2 penalty", type=NOT_NEGATIVE)
+    clip_norm: float = option(MISSING, "scale a longer gradient down to this length; 0 for never", type=NOT_NEGATIVE)
+    seed: int = option(0, "decides the first weights, the order and dropout", type=WHOLE)
+
+    device: str = option("auto", "auto is the GPU that the job gave this rank, else the CPU", choices=_DEVICES)
+    loaders: int = option(MISSING, "processes that prepare each rank's next batches", type=WHOLE)
+    save_seconds: float = option(120.0, "save this often, besides after a pass", type=POSITIVE)
+    save_steps: int | None = option(None, "also save every so many steps", type=COUNT)
+    test_steps: int | None = option(None, "also test on the held-out data every so many steps", type=COUNT)
+    log_steps: int | None = option(None, "log the loss every so many steps, in place of every ten seconds", type=COUNT)
 
     @property
     def recipe_arguments(self) -> tuple[Any, ...]:

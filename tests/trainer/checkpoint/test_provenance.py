@@ -12,7 +12,7 @@ from PIL import Image
 from paddlecrew_trainer.checkpoint.provenance import Provenance
 from paddlecrew_trainer.cli.options import parse_settings
 from paddlecrew_trainer.recipes import RECIPES
-from paddlecrew_trainer.recipes.mnist.idx import encode_idx
+from paddlecrew_trainer.recipes.mnist.dataset import encode_idx
 from tests.speech.recordings import write_manifest, write_noise
 from tests.ssd.datasets import document, write_dataset
 from tests.trainer.conftest import FORMAT_1, plan_fault

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipes.mnist.dataset import read_digits
-from paddlecrew_trainer.recipes.mnist.idx import encode_idx
+from paddlecrew_trainer.recipes.mnist.dataset import encode_idx, read_digits
 
 
 def write(folder, name="train-{}-idx{}-ubyte", shape=(2, 28, 28), labels=(3, 9)):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipes.mnist.idx import encode_idx, read_idx
+from paddlecrew_trainer.recipes.mnist.dataset import encode_idx, read_idx
 
 any_array = arrays(np.uint8, array_shapes(min_dims=1, max_dims=3, max_side=6))
 

@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None, recipes: Mapping[str, Listing] 
     parser = Parser(prog="paddlecrew-predict", description="Use a model that paddlecrew-train has exported.")
     for command, listing in parser.for_each({name: listing for name, listing in recipes.items() if listing.predictor}):
         command.add("--model", "a run's output folder, or the model in it", None, type=Path, required=True)
-        command.add_own(listing.predict_options)
+        command.add_fields(listing.predict_options)
         command.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=listing.predict_inputs)
     try:
         values = vars(parser.parse_args(arguments))

@@ -68,13 +68,12 @@ class Engine(ABC):
         parts = {"model": self.model.state_dict(), "optimizer": self._optimizer.state_dict()}
         return {f"{part}/{name}": value.numpy() for part, values in parts.items() for name, value in values.items()}
 
-    @abstractmethod
-    def save_remote_state(self, folder: Path) -> None:
+    def save_remote_state(self, folder: Path) -> None:  # noqa: B027
         """Adds what other processes hold of a checkpoint. Called on rank 0 only."""
 
-    @abstractmethod
     def restore(self, checkpoint: Checkpoint | None) -> None:
         """Called on every rank. Only rank 0 is given the checkpoint."""
+        self.start_with(self._read_state(checkpoint))
 
     @abstractmethod
     def start_with(self, state: Arrays) -> None:
@@ -100,7 +99,7 @@ class Engine(ABC):
 
     def _read_state(self, checkpoint: Checkpoint | None) -> Arrays:
         """The checkpoint's state on rank 0, and nothing on the others. All ranks fail if it does not fit the model."""
-        shapes = {name: tuple(value.shape) for name, value in self.model.state_dict().items()}
+        shapes = Engine.shapes(self)  # Without what other processes hold.
 
         def read() -> Arrays:
             state = checkpoint.read_state() if checkpoint else {}

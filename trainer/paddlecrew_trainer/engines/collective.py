@@ -1,22 +1,12 @@
 """Training alone or collectively: every rank holds the whole model and applies the gradient of the global batch."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from paddlecrew_trainer.checkpoint.store import Checkpoint
-from paddlecrew_trainer.engines.base import (
-    Engine,
-    Share,
-    flatten,
-    local_embedding,
-    section,
-    set_weights,
-    unflatten,
-)
+from paddlecrew_trainer.engines.base import Engine, Share, flatten, local_embedding, section, set_weights, unflatten
 from paddlecrew_trainer.engines.process_group import ProcessGroup
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Placement, Settings
@@ -47,12 +37,6 @@ class CollectiveEngine(Engine):
             flat, units = flat[:-1], max(float(flat[-1]), 1)
             unflatten(flat if units == share.of_samples else flat * (share.of_samples / units), gradients)
         self._apply_gradients(learning_rate)
-
-    def save_remote_state(self, folder: Path) -> None:
-        """There is none: every rank holds the same state."""
-
-    def restore(self, checkpoint: Checkpoint | None) -> None:
-        self.start_with(self._read_state(checkpoint))
 
     def start_with(self, state: Arrays) -> None:
         state = self._from_leader(state)

@@ -80,7 +80,7 @@ def _parser() -> Parser:
     cmvn = command("cmvn", "compute each feature's mean and variance", _cmvn)
     cmvn.add("--manifest", _MANIFEST, **path)
     cmvn.add("--output", "NAME.npz for mean and std; any other name for JSON", **path)
-    cmvn.add_own(FeatureOptions)
+    cmvn.add_fields(FeatureOptions)
     cmvn.add("--num-samples", "use this many utterances, drawn at random; -1 for all", -1, type=int, metavar="N")
     cmvn.add("--seed", "decides that draw", 0, type=WHOLE)
     cmvn.add("--num-workers", "processes; by default one for each core", None, type=WHOLE, metavar="N")

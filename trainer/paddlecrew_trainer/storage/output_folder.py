@@ -7,7 +7,6 @@ gates away. From then on their owners' renames fail, with no moment between a ch
 
 import contextlib
 import errno
-import hashlib
 import logging
 import os
 import random
@@ -19,7 +18,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from paddlecrew_trainer.checksums import file_names, remove_emptied
+from paddlecrew_trainer.checksums import file_names, remove_emptied, short_hash
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.storage import lease
 from paddlecrew_trainer.storage.atomic_write import explain_write_errors, sync, sync_tree
@@ -42,7 +41,7 @@ class OutputLock:
     def __init__(self, folder: Path, attempt: int, job: str | None) -> None:
         """Makes a staging folder, and takes other runs' gates away. A run that is refused has changed nothing."""
         self._folder, self._attempt = folder, attempt
-        self._job = f"-{hashlib.sha256(job.encode()).hexdigest()[:16]}" if job else ""
+        self._job = f"-{short_hash(job.encode())}" if job else ""
         while True:
             holders = self._holders()
             for holder in holders:

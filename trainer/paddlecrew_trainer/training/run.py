@@ -12,7 +12,7 @@ import paddle
 from paddlecrew_trainer.checkpoint.model_folder import ModelFolder
 from paddlecrew_trainer.checkpoint.provenance import Provenance
 from paddlecrew_trainer.checkpoint.store import Checkpoints
-from paddlecrew_trainer.data.loaders import Loaders, start_loaders
+from paddlecrew_trainer.data.loaders import start_loaders
 from paddlecrew_trainer.engines.base import Engine
 from paddlecrew_trainer.engines.collective import CollectiveEngine
 from paddlecrew_trainer.engines.pserver.engine import PserverEngine
@@ -57,46 +57,34 @@ def train(listing: Listing, settings: Settings, placement: Placement, progress: 
             "%s on %s, rank %d of %d, %s mode", settings.recipe, device, placement.rank, placement.ranks, engine.mode
         )
         log.info("%d samples to train on, %d held out", recipe.training_samples, recipe.held_out_samples)
-        try:
-            _train_and_export(recipe, engine, loaders, settings, Provenance(settings, listing), placement, progress)
-        except Stopped as stop:
-            log.info("%s", stop)
-            return 128 + signal.SIGTERM
-        finally:
-            engine.close()
-    return 0
-
-
-def _train_and_export(
-    recipe: Recipe,
-    engine: Engine,
-    loaders: Loaders,
-    settings: Settings,
-    provenance: Provenance,
-    placement: Placement,
-    progress: Progress,
-) -> None:
-    output = engine.group.on_leader(lambda: OutputFolder(settings.output, placement.attempt, placement.job))
-    reporter = Reporter(progress, EventWriter(output.folder / "curves") if output else None, settings.log_steps)
-    try:
+        stack.callback(engine.close)
+        output = engine.group.on_leader(lambda: OutputFolder(settings.output, placement.attempt, placement.job))
+        if output:
+            stack.callback(output.close)
+        reporter = Reporter(progress, EventWriter(output.folder / "curves") if output else None, settings.log_steps)
+        stack.callback(reporter.close)
         model_folder = engine.group.on_leader(lambda: ModelFolder(output, recipe.save_files) if output else None)
-        checkpoints = engine.group.on_leader(
-            lambda: _open_checkpoints(output, recipe, engine, settings) if output else None
-        )
-        with _stop_on_signal() as stop:
-            figures = Loop(recipe, engine, loaders, settings, reporter, checkpoints, provenance, stop).run()
+        checkpoints = engine.group.on_leader(lambda: _open_checkpoints(output, recipe, engine, settings))
+        provenance = Provenance(settings, listing)
+        try:
+            with _stop_on_signal() as stop:
+                figures = Loop(recipe, engine, loaders, settings, reporter, checkpoints, provenance, stop).run()
+        except Stopped as stopped:
+            reporter.close()
+            log.info("%s", stopped)
+            return 128 + signal.SIGTERM
         reporter.close()
         if model_folder:
             with model_folder.replacing() as temp:
                 export_model(engine.whole_model(), settings.recipe, recipe, figures, temp)
             log.info("the model is in %s", model_folder.path)
-    finally:
-        reporter.close()
-        if output:
-            output.close()
+    return 0
 
 
-def _open_checkpoints(output: OutputFolder, recipe: Recipe, engine: Engine, settings: Settings) -> Checkpoints | None:
+def _open_checkpoints(
+    output: OutputFolder | None, recipe: Recipe, engine: Engine, settings: Settings
+) -> Checkpoints | None:
+    assert output  # Only rank 0 comes here.
     run = {
         "recipe": settings.recipe,
         "mode": engine.mode,

@@ -12,15 +12,7 @@ from pathlib import Path
 import paddle
 
 from paddlecrew_trainer.checkpoint.store import Checkpoint
-from paddlecrew_trainer.engines.base import (
-    Engine,
-    Share,
-    flatten,
-    local_embedding,
-    section,
-    set_weights,
-    unflatten,
-)
+from paddlecrew_trainer.engines.base import Engine, Share, flatten, local_embedding, section, set_weights, unflatten
 from paddlecrew_trainer.engines.process_group import ProcessGroup
 from paddlecrew_trainer.engines.pserver.embedding import RemoteEmbedding
 from paddlecrew_trainer.engines.pserver.fleet import Floats

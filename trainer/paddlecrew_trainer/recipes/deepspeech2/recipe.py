@@ -1,6 +1,5 @@
 """DeepSpeech2 with its data, its loss and its error rates."""
 
-import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from paddlecrew_trainer.checksums import digest_of
+from paddlecrew_trainer.checksums import digest_of, short_hash
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Batch, Indices, MakeEmbedding, Recipe
 from paddlecrew_trainer.recipes.deepspeech2.data import Inputs, Sample, bucketed, read_headers, why_left_out
@@ -120,8 +119,8 @@ class DeepSpeech2(Recipe):
         return {
             "--size": self._options.size,
             "features": self._features.to_json(),
-            "vocabulary": _digest(self._vocabulary.to_text().encode()),
-            "statistics": _digest(np.array(self._statistics, np.float32).tobytes()),
+            "vocabulary": short_hash(self._vocabulary.to_text().encode(), 12),
+            "statistics": short_hash(np.array(self._statistics, np.float32).tobytes(), 12),
         }
 
     def data_digest(self) -> str:
@@ -143,7 +142,3 @@ def _excerpt(utterance: Utterance) -> bytes:
     with open_source(utterance.source) as stored:
         stretch = None if utterance.offset is None else (utterance.offset, utterance.duration)
         return f"{stored.size} {stretch} {utterance.text}".encode() + stored.read_at(stored.size // 2, _SAMPLED_BYTES)
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]

@@ -71,4 +71,4 @@ def _batch(digits: Digits, indices: Indices) -> Batch:
 
 
 def _pixels(images: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return images[:, np.newaxis].astype(np.float32) / 255
+    return np.divide(images[:, np.newaxis], 255, dtype=np.float32)

@@ -1,6 +1,5 @@
 """The detector, its data and its metric, as the training loop wants them."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,6 +10,7 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from paddlecrew_trainer.checksums import short_hash
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Batch, Indices, MakeEmbedding, Recipe
 from paddlecrew_trainer.recipes.ssd.data.augmentation import augment
@@ -67,7 +67,7 @@ class Ssd(Recipe):
 
     def facts(self) -> dict[str, Any]:
         names = json.dumps([category["name"] for category in self._categories])
-        digest = hashlib.sha256(names.encode()).hexdigest()[:8]
+        digest = short_hash(names.encode(), 8)
         return {"--size": self._size_name, "categories": f"{len(self._categories)} ({digest})"}
 
     def data_digest(self) -> str:

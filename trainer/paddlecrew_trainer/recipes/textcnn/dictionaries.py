@@ -1,6 +1,5 @@
 """Which number stands for each word, topic and label."""
 
-import hashlib
 import logging
 import re
 from collections import Counter
@@ -8,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from itertools import dropwhile
 from pathlib import Path
 
+from paddlecrew_trainer.checksums import short_hash
 from paddlecrew_trainer.data.text_files import bad_line
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipes.textcnn.rows import Row, read_lines
@@ -55,7 +55,7 @@ class Dictionaries:
             (folder / f"{kind}.txt").write_bytes(self._text(kind))
 
     def digests(self) -> dict[str, str]:
-        return {kind: hashlib.sha256(self._text(kind)).hexdigest()[:12] for kind in KINDS}
+        return {kind: short_hash(self._text(kind), 12) for kind in KINDS}
 
     def encode(self, row: Row) -> list[list[int]]:
         """The ids of each of the five fields. All labels that the dictionary lacks get the id after its last."""

@@ -78,7 +78,7 @@ def _where_told(descriptor: int, source: Source) -> Extent | None:
         header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
     except tarfile.HeaderError:
         return None
-    is_there = header.name == source.member and header.type == tarfile.REGTYPE
+    is_there = header.name == source.member and header.type == tarfile.REGTYPE and header.size >= 0
     return (source.tar_offset + tarfile.BLOCKSIZE, header.size) if is_there else None
 
 

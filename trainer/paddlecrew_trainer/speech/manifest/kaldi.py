@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from paddlecrew_trainer.data.case_insensitive import find_all
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.manifest import fields
+from paddlecrew_trainer.speech.manifest import entries
 from paddlecrew_trainer.speech.manifest.entries import BadEntry, Entry, Source, Unusable, Utterance
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ def folder_of(manifest: Path) -> Folder | None:
 
 def read_folder(folder: Folder, need_text: bool) -> Iterator[Entry]:
     listing = folder.listing
-    texts = (yield from _whole_table(folder.text, fields.transcript)) if need_text else {}
+    texts = (yield from _whole_table(folder.text, entries.transcript)) if need_text else {}
     recordings = (yield from _whole_table(folder.recordings, _source)) if folder.segments else {}
 
     def audio(value: str) -> tuple[Source, float | None, float | None]:
@@ -60,7 +60,7 @@ def read_folder(folder: Folder, need_text: bool) -> Iterator[Entry]:
 
 def _rows(path: Path, parse: Callable[[str], T]) -> Iterator[tuple[str, str, T | BadEntry]]:
     seen = set()
-    for place, line in fields.placed_lines(path):
+    for place, line in entries.placed_lines(path):
         key, *value = line.split(maxsplit=1)
         try:
             if key in seen:
@@ -87,7 +87,7 @@ def _source(value: str) -> Source:
         value = command[1]
     if value.endswith("|"):
         raise Unusable(f"commands are not run ({value}); name a WAV or FLAC file")
-    return fields.source(value)
+    return entries.source(value)
 
 
 def _segment(value: str, recordings: dict[str, tuple[str, Source]]) -> tuple[Source, float, float | None]:
@@ -98,4 +98,4 @@ def _segment(value: str, recordings: dict[str, tuple[str, Source]]) -> tuple[Sou
         raise Unusable(f"{recording} has no usable line in wav.scp")
     source = recordings[recording][1]
     to_the_end = re.fullmatch(r"-1(\.0*)?", end)
-    return (source, fields.seconds("start", start), None) if to_the_end else (source, *fields.span(start, end))
+    return (source, entries.seconds("start", start), None) if to_the_end else (source, *entries.span(start, end))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.manifest import fields, kaldi
+from paddlecrew_trainer.speech.manifest import entries, kaldi
 from paddlecrew_trainer.speech.manifest.entries import BadEntry, Entry, Unusable, Utterance
 
 AUDIO_KEYS = ("audio_filepath", "feat", "wav")
@@ -21,7 +21,7 @@ _UNDERSTOOD = {*AUDIO_KEYS, *TEXT_KEYS, "input", "output", "offset", "duration",
 def read_manifest(manifest: Path, *, need_text: bool = True) -> Iterator[Entry]:
     """One entry at a time, without opening any audio."""
     folder = manifest if manifest.is_dir() else os.path.dirname(manifest)
-    return with_whole_paths(read_entries(manifest, need_text), str(folder))
+    return _with_whole_paths(read_entries(manifest, need_text), str(folder))
 
 
 def read_entries(manifest: Path, need_text: bool = True) -> Iterator[Entry]:
@@ -29,7 +29,7 @@ def read_entries(manifest: Path, need_text: bool = True) -> Iterator[Entry]:
     if folder := kaldi.folder_of(manifest):
         yield from kaldi.read_folder(folder, need_text)
         return
-    for place, line in fields.placed_lines(manifest):
+    for place, line in entries.placed_lines(manifest):
         try:
             yield _utterance(place, _record(line), need_text)
         except Unusable as error:
@@ -38,7 +38,7 @@ def read_entries(manifest: Path, need_text: bool = True) -> Iterator[Entry]:
 
 def count_entries(manifest: Path) -> int:
     folder = kaldi.folder_of(manifest)
-    return sum(1 for _ in fields.placed_lines(folder.listing if folder else manifest))
+    return sum(1 for _ in entries.placed_lines(folder.listing if folder else manifest))
 
 
 def manifest_files(manifest: Path) -> list[Path]:
@@ -76,7 +76,7 @@ def _utterance(place: str, record: dict[str, Any], need_text: bool) -> Utterance
     references = _values(record, "input", AUDIO_KEYS)
     if len(references) != 1:
         raise Unusable(f"expected one of {', '.join(AUDIO_KEYS)} to name the audio, and found {len(references)}")
-    source = fields.source(references[0], record.get("tar_offset"))
+    source = entries.source(references[0], record.get("tar_offset"))
     try:
         text = _text(record) if need_text else ""
         offset, duration = _stretch(record)
@@ -99,26 +99,26 @@ def _text(record: dict[str, Any]) -> str:
     texts = _values(record, "output", TEXT_KEYS)
     if len(texts) != 1:
         raise Unusable(f"expected one of {', '.join(TEXT_KEYS)} to give the transcript, and found {len(texts)}")
-    return fields.transcript(texts[0])
+    return entries.transcript(texts[0])
 
 
 def _stretch(record: dict[str, Any]) -> tuple[float | None, float | None]:
     """A duration without an offset only describes the file, and is often rounded."""
     if record.get("offset") is not None:
         duration = record.get("duration")
-        return fields.seconds("offset", record["offset"]), (
-            None if duration is None else fields.seconds("duration", duration)
+        return entries.seconds("offset", record["offset"]), (
+            None if duration is None else entries.seconds("duration", duration)
         )
     if "start" in record or "end" in record:
-        return fields.span(record.get("start"), record.get("end"))
+        return entries.span(record.get("start"), record.get("end"))
     return None, None
 
 
-def with_whole_paths(entries: Iterable[Entry], folder: str) -> Iterator[Entry]:
+def _with_whole_paths(listed: Iterable[Entry], folder: str) -> Iterator[Entry]:
     """The first file that is found decides for all, so that a missing file is never made up for by another set's."""
     start = folder if os.path.realpath(folder) == os.getcwd() else None
     rule = "" if start is not None else f"relative paths start at {folder} or at the working folder, {os.getcwd()}"
-    for entry in entries:
+    for entry in listed:
         if isinstance(entry, BadEntry) or os.path.isabs(entry.source.path):
             yield entry
         elif entry.source.tar_offset is not None:  # `pack` wrote it.
