@@ -33,10 +33,7 @@ def run(layer: nn.Layer, maps: paddle.Tensor) -> paddle.Tensor:
 
 
 class _Convolution(paddle.autograd.PyLayer):  # type: ignore[misc]
-    """With a square kernel, padded by half its width; either full, or depthwise with one filter for each channel.
-
-    One with a bias is a head: full, with a stride of 1.
-    """
+    """With a square kernel, padded by half its width; either full, or depthwise with one filter for each channel."""
 
     @staticmethod
     def forward(context: Any, stride: int, depthwise: bool, *tensors: paddle.Tensor) -> paddle.Tensor:
@@ -47,22 +44,17 @@ class _Convolution(paddle.autograd.PyLayer):  # type: ignore[misc]
         if bias:
             result += bias[0]
         context.saved = stride, depthwise, maps.shape, windows, kernel
-        context.is_first, context.is_head = tensors[0].stop_gradient, bool(bias)
+        context.is_first, context.has_bias = tensors[0].stop_gradient, bool(bias)
         return _tensor(result)
 
     @staticmethod
     def backward(context: Any, output_gradient: paddle.Tensor) -> tuple[paddle.Tensor | None, ...]:
         stride, depthwise, shape, windows, kernel = context.saved
         gradient = output_gradient.numpy()
-        # The loss looks at few of a head's cells.
-        if context.is_head:
-            of_maps, of_kernel, of_bias = _of_few_cells(gradient, windows, kernel, shape)
-            return _tensor(of_maps), _tensor(of_kernel.transpose(3, 2, 0, 1)), _tensor(of_bias)
+        of_maps = None if context.is_first else _tensor(_of_maps(gradient, kernel, stride, depthwise, shape))
         of_kernel = _of_kernel(gradient, windows, depthwise).reshape(kernel.shape)
-        return (
-            None if context.is_first else _tensor(_of_maps(gradient, kernel, stride, depthwise, shape)),
-            _tensor(of_kernel.transpose(3, 2, 0, 1)),
-        )
+        of_bias = [_tensor(_rows(gradient).sum(axis=0))] if context.has_bias else []
+        return of_maps, _tensor(of_kernel.transpose(3, 2, 0, 1)), *of_bias
 
 
 def _tensor(array: Floats) -> paddle.Tensor:
@@ -118,14 +110,3 @@ def _of_maps(gradient: Floats, kernel: Floats, stride: int, depthwise: bool, sha
             tap, target = kernel[row, column], windows[part, :, :, row, column]
             target += (gradient[part] * tap if depthwise else _rows(gradient[part]) @ tap.T).reshape(target.shape)
     return padded[:, margin : margin + rows, margin : margin + columns]
-
-
-def _of_few_cells(gradient: Floats, windows: Floats, kernel: Floats, shape: tuple[int, ...]) -> tuple[Floats, ...]:
-    """The gradients of the maps, the kernel and the bias, from the cells whose own is not zero. The stride is 1."""
-    images, rows, columns = cells = np.nonzero(gradient.any(axis=3))
-    few, margin = gradient[cells], len(kernel) // 2
-    padded = _padded(np.zeros(shape, np.float32), len(kernel))
-    for row, column in np.ndindex(kernel.shape[:2]):
-        padded[images, rows + row, columns + column] += few @ kernel[row, column].T
-    of_maps = padded[:, margin : margin + shape[1], margin : margin + shape[2]]
-    return of_maps, np.tensordot(windows[cells], few, (0, 0)), few.sum(axis=0)
