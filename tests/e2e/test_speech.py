@@ -3,7 +3,6 @@
 import json
 import re
 from functools import partial
-from statistics import median
 
 import pytest
 import yaml
@@ -11,12 +10,17 @@ import yaml
 from tests.jobs import ROOT
 from tests.speech.recordings import short_prompts, write_manifest
 
+PASSES = 60
+
 
 def on_two_cpu_trainers(mode):
     job = yaml.safe_load((ROOT / "trainer/jobs/deepspeech2.yaml").read_text())
     spec = job["spec"]
-    spec["args"] += ["--size=small", "--batch-size=8", "--learning-rate=0.0005", "--log-steps=1"]
-    spec |= {"passes": 15, "trainer": {"replicas": 2, "cpu": 1, "memory": "2Gi"}}
+    spec["args"] += ["--size=small", "--batch-size=8", "--learning-rate=0.001", "--spec-augment=0", "--log-steps=1"]
+    # Two trainers on a pserver take another path in each run. All paths end alike if the run is long enough to learn
+    # the prompts by heart, and the rate falls to 0, so that the last stale steps undo nothing.
+    spec["args"] += ["--schedule=cosine", "--warmup-passes=5"]
+    spec |= {"passes": PASSES, "trainer": {"replicas": 2, "cpu": 1, "memory": "2Gi"}}
     if mode == "collective":
         del spec["pserver"]
     return job
@@ -35,11 +39,11 @@ def test_packed_recordings_train_and_the_model_scores_as_reported(here, volume, 
 
     log, reported = volume.read(f"{status['outputDir']}/logs/trainer-0/log.txt"), status["progress"]["metrics"]
     assert f"rank 0 of 2, {mode} mode" in log and status["restarts"] == 0
-    first, *later = map(float, re.findall(r"step \d+/15: loss ([\d.]+)", log))
-    print(f"the loss went from {first} to {later}")
-    # With a pserver, the last of so few steps and what is learnt by then vary from run to run.
-    assert median(later[-3:]) < first / 2
-    assert mode == "pserver" or 0 < reported["cer"] < 1
+    first = float(re.findall(rf"step 1/{PASSES}: loss ([\d.]+)", log)[0])
+    print(f"the loss fell from {first} to {reported}")
+    assert reported["loss"] < first / 10
+    # Six of the eight were trained on, and the other two cannot be guessed.
+    assert 0 < reported["cer"] < 0.5
     run("paddlecrew", "-n", here.name, "data", "get", f"{status['outputDir']}/model", "model")
     scores = json.loads(run("paddlecrew-predict", "deepspeech2", "--model=model", "--score", "dev"))
     assert scores == pytest.approx({"cer": reported["cer"], "wer": reported["wer"]}, abs=1e-4)

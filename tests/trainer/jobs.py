@@ -62,4 +62,5 @@ def run_job(volume, *arguments, trainers, pserver=None, data="$(DATA_DIR)", outp
 def run_through_fault(volume, *arguments, **job):
     ended = run_job(volume, *arguments, **job)
     assert (ended.succeeded, ended.status["attempt"]) == (True, 1)
+    assert not (volume / "fault.json").exists()
     return ended
