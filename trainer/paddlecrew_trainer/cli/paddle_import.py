@@ -1,6 +1,5 @@
 """Importing Paddle takes seconds, which --help and a mistyped option should not cost. So the commands do it late."""
 
-import gc
 import importlib.util
 import os
 import pkgutil
@@ -29,9 +28,4 @@ def import_with_paddle(name: str) -> Any:
     warnings.filterwarnings("ignore", "No ccache found")
     warnings.filterwarnings("ignore", "When training, we now always track global mean and variance")
     tune_process()
-    # An import makes much and frees little, so looking for garbage meanwhile only costs a tenth of its time.
-    gc.disable()
-    imported = pkgutil.resolve_name(name)
-    gc.freeze()
-    gc.enable()
-    return imported
+    return pkgutil.resolve_name(name)

@@ -27,7 +27,6 @@ GATE = "gate"
 _STAGING = re.compile(r"\.staging-([0-9]+)-[0-9a-f]{8}(-[0-9a-f]{16})?")
 _MOST_SECONDS_TO_YIELD = 0.2
 
-
 log = logging.getLogger(__name__)
 
 

@@ -17,7 +17,7 @@ from paddlecrew_trainer.engines.process_group import ProcessGroup
 from paddlecrew_trainer.engines.pserver.embedding import RemoteEmbedding
 from paddlecrew_trainer.engines.pserver.fleet import Floats
 from paddlecrew_trainer.engines.pserver.server import tables_for, take_marker
-from paddlecrew_trainer.engines.pserver.table_files import has_inline_moments, read_table, write_table
+from paddlecrew_trainer.engines.pserver.table_files import filled_shards, has_inline_moments, read_table, write_table
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Placement, Settings
@@ -87,7 +87,7 @@ class PserverEngine(Engine):
             for table, (name, embedding) in enumerate(self.embeddings.items()):
                 if has_inline_moments(folder, table, embedding.width):  # Those begin anew.
                     state[f"model/{name}"] = read_table(folder, table, (embedding.rows, embedding.width))
-                else:
+                elif filled_shards(folder, table):
                     for each in {table, embedding.moments_table} - {None}:
                         self._tables.load(folder.relative_to(self._settings.output), each)
 

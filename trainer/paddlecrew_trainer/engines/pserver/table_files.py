@@ -17,7 +17,7 @@ _FIRST_WEIGHT = 1 + _COUNTERS
 
 
 def has_inline_moments(folder: Path, table: int, width: int) -> bool:
-    for file in _filled_shards(folder, table)[:1]:
+    for file in filled_shards(folder, table)[:1]:
         with file.open() as stream:
             return len(stream.readline().split()) > _FIRST_WEIGHT + width
     return False
@@ -27,7 +27,7 @@ def read_table(folder: Path, table: int, shape: tuple[int, ...]) -> NDArray[np.f
     """Rows that were never used are zeros, as they are on the pservers."""
     others = _FIRST_WEIGHT + (5 if has_inline_moments(folder, table, shape[1]) else 1)
     weights = np.zeros(shape, np.float32)
-    for file in _filled_shards(folder, table):
+    for file in filled_shards(folder, table):
         lines = np.loadtxt(file, usecols=[0, _FIRST_WEIGHT, *range(others, others + shape[1] - 1)], ndmin=2)
         weights[lines[:, 0].astype(np.int64)] = lines[:, 1:]
     return weights
@@ -41,5 +41,5 @@ def write_table(folder: Path, table: int, weights: NDArray[np.float32]) -> None:
         np.savetxt(folder / f"{table:03d}/part-000-{shard:05d}", np.column_stack([ids, weights[ids]]), line)
 
 
-def _filled_shards(folder: Path, table: int) -> list[Path]:
+def filled_shards(folder: Path, table: int) -> list[Path]:
     return [file for file in (folder / f"{table:03d}").iterdir() if file.stat().st_size]

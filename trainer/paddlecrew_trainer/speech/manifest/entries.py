@@ -15,7 +15,6 @@ T = TypeVar("T")
 
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 
-
 MOST_CHARACTERS = 1_000_000
 
 # An escape in JSON can give half of a surrogate pair.
