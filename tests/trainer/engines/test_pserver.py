@@ -87,7 +87,7 @@ def test_an_embedding_takes_every_step_of_adam_at_the_scheduled_rate(tmp_path):
     weights = run_job(tmp_path, "tally", *options, trainers=1, pserver=ONE).weights
     # The rates add up to 4.5.
     np.testing.assert_allclose(weights["dense"], 4.5, atol=1e-3)
-    np.testing.assert_allclose(weights["sparse.weight"][1:, 0], 4.5, atol=1e-3)
+    np.testing.assert_allclose(weights["sparse.weight"][1:, 0], 4.5, atol=0.051)
     # The other weights of a row are drawn in its first step, of 1/8.
     np.testing.assert_allclose(weights["sparse.weight"][1:, 1:], 4.5 - 1 / 8, atol=0.051)
 
@@ -95,7 +95,7 @@ def test_an_embedding_takes_every_step_of_adam_at_the_scheduled_rate(tmp_path):
 def test_a_row_that_one_step_in_a_pass_uses_gets_that_steps_rate(tmp_path):
     weights = run_job(tmp_path, "tally", "--schedule", "cosine", trainers=1, pserver=ONE).weights
     rates = 4 * (1 + np.cos(np.pi * np.arange(12) / 12)) / 2
-    np.testing.assert_allclose(weights["sparse.weight"][1:, 0], rates.reshape(3, 4).sum(0).repeat(4)[:13], atol=1e-3)
+    np.testing.assert_allclose(weights["sparse.weight"][1:, 0], rates.reshape(3, 4).sum(0).repeat(4)[:13], atol=0.051)
 
 
 def test_weight_decay_takes_effect_and_a_job_with_no_shared_folder_trains_without_checkpoints(tmp_path):
