@@ -9,7 +9,7 @@ from paddlecrew_trainer.recipes.ssd.model.sizes import SIZES, Convolution, Size,
 pytestmark = pytest.mark.slow
 
 EVERY_KIND_OF_LAYER = (
-    Stage((Convolution(4, 2), Convolution(6, separable=True), Convolution(8, 2, separable=True)), ((0.2, 1), (0.2, 2))),
+    Stage((Convolution(4, 2), Convolution(6), Convolution(8, 2)), ((0.2, 1), (0.2, 2))),
     Stage((Convolution(4, kernel=1), Convolution(5, 2), Convolution(7)), ((0.5, 1),)),
 )
 

@@ -25,7 +25,7 @@ def run(layer: nn.Layer, maps: paddle.Tensor) -> paddle.Tensor:
             maps = run(part, maps)
         return maps
     if isinstance(layer, nn.Conv2D):
-        return _Convolution.apply(layer._stride[0], layer._groups > 1, maps, *layer.parameters())
+        return _Convolution.apply(layer._stride[0], maps, *layer.parameters())
     if isinstance(layer, nn.BatchNorm2D):
         state = layer._mean, layer._variance, layer.weight, layer.bias
         return nn.functional.batch_norm(maps, *state, layer.training, layer._momentum, layer._epsilon, "NHWC")
@@ -33,26 +33,26 @@ def run(layer: nn.Layer, maps: paddle.Tensor) -> paddle.Tensor:
 
 
 class _Convolution(paddle.autograd.PyLayer):  # type: ignore[misc]
-    """With a square kernel, padded by half its width; either full, or depthwise with one filter for each channel."""
+    """With a square kernel over all channels, padded by half its width."""
 
     @staticmethod
-    def forward(context: Any, stride: int, depthwise: bool, *tensors: paddle.Tensor) -> paddle.Tensor:
+    def forward(context: Any, stride: int, *tensors: paddle.Tensor) -> paddle.Tensor:
         maps, weight, *bias = (tensor.numpy() for tensor in tensors)
         kernel = np.ascontiguousarray(weight.transpose(2, 3, 1, 0))
         windows = _windows(_padded(maps, len(kernel)), len(kernel), stride)
-        result = _convolve(windows, kernel, depthwise)
+        result = _convolve(windows, kernel)
         if bias:
             result += bias[0]
-        context.saved = stride, depthwise, maps.shape, windows, kernel
+        context.saved = stride, maps.shape, windows, kernel
         context.is_first, context.has_bias = tensors[0].stop_gradient, bool(bias)
         return _tensor(result)
 
     @staticmethod
     def backward(context: Any, output_gradient: paddle.Tensor) -> tuple[paddle.Tensor | None, ...]:
-        stride, depthwise, shape, windows, kernel = context.saved
+        stride, shape, windows, kernel = context.saved
         gradient = output_gradient.numpy()
-        of_maps = None if context.is_first else _tensor(_of_maps(gradient, kernel, stride, depthwise, shape))
-        of_kernel = _of_kernel(gradient, windows, depthwise).reshape(kernel.shape)
+        of_maps = None if context.is_first else _tensor(_of_maps(gradient, kernel, stride, shape))
+        of_kernel = _of_kernel(gradient, windows).reshape(kernel.shape)
         of_bias = [_tensor(_rows(gradient).sum(axis=0))] if context.has_bias else []
         return of_maps, _tensor(of_kernel.transpose(3, 2, 0, 1)), *of_bias
 
@@ -82,31 +82,27 @@ def _rows(array: Floats) -> Floats:
     return array.reshape(-1, array[0, 0, 0].size)
 
 
-def _convolve(windows: Floats, kernel: Floats, depthwise: bool) -> Floats:
-    if depthwise:
-        return np.asarray(np.einsum("nhwijc,ijc->nhwc", windows, kernel[:, :, 0]), order="C")
+def _convolve(windows: Floats, kernel: Floats) -> Floats:
     result = np.empty((*windows.shape[:3], kernel.shape[-1]), np.float32)
     for part in _parts(windows):
         np.matmul(_rows(windows[part]), kernel.reshape(-1, kernel.shape[-1]), out=_rows(result[part]))
     return result
 
 
-def _of_kernel(gradient: Floats, windows: Floats, depthwise: bool) -> Floats:
-    if depthwise:
-        return np.asarray(np.einsum("nhwijc,nhwc->ijc", windows, gradient))
+def _of_kernel(gradient: Floats, windows: Floats) -> Floats:
     return np.asarray(sum(_rows(windows[part]).T @ _rows(gradient[part]) for part in _parts(windows)))
 
 
-def _of_maps(gradient: Floats, kernel: Floats, stride: int, depthwise: bool, shape: tuple[int, ...]) -> Floats:
+def _of_maps(gradient: Floats, kernel: Floats, stride: int, shape: tuple[int, ...]) -> Floats:
     width, margin = len(kernel), len(kernel) // 2
     if stride == 1:
-        mirrored = kernel[::-1, ::-1] if depthwise else kernel[::-1, ::-1].swapaxes(2, 3)
-        return _convolve(_windows(_padded(gradient, width), width, 1), np.ascontiguousarray(mirrored), depthwise)
+        mirrored = kernel[::-1, ::-1].swapaxes(2, 3)
+        return _convolve(_windows(_padded(gradient, width), width, 1), np.ascontiguousarray(mirrored))
     images, rows, columns, channels = shape
     padded = np.zeros((images, rows + 2 * margin, columns + 2 * margin, channels), np.float32)
     windows = _windows(padded, width, stride)
     for part in _parts(windows):
         for row, column in np.ndindex(width, width):
-            tap, target = kernel[row, column], windows[part, :, :, row, column]
-            target += (gradient[part] * tap if depthwise else _rows(gradient[part]) @ tap.T).reshape(target.shape)
+            target = windows[part, :, :, row, column]
+            target += (_rows(gradient[part]) @ kernel[row, column].T).reshape(target.shape)
     return padded[:, margin : margin + rows, margin : margin + columns]

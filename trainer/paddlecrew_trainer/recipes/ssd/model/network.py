@@ -26,12 +26,13 @@ class Detector(nn.Layer):  # type: ignore[misc]
                 channels = layer.filters
             self.stages.append(nn.Sequential(*layers))
             self.heads.append(_head(channels, len(stage.priors), classes))
+        self._channels_last = size.channels_last
         self._shape = [0, len(prior_boxes(size)), 4 + 1 + classes]
 
     def forward(self, images: paddle.Tensor) -> paddle.Tensor:
         """From RGB bytes by image, row and column, to each prior's four offsets and its logits, background first."""
         pixels = images.astype("float32") / 127.5 - 1
-        if paddle.in_dynamic_mode() and paddle.get_device() == "cpu":
+        if self._channels_last and paddle.in_dynamic_mode() and paddle.get_device() == "cpu":
             predictions = self.predict_channels_last(pixels)
         else:
             predictions = self.predict(pixels.transpose([0, 3, 1, 2]))

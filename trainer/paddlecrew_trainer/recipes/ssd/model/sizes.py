@@ -30,6 +30,8 @@ class Size:
     """Records are no larger, which leaves some detail to zoom into."""
     record_format: str
     """PPM is plain pixels: the quickest to read, and affordable for small images."""
+    channels_last: bool = False
+    """Whether a CPU runs it through `channels_last.py`, which takes no separable layers."""
 
 
 def _priors(scale: float, next_scale: float, *ratios: float) -> tuple[tuple[float, float], ...]:
@@ -77,5 +79,6 @@ SIZES = {
         zoom=1.25,
         record_side=128,
         record_format="PPM",
+        channels_last=True,
     ),
 }
