@@ -22,6 +22,7 @@ class Conv2D(paddle.nn.Conv2D):  # type: ignore[misc]
     def __init__(self, channels: int, filters: int, kernel: int, stride: int) -> None:
         super().__init__(channels, filters, kernel, stride)
 
+    @paddle.jit.not_to_static  # type: ignore[untyped-decorator]
     def forward(self, images: paddle.Tensor) -> paddle.Tensor:
         if self.training and paddle.get_device() == "cpu" and self._unfolded_size(images) <= MOST_UNFOLDED:
             return _Convolution.apply(self._stride[0], images, self.weight, self.bias)
