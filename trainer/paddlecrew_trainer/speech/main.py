@@ -12,7 +12,7 @@ from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.listing import COUNT, WHOLE
 from paddlecrew_trainer.speech.features.settings import UPSTREAM_SPELLINGS, FeatureOptions
 from paddlecrew_trainer.speech.manifest.reader import manifest_files
-from paddlecrew_trainer.speech.output_files import atomic_write, refuse_overwriting
+from paddlecrew_trainer.speech.output_files import output_file, refuse_overwriting
 from paddlecrew_trainer.speech.vocabulary import FORMS, write_vocabulary
 
 _SPELLINGS = UPSTREAM_SPELLINGS | {
@@ -80,7 +80,7 @@ def _parser() -> Parser:
     cmvn = command("cmvn", "compute each feature's mean and variance", _cmvn)
     cmvn.add("--manifest", _MANIFEST, **path)
     cmvn.add("--output", "NAME.npz for mean and std; any other name for JSON", **path)
-    cmvn.add_own(FeatureOptions)
+    cmvn.add_fields(FeatureOptions)
     cmvn.add("--num-samples", "use this many utterances, drawn at random; -1 for all", -1, type=int, metavar="N")
     cmvn.add("--seed", "decides that draw", 0, type=WHOLE)
     cmvn.add("--num-workers", "processes; by default one for each core", None, type=WHOLE, metavar="N")
@@ -95,7 +95,7 @@ def _pack(options: argparse.Namespace) -> None:
 
 def _vocab(options: argparse.Namespace) -> None:
     refuse_overwriting([file for manifest in options.manifest for file in manifest_files(manifest)], [options.output])
-    with atomic_write(options.output) as temp:
+    with output_file(options.output) as temp:
         write_vocabulary(options.manifest, temp, options.form, options.count_threshold)
 
 
@@ -109,6 +109,6 @@ def _cmvn(options: argparse.Namespace) -> None:
     from paddlecrew_trainer.speech.features.cmvn_files import write_statistics
 
     samples = None if options.num_samples == -1 else options.num_samples
-    with atomic_write(options.output) as temp:
+    with output_file(options.output) as temp:
         sums = compute_sums(options.manifest, settings, options.num_workers, samples, options.seed)
         write_statistics(temp, sums, settings)

@@ -7,7 +7,6 @@ gates away. From then on their owners' renames fail, with no moment between a ch
 
 import contextlib
 import errno
-import hashlib
 import logging
 import os
 import random
@@ -19,14 +18,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from paddlecrew_trainer.checksums import file_names, remove_emptied
+from paddlecrew_trainer.checksums import file_names, remove_emptied, short_hash
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.storage import lease
+from paddlecrew_trainer.storage.atomic_write import explain_write_errors, sync, sync_tree
 
 GATE = "gate"
 _STAGING = re.compile(r"\.staging-([0-9]+)-[0-9a-f]{8}(-[0-9a-f]{16})?")
 _MOST_SECONDS_TO_YIELD = 0.2
-
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ class OutputLock:
     def __init__(self, folder: Path, attempt: int, job: str | None) -> None:
         """Makes a staging folder, and takes other runs' gates away. A run that is refused has changed nothing."""
         self._folder, self._attempt = folder, attempt
-        self._job = f"-{hashlib.sha256(job.encode()).hexdigest()[:16]}" if job else ""
+        self._job = f"-{short_hash(job.encode())}" if job else ""
         while True:
             holders = self._holders()
             for holder in holders:
@@ -141,8 +140,7 @@ class OutputFolder:
         throughout, and the `keystone`, by which readers know a whole folder, goes first and comes last.
         """
         with self._as_owner():
-            for path in (*temp.rglob("*"), temp):
-                sync(path)
+            sync_tree(temp)
             temp = self._pass_gate(temp)
             target.parent.mkdir(exist_ok=True)
             if os.path.lexists(target):
@@ -198,28 +196,3 @@ def is_vacant(path: Path) -> bool:
 
 def in_the_way(path: Path, why: str) -> TrainerError:
     return TrainerError("OutputOccupied", f"{path} {why}; move it away, or use another output folder")
-
-
-@contextlib.contextmanager
-def explain_write_errors(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise TrainerError("DiskFull", f"no space is left for {folder}; free some or grow the volume") from None
-        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EXDEV):
-            raise TrainerError(
-                "VolumeNotWritable", f"cannot write to {folder}: {error.strerror}; check the path and who owns it"
-            ) from None
-        raise
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # Some network file systems cannot sync a folder.
-            raise
-    finally:
-        os.close(descriptor)
