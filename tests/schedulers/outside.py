@@ -28,7 +28,7 @@ COUNTER = """
 
 def path_in(variable):
     if not os.environ.get(variable):
-        pytest.fail(f"set {variable}; docs/scheduling.md says to what")
+        pytest.fail(f"set {variable}; docs/tasks/scheduling.md says to what")
     return Path(os.environ[variable]).resolve()
 
 
