@@ -8,7 +8,7 @@ import signal
 from contextlib import suppress
 from typing import NamedTuple
 
-# The first letter of an owner's file. The rest changes with each beat.
+# The first letter of an owner's file. The rest changes with each heartbeat.
 RUNNING, LEAVING, ENDED = "r", "l", "e"
 
 
@@ -32,40 +32,48 @@ def _parse(name: str) -> Owner | None:
     return Owner(int(found[1]), found[2], int(found[3])) if found else None
 
 
-def owners_in(folder: str) -> list[Owner]:
-    """Listing a folder makes NFS ask its server, which asking for one file does not."""
-    with suppress(OSError):
-        return sorted(filter(None, map(_parse, os.listdir(folder))))
-    return []
+class Owners:
+    """One listing of the owners' folder. A listing makes NFS ask its server, which asking for one file does not."""
 
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self.all: list[Owner] = []
+        with suppress(OSError):
+            self.all = sorted(filter(None, map(_parse, os.listdir(folder))))
 
-def beat_of(folder: str, owner: Owner) -> str:
-    with suppress(OSError), open(os.path.join(folder, owner.name), errors="replace") as file:
-        return file.read()
-    return ""
-
-
-def successor_of(claim: str, was_away: bool = False) -> Owner | None:
-    """`claim` is the path of an owner's file. For one that `was_away`, the whole folder may have been made anew."""
-    folder, name = os.path.split(claim)
-    mine = _parse(name)
-    if not mine:
+    def other_job(self, job: str) -> tuple[str, str] | None:
+        """The job and the heartbeat of the latest owner that has not said that it has ended, if that is not `job`."""
+        for owner in reversed(self.all):
+            heartbeat = self._heartbeat_of(owner)
+            if not heartbeat.startswith(ENDED):
+                return None if owner.job == job else (owner.job, heartbeat)
         return None
-    owners = owners_in(folder)
-    for other in owners:
-        if other.job == mine.job:
-            follows = other.supersedes(mine)
-        elif mine in owners:
-            # A successor removes our file. One that has ended and has not, came with a copy of another run's folder.
-            follows = other.supersedes(mine) and not beat_of(folder, other).startswith(ENDED)
-        else:
-            follows = was_away or other.supersedes(mine)
-        if follows:
-            return other
-    return None
+
+    def successor_of(self, name: str, was_away: bool = False) -> Owner | None:
+        """Who has superseded the owner of that name. While one `was_away`, the whole folder may have been made anew."""
+        mine = _parse(name)
+        if not mine:
+            return None
+        for other in self.all:
+            if other.job == mine.job:
+                follows = other.supersedes(mine)
+            elif mine in self.all:
+                # A successor removes our file. An ended one that has not came with a copy of another run's folder.
+                follows = other.supersedes(mine) and not self._heartbeat_of(other).startswith(ENDED)
+            else:
+                follows = was_away or other.supersedes(mine)
+            if follows:
+                return other
+        return None
+
+    def _heartbeat_of(self, owner: Owner) -> str:
+        with suppress(OSError), open(os.path.join(self._folder, owner.name), errors="replace") as file:
+            return file.read()
+        return ""
 
 
 def end_if_superseded(claim: str) -> None:
     """For a rank's own process. The agent would do it too, but on a node that wakes the two race."""
-    if successor_of(claim):
+    folder, name = os.path.split(claim)
+    if Owners(folder).successor_of(name):
         os.kill(os.getpid(), signal.SIGKILL)
