@@ -68,9 +68,15 @@ def test_a_script_that_replaces_pythonpath_and_hides_its_output_is_checked_too(s
     assert works or rank["diagnosis"]["reason"] == "CudaNotAvailable"
 
 
-def test_where_sitecustomize_is_not_loaded_paddles_warning_fails_the_rank(start):
+@pytest.mark.parametrize("works", [False, True])
+def test_where_sitecustomize_is_not_loaded_the_trial_decides_and_not_paddles_warning(start, tmp_path, works):
     line = "W0102 12:00:00.1 7 gpu_resources.cc:106] The GPU compute capability in your current machine is 90, which"
-    assert start(shell(f"echo '{line}'; sleep 600")).run().ended()["diagnosis"]["reason"] == "CudaNotAvailable"
+    (tmp_path / "paddle.py").write_text(PADDLE.format(card=(9, 0), works=works, version={}))
+    (tmp_path / "libpaddle.so").write_text("code")
+    (tmp_path / "train.py").write_text(f"print({line!r})\n{UNTIL_TRIED}")
+    rank = start(shell(f"cd {tmp_path}; PYTHONPATH=. {sys.executable} train.py"), devices=1).run().ended()
+    assert rank["state"] == ("succeeded" if works else "failed")
+    assert works or rank["diagnosis"]["reason"] == "CudaNotAvailable"
 
 
 @pytest.mark.slow
@@ -81,6 +87,7 @@ def test_where_sitecustomize_is_not_loaded_paddles_warning_fails_the_rank(start)
         ("PADDLE_LOG_DIR=mine PADDLECREW_PROBE=0", "", {}, "mine"),
         ("", "", {"framework": "pytorch", "role": "prepare"}, "log"),
         # With this flag it prints a failed worker's environment, as Paddle 2.6 always does.
+        ("exec > train.log 2>&1; FLAGS_print_launcher_env=1", "--log_dir mine", {"launcher": True}, "mine"),
         ("PYTHONPATH=. FLAGS_print_launcher_env=1", "--log_dir mine", {"launcher": True}, "out/logs/trainer-0"),
     ],
 )

@@ -110,7 +110,10 @@ def _cost(lines: bytes) -> int:
 
 
 class Censor:
-    """Where our sitecustomize is not loaded, Paddle's launcher may print a failed worker's whole environment."""
+    """Paddle's launcher may print a failed worker's whole environment.
+
+    The probe prevents that, except where a script has replaced PYTHONPATH. This sees only what reaches the agent.
+    """
 
     _START = b" \nenv {'"
 

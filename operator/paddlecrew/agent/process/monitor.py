@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable
@@ -12,7 +11,6 @@ from paddlecrew.agent.checkpoints.rank_saves import RankSaves
 from paddlecrew.agent.logs.output import say
 from paddlecrew.agent.metrics.progress import ProgressFile
 from paddlecrew.agent.metrics.progress_detection import ProgressDetector
-from paddlecrew.agent.probe.safeguards.gpu_check import NO_CODE
 from paddlecrew.protocol.messages import MAX_WARNINGS, Diagnosis, Resumed
 
 from .activity import Activity
@@ -21,9 +19,6 @@ from .probe_reader import ProbeReader
 from .procfs import Process
 
 _NOT_FINITE = "printed a loss that is not finite; lower the learning rate, or clip the gradients"
-_UNFIT_CARD = re.compile(
-    r"gpu_resources\.cc:\d+\] The GPU (architecture|compute capability) in your current machine is"
-)
 # For a process whose main thread has failed, to join its threads and run its exit handlers.
 _LINGER_SECONDS = 10
 
@@ -40,7 +35,6 @@ class RankMonitor:
         self._events: list[dict[str, Any]] = []
         self._pulses: tuple[object, object] = ([], [])
         self._pulse_at = self._busy_at = 0.0
-        self._warned_of_card = self._has_probe = False
         self.resumed: Resumed | None = None
         # Why the rank must not go on.
         self.refusal: Diagnosis | None = None
@@ -59,16 +53,12 @@ class RankMonitor:
         return max(self._busy_at, self._activity.computed_at)
 
     def see_line(self, line: str) -> None:
-        self._warned_of_card = self._warned_of_card or bool(_UNFIT_CARD.search(line))
         if self._detector:
             self._detector.see_line(line)
 
     def poll(self, command: int, final: bool, now: float) -> None:
         dead = self.programs.find_the_dead(now)
         self._read_events()
-        # Paddle's own warning is all that there is to go by where our sitecustomize is not loaded.
-        if self._warned_of_card and not self._has_probe:
-            self.refusal = self.refusal or Diagnosis("CudaNotAvailable", NO_CODE.format("Paddle", "GPU"), retry=False)
         before, self._pulses = self._pulses, self.probes.pulses()
         self._pulse_at = now if before[0] != self._pulses[0] else self._pulse_at
         self._busy_at = now if before[1] != self._pulses[1] else self._busy_at
@@ -98,7 +88,6 @@ class RankMonitor:
                 str(event["reason"])[:64], str(event["message"])[:1000], retry=False
             )
         elif event["fact"] == "counters":
-            self._has_probe = True
             self._saves.is_probed()
         elif event["fact"] == "resumed":
             changes = bool(event["code_changed"]), bool(event["arguments_changed"])

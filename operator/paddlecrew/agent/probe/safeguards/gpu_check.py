@@ -6,7 +6,6 @@ import os
 import sys
 from typing import Any
 
-NO_CODE = "{} has no working code for this {}; use an image with a Paddle that is built for it, or run on other cards"
 # Builds before 3.0 do not say what they hold. Each one for CUDA 11 or later has these.
 _USUAL_ARCHITECTURES = (70, 80)
 _IN_TRIAL, _WRONG = "PADDLECREW_CARD_TRIAL", 86
@@ -33,7 +32,8 @@ def check_cards(paddle: Any) -> None:
     for (major, minor), index in kinds.items():
         # Code runs on cards of its own major version, from its minor one up. Other cards may do by compiling PTX.
         if not any(0 <= major * 10 + minor - int(each) <= minor for each in built) and _computes_wrongly(index):
-            _refuse(NO_CODE.format(f"Paddle {paddle.__version__}", cuda.get_device_name(index)))
+            hint = "use an image with a Paddle that is built for it, or run on other cards"
+            _refuse(f"Paddle {paddle.__version__} has no working code for this {cuda.get_device_name(index)}; {hint}")
 
 
 def _computes_wrongly(index: int) -> bool:

@@ -37,6 +37,6 @@ def attach_context(module: Any) -> None:
 
 
 def attach_container(module: Any) -> None:
-    """Paddle 2.6 also prints the environment of a worker that has failed."""
+    """Paddle 2.6 also prints the environment of a worker that has failed, which a script may send to a file."""
     usual = module.Container.__str__
     module.Container.__str__ = lambda container: usual(container).partition("\nenv ")[0]
