@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Callable, Literal
 
 from paddlecrew.protocol.messages import Diagnosis, Orders, Peer, Report
@@ -26,7 +27,7 @@ from .process.procfs import Process, handles, is_shell, reap, send
 from .process.spawning import Spawner
 from .rank import Rank
 from .storage.fencing import OutputClaim
-from .storage.results import Results, remove_links
+from .storage.results import Results, check_nothing_is_lost, remove_links
 
 _STUCK_SECONDS = 10
 _HANDLER_SECONDS = 3
@@ -53,7 +54,7 @@ class Attempt:
         self._save_until = self._kill_at = 0.0
         self._terminated: set[int] = set()
         self._pipelines = Pipelines()
-        self._abandoned = False
+        self._abandoned, self._check_output_at = False, 0.0
         self.state: Literal["active", "stopping", "halted", "stuck"] = "active"
         if self._problem:
             say(self._problem.message)
@@ -150,7 +151,7 @@ class Attempt:
         self._save_until = 0
         families = self._spawner.families()
         spared = self._terminated | self._pipelines.filters(
-            [process for family in families for process in family],
+            list(chain(*families)),
             lambda process: any(rank.trains_in(process) for rank in self._ranks),
         )
         for family in families:
@@ -196,7 +197,9 @@ class Attempt:
             return [process for owners, family in owned() if rank in owners for process in family]
 
         now = time.monotonic()
-        lost = self._pod_env.doomed_output(now, at_once=any(rank.ending for rank in self._ranks))
+        lost = None
+        if self._settings.loses_output and (now > self._check_output_at or any(rank.ending for rank in self._ranks)):
+            self._check_output_at, lost = now + 1, check_nothing_is_lost(self._job.output_dir)
         for rank in self._ranks:
             if lost:
                 rank.abandon(lost, now)
@@ -261,7 +264,7 @@ class Attempt:
             self._rendezvous.close()
 
     def _everyone(self) -> list[Process]:
-        return [process for family in self._spawner.families() for process in family]
+        return list(chain(*self._spawner.families()))
 
     def forward(self, number: int) -> None:
         send((family[0] for family in self._spawner.families()), number)

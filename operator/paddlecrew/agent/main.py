@@ -22,8 +22,9 @@ from .logs.output import say
 from .operator_client import OperatorClient
 from .process.procfs import adopt_orphans
 from .process.spawning import Spawner, set_limits
-from .storage.fencing import OutputClaim
+from .storage.fencing import OutputClaim, is_held_by_another
 from .storage.health import VolumeWatch
+from .storage.results import write_job_file
 
 _HURRY_SECONDS = 3
 _GOODBYE_SECONDS = 2
@@ -33,7 +34,7 @@ _CATCH_UP_SECONDS = 3
 
 class Agent:
     def __init__(self, settings: Settings, identity: Identity, environment: dict[str, str]) -> None:
-        self._settings, self._identity = settings, identity
+        self._settings, self._identity, self._output = settings, identity, environment["OUTPUT_DIR"]
         self._pod_env = PodEnvironment(settings, identity, environment)
         self._spawner = Spawner(settings.standby_seconds, int(identity.memory))
         # A SimpleQueue may be filled from a signal handler. None only wakes the loop, and a number is a grace period.
@@ -116,7 +117,7 @@ class Agent:
                 self._claim.drop()
             traits, index = self._settings.traits, int(self._identity.index)
             leads = traits.is_step or (traits.trains and all(index <= peer.index for peer in orders.trainers))
-            self._claim = OutputClaim(os.environ["OUTPUT_DIR"], self._settings.job, orders.attempt, leads, self._wake)
+            self._claim = OutputClaim(self._output, self._settings.job, orders.attempt, leads, self._wake)
         return self._claim
 
     def _stop_if_due(self, attempt: Attempt, orders: Orders) -> None:
@@ -160,9 +161,9 @@ class Agent:
         if not self._orders or self._orders.action != "exit":
             self._operator.wait_until_heard(_GOODBYE_SECONDS)
             return 128 + signal.SIGTERM
-        if self._orders.result:
+        if self._orders.result and not is_held_by_another(self._output, self._settings.job):
             try:
-                self._pod_env.leave_result(self._orders.result)
+                write_job_file(Path(self._output), self._orders.result, f"{self._settings.role}-{self._identity.index}")
             except OSError as error:
                 say(f"could not leave job.json in the output folder: {error.strerror}")
         return 0 if self._orders.succeeded else next((rank.exit_code for rank in self._sent.ranks if rank.exit_code), 1)

@@ -14,13 +14,12 @@ from paddlecrew.protocol.messages import Diagnosis, RankReport, RankState
 from .checkpoints.rank_saves import RankSaves
 from .checkpoints.resume import Checkpoints
 from .environment.expansion import expand
-from .environment.variables import Launch, storage_fault
+from .environment.variables import Launch
 from .frameworks.gpu_check import GpuCheck
 from .frameworks.pserver_readiness import PserverReadiness
 from .frameworks.rank_info import RankInfo
 from .logs.log_file import LogFile
 from .logs.output import Output, say
-from .metrics.eta import Course
 from .metrics.history import History
 from .metrics.progress import ProgressFile
 from .probe import is_on
@@ -29,6 +28,7 @@ from .process.exit_status import TrackedProcess
 from .process.monitor import RankMonitor
 from .process.procfs import Process, has_variable
 from .process.spawning import Spawner, refusal
+from .storage.health import storage_fault
 
 _STACK_BYTES = _TAIL_CHARACTERS = 8192
 
@@ -75,7 +75,7 @@ class Rank:
     def _start(self, spawner: Spawner, checkpoints: Callable[[], Checkpoints], wake: Callable[[], None]) -> None:
         launch, settings, attempt = self._launch, self._info.settings, self._info.orders.attempt
         is_first = self._info.name == "trainer-0"
-        self._progress = ProgressFile(launch.progress_file, self._history, Course(settings.passes), draws=is_first)
+        self._progress = ProgressFile(launch.progress_file, self._history, settings.passes, draws=is_first)
         facts = launch.progress_file.with_suffix(".facts")
         trains = settings.traits.trains and not self._info.is_scheduler
         # A local run's own disk outlasts it.

@@ -9,7 +9,8 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from paddlecrew.agent.probe.channel import is_within, names_rank_id
+from paddlecrew.agent.probe.channel import names_rank_id
+from paddlecrew.agent.probe.paths import is_within
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
 from paddlecrew.api.spec import JobSpec, Resume

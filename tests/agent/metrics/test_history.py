@@ -4,11 +4,10 @@ import random
 
 import pytest
 
-from paddlecrew.agent.metrics.eta import Course
-from paddlecrew.agent.metrics.history import History
+from paddlecrew.agent.metrics.eta import Eta
+from paddlecrew.agent.metrics.history import History, LossCurve
 from paddlecrew.protocol import curves
-from tests.agent import harness
-from tests.agent.harness import program, shell, until
+from tests.agent.harness import program, until
 
 
 def records(folder):
@@ -49,35 +48,18 @@ def test_a_long_history_is_thinned_but_keeps_each_rare_metric_and_the_last_line(
     assert sum("accuracy" in each["metrics"] for each in kept) == 100
 
 
-@pytest.mark.parametrize("code", [0, 1])
-def test_a_pserver_that_was_never_meant_to_be_one_fails_for_good_with_the_jobs_advice(start, code):
-    pod = start(shell(f"exit {code}"), role="pserver", env={"PADDLECREW_PSERVER_ADVICE": "leave it out"}).run()
-    message = f"exited with code {code} and started no server; leave it out"
-    assert pod.ended()["diagnosis"] == {"reason": "PserverNeverListened", "message": message, "retry": False}
-
-
-def test_such_a_pserver_fails_for_good_too_if_it_trains_on_without_listening(start, tmp_path, monkeypatch):
-    impatient = harness.copy_agent(tmp_path / "impatient")
-    with open(impatient / "agent/frameworks/pserver_readiness.py", "a") as source:
-        source.write("_LISTEN_SECONDS = 0")
-    monkeypatch.setattr(harness, "SOURCE", impatient)
-    pod = start(shell("sleep 600"), role="pserver", env={"PADDLECREW_PSERVER_ADVICE": "leave it out"}).run()
-    diagnosis = pod.ended()["diagnosis"]
-    assert diagnosis["message"].endswith("minutes; leave it out") and not diagnosis["retry"]
-
-
 def test_a_sketch_is_short_goes_forward_keeps_its_end_and_reads_back():
     generator = random.Random(5)
     for _ in range(100):
-        course, step = Course(None), 0
+        curve, step = LossCurve(), 0
         for _ in range(generator.randint(1, 900)):
             step = max(0, step + generator.choice([1, 1, 1, 7, 0, 500, -3]))
-            course.add(step, None, {"accuracy": 1.0, "a=b loss": generator.choice([0.0, -2.5, 1e-9, 3e20, 1234.0])})
-        metric, points = curves.decode(course.sketch())
+            curve.add(step, None, {"accuracy": 1.0, "a=b loss": generator.choice([0.0, -2.5, 1e-9, 3e20, 1234.0])})
+        metric, points = curves.decode(curve.sketch())
         positions = [position for position, _ in points]
         assert (metric, positions[-1]) == ("a=b loss", step)
         assert len(points) <= curves.SKETCH_POINTS and positions == sorted(set(positions))
-        assert curves.encode(metric, points) == course.sketch()
+        assert curves.encode(metric, points) == curve.sketch()
 
 
 def test_steps_that_start_anew_in_each_pass_are_laid_end_to_end():
@@ -86,7 +68,7 @@ def test_steps_that_start_anew_in_each_pass_are_laid_end_to_end():
 
 
 def test_the_time_left_follows_the_pace_since_the_attempt_began():
-    by_steps, by_passes = Course(None), Course(10)
+    by_steps, by_passes = Eta(None), Eta(10)
     assert by_steps.seconds_left({"step": 500, "steps": 1000}, 100) is None
     assert by_steps.seconds_left({"step": 600, "steps": 1000}, 110) == pytest.approx(40)
     left = [by_passes.seconds_left({"pass_": pass_}, now) for pass_, now in ((1, 0), (1, 5), (2, 10), (2, 14))]

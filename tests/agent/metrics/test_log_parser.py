@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from paddlecrew.agent.metrics.log_parser import LogEntry, metric_name, outer_loop, parse_line
+from paddlecrew.agent.metrics.log_parser import LogEntry, outer_loop, parse_line
+from paddlecrew.agent.metrics.metric_names import metric_name
 
 BAR = " 25%|██▌       | 40/160 [00:10<00:30,  4.00it/s"
 

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from paddlecrew.agent.metrics.eta import Course
 from paddlecrew.agent.metrics.progress import ProgressFile
 from paddlecrew.agent.metrics.progress_detection import ProgressDetector
 from paddlecrew.agent.process.probe_reader import StepCount
@@ -18,7 +17,7 @@ class Run:
         self.counts = counts
         self.count, self.batches, self.path = None, batches, folder / "progress"
         self.detector = ProgressDetector(SimpleNamespace(count=lambda: self.count))
-        self.progress = ProgressFile(self.path, course=Course(None), draws=True)
+        self.progress = ProgressFile(self.path, draws=True)
         self.now = 1
 
     def at(self, step, /, *lines, events=(), **explicit):

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Callable
 
 from paddlecrew.agent.environment.expansion import expand
-from paddlecrew.agent.environment.variables import storage_fault
 from paddlecrew.agent.probe.channel import Job
 from paddlecrew.agent.probe.checkpoints.journal import Journal, named_sources
+from paddlecrew.agent.storage.health import storage_fault
 from paddlecrew.agent.storage.results import Results, rescue
 from paddlecrew.protocol.messages import Diagnosis, Resumed
 from paddlecrew.protocol.settings import Settings

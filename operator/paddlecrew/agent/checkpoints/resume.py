@@ -9,19 +9,9 @@ import shutil
 from contextlib import suppress
 
 from paddlecrew.agent.logs.output import say
-from paddlecrew.agent.probe.channel import Job, is_within, refresh
-from paddlecrew.agent.probe.checkpoints.journal import (
-    KEPT,
-    Journal,
-    Records,
-    Save,
-    Start,
-    changes_since,
-    digest,
-    files_under,
-    private_folder,
-    stamp_of,
-)
+from paddlecrew.agent.probe.channel import Job
+from paddlecrew.agent.probe.checkpoints.journal import KEPT, Journal, Records, Save, Start, changes_since, digest
+from paddlecrew.agent.probe.paths import files_under, is_within, private_folder, refresh, stamp_of
 from paddlecrew.protocol.messages import Resumed
 
 from .integrity import is_cut_short, shape, torn_files

@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from paddlecrew.agent.probe.channel import refresh
+from paddlecrew.agent.probe.paths import refresh
 from paddlecrew.protocol.messages import GONE, Diagnosis
 
 # On the volume, with a folder for each install. Its record comes last and goes first, so only a whole one has it.
@@ -18,6 +18,7 @@ CACHE, RECORD = "cache/requirements", "installed.json"
 USED, IDLE_SECONDS = "used", 300
 # In the output folder: which install is the job's.
 CHOICE = "logs/prepare-0/requirements.json"
+SITES = "lib*/python*/site-packages"
 PLATFORM = f"Python {sys.version_info[0]}.{sys.version_info[1]} on {os.uname().machine}"
 
 # Python reads .pth files only in a site folder. The probe runs this, and this the image's own sitecustomize.
@@ -59,7 +60,7 @@ class Packages:
         return None
 
     def use(self, folder: Path) -> None:
-        self._sites = sorted(str(site) for site in folder.glob("lib*/python*/site-packages"))
+        self._sites = sorted(str(site) for site in folder.glob(SITES))
         self._hook.mkdir(exist_ok=True)
         (self._hook / "sitecustomize.py").write_text(_HOOK.format(sites=self._sites))
         self.hold(folder)

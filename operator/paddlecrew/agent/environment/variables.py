@@ -1,15 +1,12 @@
-"""The folders and variables that a pod gives its ranks."""
+"""The environment variables and the private folders that a pod gives its ranks."""
 
 from __future__ import annotations
 
-import errno
 import json
 import os
 import pkgutil
 import pwd
-import re
 import shutil
-import tempfile
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib import import_module
@@ -17,19 +14,14 @@ from pathlib import Path
 
 from paddlecrew.agent import probe
 from paddlecrew.agent.frameworks.rank_info import FrameworkEnv, RankInfo
-from paddlecrew.agent.probe.channel import is_within, refresh
-from paddlecrew.agent.storage.fencing import is_held_by_another
-from paddlecrew.agent.storage.results import first_result
+from paddlecrew.agent.storage.health import check_volume, storage_fault
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.protocol.settings import PREPARE_PROGRAM, Identity, Settings, own_rank_table
 
-from .expansion import expand
 from .network import interface_of
 from .packages import PLATFORM, Packages
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_PATH_WORD, _MOST_NAMED = re.compile(r"[\w.+-]{0,255}/[\w./+-]+"), 64
-_LARGEST_RESULT = 2**24
 _PREPARE = "import sys\nsys.path.append({!a})\nfrom paddlecrew.agent.prepare.main import main\nmain(*{!a})\n"
 
 
@@ -62,7 +54,6 @@ class PodEnvironment:
             (self._scratch / name).mkdir(parents=True, exist_ok=True)
         install_probe(self._scratch / "site")
         self._staged = self._in_shared_memory()
-        self._looked_at = 0.0
         self._packages = Packages(self._scratch)
         # That program looks after the working folder and the packages itself.
         self._prepares = f"$({PREPARE_PROGRAM})" in settings.command and settings.traits.installs
@@ -81,45 +72,15 @@ class PodEnvironment:
             with suppress(OSError):
                 path.unlink()
 
-    def _refresh_named_paths(self) -> None:
-        """A user who has just staged what was missing, or a prepare step, has written it from another node."""
-        settings, start = self._settings, self._directory or self._data
-        words = (expand(word, self._inherited) for word in (*settings.command, self.rank_table or ""))
-        named = [start / path for word in words for path in _PATH_WORD.findall(word)][:_MOST_NAMED]
-        for path in {start, self._output, *named, *(self._data / path for path in settings.require)}:
-            if is_within(str(path), str(self._data)):
-                refresh(f"{path}/.")
-
     def problem(self) -> Diagnosis | None:
-        self._refresh_named_paths()
+        """Why this pod cannot start its ranks."""
         try:
-            missing = [path for path in self._settings.require if not (self._data / path).exists()]
-            if missing:
-                listed = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
-                message = f"spec.volume.require: the volume lacks {listed}; stage the data, then run the job again"
-                return Diagnosis("MissingData", message, retry=False)
-            if self._directory and not self._directory.is_dir():
-                message = f"spec.volume.workingDir: the volume has no folder {self._settings.working_dir}"
-                return Diagnosis("MissingData", message, retry=False)
-            if self.rank_table and not ((self._directory or Path()) / self.rank_table).is_file():
-                message = f"the rank table {self.rank_table} does not exist; stage it, or unset its variable"
-                return Diagnosis("MissingData", message, retry=False)
-            (self._output / "logs").mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._output).close()
-            if self._settings.installs and not self._prepares:
+            problem = check_volume(self._settings, self._inherited, self._directory, self.rank_table)
+            if not problem and self._settings.installs and not self._prepares:
                 return self._packages.take_up(self._data, self._output)
         except OSError as error:
             return storage_fault(error)
-        return None
-
-    def doomed_output(self, now: float, at_once: bool) -> Diagnosis | None:
-        """The first file that a job with no volume has written to OUTPUT_DIR, other than a log."""
-        if not self._settings.loses_output or not (at_once or now > self._looked_at + 1):
-            return None
-        self._looked_at, name = now, first_result(str(self._output))
-        hint = "add volume: {} to the spec, or scratch: true if the file may be lost"
-        why = f"to OUTPUT_DIR, which goes with the pod since the job has no volume; {hint}"
-        return Diagnosis("NoVolume", f"wrote {name[:200]!r} {why}", retry=False) if name else None
+        return problem
 
     def launch(self, info: RankInfo) -> Launch:
         log_dir = self._output / "logs" / info.name
@@ -168,24 +129,6 @@ class PodEnvironment:
         ours = {"HOME": self._scratch / "home", "TMPDIR": self._scratch / "tmp"}
         return {name: ours[name] for name, path in usual.items() if path == "/" or not os.access(path, os.W_OK)}
 
-    def leave_result(self, text: str) -> None:
-        if is_held_by_another(str(self._output), self._settings.job):
-            return
-        if not _is_free_for_result(self._output / "job.json"):
-            raise OSError(errno.EEXIST, "a file of that name is someone else's")
-        self._output.mkdir(parents=True, exist_ok=True)
-        partial = self._output / f".job.json.{self._settings.role}-{self._identity.index}"
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(self._output / "job.json")
-
-
-def _is_free_for_result(path: Path) -> bool:
-    """Only an earlier job's result may be replaced, and not a job file or a program's own."""
-    with suppress(OSError, ValueError, LookupError, TypeError), open(path, "rb") as file:
-        document = json.loads(file.read(_LARGEST_RESULT))
-        return bool(document["kind"] == "TrainingJob" and document["status"]["completionTime"])
-    return not os.path.lexists(path)
-
 
 def _network_defaults(info: RankInfo) -> dict[str, object]:
     """With host networking, gloo would take loopback from the host's name, and NCCL a bridge that leads nowhere."""
@@ -200,14 +143,6 @@ def _network_defaults(info: RankInfo) -> dict[str, object]:
             configured = Path("/etc/nccl.conf").read_text(errors="replace")
         defaults.update({name: value for name, value in nccl.items() if value and f"{name}=" not in configured})
     return defaults
-
-
-def storage_fault(error: OSError) -> Diagnosis:
-    where = f"{error.filename or 'the output folder'}: {error.strerror}"
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Diagnosis("DiskFull", f"could not write {where}; free some space or enlarge the volume")
-    message = f"could not use {where}; the volume must be writable by user {os.getuid()} or group {os.getgid()}"
-    return Diagnosis("VolumeNotWritable", message, retry=error.errno in (errno.EIO, errno.ESTALE))
 
 
 def _has_account() -> bool:

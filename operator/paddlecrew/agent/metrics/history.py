@@ -1,4 +1,4 @@
-"""Keeps a rank's metrics on the volume, over all attempts. Only a thread of its own touches the volume."""
+"""A rank's metrics over time: all of them in a file on the volume, and a sketch of its loss for status."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any, Callable
 
 from paddlecrew.agent.logs.log_file import HISTORY_NAME
 from paddlecrew.agent.logs.output import say
+from paddlecrew.protocol.curves import SKETCH_POINTS, Odometer, Points, encode, extend, thin
 
 # A metric's first so many values are all kept, and later ones a thousandth of the way apart.
 _DENSE = 1000
@@ -20,6 +21,8 @@ _MOST_WAITING = 2000
 
 
 class History:
+    """It spans all attempts. Only a thread of its own touches the volume."""
+
     def __init__(self, log_dir: Path, attempt: int, on_written: Callable[[], None]) -> None:
         self._path, self._on_written = log_dir / HISTORY_NAME, on_written
         # The line break ends whatever a killed predecessor left unfinished.
@@ -78,3 +81,34 @@ class History:
             if not self._failed:
                 say(f"cannot write {self._path}: {error.strerror}")
             self._failed, self._heading = True, self._heading or "\n"
+
+
+class LossCurve:
+    """A sketch of the metric that is most like a loss, short enough for status."""
+
+    def __init__(self) -> None:
+        self._odometer, self._lines = Odometer(), 0
+        self._metric = ""
+        self._points: Points = []
+
+    def add(self, step: int | None, pass_: int | None, metrics: dict[str, float]) -> None:
+        self._lines += 1
+        if step is None:
+            position = self._lines if pass_ is None else pass_
+        else:
+            position = self._odometer.advance(pass_ or 0, step)
+        best = max(metrics, key=_likeness_to_loss)
+        if not self._points or _likeness_to_loss(best) > _likeness_to_loss(self._metric):
+            self._metric, self._points = best, []
+        if self._metric in metrics:
+            extend(self._points, position, metrics[self._metric])
+        if len(self._points) > 4 * SKETCH_POINTS:
+            self._points = thin(self._points)
+
+    def sketch(self) -> str:
+        return encode(self._metric, self._points)
+
+
+def _likeness_to_loss(name: str) -> int:
+    lower = name.lower()
+    return (lower == "loss") + ("loss" in lower or "cost" in lower)

@@ -16,12 +16,9 @@ from .metric_names import (
     TRAINING,
     Spelling,
     Tag,
-    metric_name,
     read_tag,
     word_set,
 )
-
-__all__ = ["LogEntry", "metric_name", "outer_loop", "parse_line"]
 
 _LONGEST_LINE = 8192
 _HINTS = ("loss", "epoch", "step", "iter", "batch", "cost", "val", "test", "metric", "it/s", "s/it", "损失", "轮")

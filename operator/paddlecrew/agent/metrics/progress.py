@@ -14,8 +14,8 @@ from typing import Any, Sequence
 
 from paddlecrew.protocol.messages import MAX_METRIC_NAME, MAX_METRICS, Diagnosis, RankProgress
 
-from .eta import Course
-from .history import History
+from .eta import Eta
+from .history import History, LossCurve
 from .progress_detection import Reading
 
 # Of a longer backlog only the end is read: status shows the latest values.
@@ -30,12 +30,11 @@ class ProgressFile:
     """What the rank says there outranks what the agent infers: its position as a whole, and its metrics by name."""
 
     def __init__(
-        self, path: Path, history: History | None = None, course: Course | None = None, draws: bool = False
+        self, path: Path, history: History | None = None, passes: int | None = None, draws: bool = False
     ) -> None:
         path.write_bytes(b"")
-        self._draws = draws
         self._path, self._offset = path, 0
-        self._history, self._course = history, course
+        self._history, self._curve, self._eta = history, LossCurve() if draws else None, Eta(passes)
         self._counters: dict[str, Any] = {}
         self._metrics: dict[str, float] = {}
         self._inferred = Reading({})
@@ -89,7 +88,7 @@ class ProgressFile:
         self._keep(self._position, metrics)
 
     def _keep(self, counters: dict[str, Any], metrics: dict[str, float]) -> None:
-        for keeper in (self._history, self._course):
+        for keeper in (self._history, self._curve):
             if keeper and metrics:
                 keeper.add(counters.get("step"), counters.get("pass_"), metrics)
 
@@ -102,15 +101,14 @@ class ProgressFile:
             return
         at = count.stepped_at if count else now
         samples = (self._samples, now) if self._samples is not None else ((count and count.samples) or None, at)
-        left = self._course.seconds_left(counters, now, inferred.share, inferred.seconds_left) if self._course else None
         self.latest = RankProgress(
             **counters,
             samples_per_second=self._sample_rate.of(*samples),
             steps_per_second=self._step_rate.of(counters.get("step"), at),
             metrics=dict(islice(metrics.items(), MAX_METRICS)),
             loss_not_finite=self._loss_not_finite,
-            curve=self._course.sketch() if self._course and self._draws else "",
-            seconds_left=left,
+            curve=self._curve.sketch() if self._curve else "",
+            seconds_left=self._eta.seconds_left(counters, now, inferred.share, inferred.seconds_left),
             inferred=not self._places_itself,
         )
 

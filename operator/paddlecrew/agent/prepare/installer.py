@@ -13,6 +13,7 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
+from paddlecrew.agent.environment.packages import SITES
 from paddlecrew.protocol.redaction import hide
 
 from .errors import cannot_install, failure
@@ -22,7 +23,6 @@ from .requirements import Line
 
 _OPTIONS = "--no-input --no-cache-dir --no-user --compile --no-warn-script-location --progress-bar=off"
 _NOT_FOR_PIP = ("PYTHONPATH", "PYTHONPYCACHEPREFIX", "PIP_TARGET", "PIP_ROOT", "PIP_PYTHON", "PIP_LOG", "PIP_QUIET")
-_SITES = "lib*/python*/site-packages"
 
 
 class Installer:
@@ -55,7 +55,7 @@ class Installer:
         venv = self._python.parents[1]
         if subprocess.call([self._image.python, "-I", "-m", "venv", "--without-pip", venv], env=self._variables):
             raise cannot_install(f"{self._image.python} could not make a virtual environment; see the log")
-        for site in venv.glob(_SITES):
+        for site in venv.glob(SITES):
             (site / "image.pth").write_text("".join(f"{entry}\n" for entry in self._image.path))
         for settings in Path(self._image.prefix).glob("pip.conf"):
             shutil.copy(settings, venv)
@@ -107,7 +107,7 @@ class Installer:
 
     def _settle(self, folder: Path) -> list[str]:
         """Makes the folder fit to stand ahead of the image and the standard library on PYTHONPATH."""
-        sites, packages = list(folder.glob(_SITES)), []
+        sites, packages = list(folder.glob(SITES)), []
         standard = {name.partition(".")[0] for name in os.listdir(self._image.stdlib)} - {"__pycache__"}
         for path in (path for site in sites for path in list(site.iterdir())):
             name = path.name[:-3] if path.suffix == ".py" else path.name

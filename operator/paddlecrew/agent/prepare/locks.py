@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Callable
 
 # A holder is dead after this many looks at the same words. They are counted, so that an outage of the volume is not.
 LOOK_SECONDS, SILENT_LOOKS = 0.25, 120
@@ -26,20 +27,28 @@ def locked(path: Path, waiting_for: str) -> Iterator[None]:
     """The lock's files are named as `path`, with a suffix."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = _take(path, waiting_for)
+    try:
+        with repeating(4 * LOOK_SECONDS, lambda: _sign(lock)):
+            yield
+    finally:
+        _release(lock)
+
+
+@contextmanager
+def repeating(seconds: float, heartbeat: Callable[[], None]) -> Iterator[None]:
     done = threading.Event()
 
-    def beat() -> None:
-        while not done.wait(4 * LOOK_SECONDS):
-            _sign(lock)
+    def repeat() -> None:
+        while not done.wait(seconds):
+            heartbeat()
 
-    thread = threading.Thread(target=beat, daemon=True)
+    thread = threading.Thread(target=repeat, daemon=True)
     thread.start()
     try:
         yield
     finally:
         done.set()
         thread.join()
-        _release(lock)
 
 
 def _take(path: Path, waiting_for: str) -> Path:

@@ -18,8 +18,8 @@ from pathlib import Path
 
 from paddlecrew.agent.environment.expansion import expand
 from paddlecrew.agent.environment.packages import CHOICE, RECORD, Packages
-from paddlecrew.agent.environment.variables import storage_fault
 from paddlecrew.agent.process.spawning import refusal
+from paddlecrew.agent.storage.health import storage_fault
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.protocol.redaction import hide, secrets_in
 from paddlecrew.protocol.settings import INSTALLING, PREPARED, Settings
@@ -29,6 +29,7 @@ from .errors import StepError, cannot_install
 from .image import Image
 from .installer import Installer
 from .local_sources import digest_of
+from .locks import repeating
 from .requirements import Requirements
 from .working_folder import WorkingFolder
 
@@ -187,24 +188,15 @@ def _report(**line: object) -> None:
 @contextmanager
 def _installing() -> Iterator[None]:
     """A long download or build is silent, but no stall. One that is stopped clears up after itself."""
-    done = threading.Event()
-
-    def beat() -> None:
-        while not done.wait(1):
-            _report(**{INSTALLING: 1})
-
     _report(**{INSTALLING: 1})
-    thread = threading.Thread(target=beat, daemon=True)
-    thread.start()
     # Jobs that run as another user share the volume's group.
     umask, handler = os.umask(0o002), signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        yield
+        with repeating(1, lambda: _report(**{INSTALLING: 1})):
+            yield
     finally:
         os.umask(umask)
         signal.signal(signal.SIGTERM, handler)
-        done.set()
-        thread.join()
 
 
 def main(settings: str, scratch: str, python_path: str, platform: str) -> None:

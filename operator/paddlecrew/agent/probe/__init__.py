@@ -1,7 +1,7 @@
 """The probe. It runs inside the user's Python processes, as `paddlecrew_probe`, and tells the agent what they do.
 
 Every process imports this file, so it loads nothing until the program imports a module of the table. The package
-imports only from itself and the standard library; the agent shares `channel` and `checkpoints.journal`.
+imports only from itself and the standard library; the agent shares `channel`, `paths` and the journal.
 """
 
 import os

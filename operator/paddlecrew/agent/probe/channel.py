@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
+
+from .paths import relative
 
 JOB_FILE, EVENTS_FILE = "job.json", "events.jsonl"
 
@@ -70,23 +71,3 @@ class Job:
 def names_rank_id(text: str) -> bool:
     """Copies that differ only in where they log or meet still do the same work."""
     return "RANK_ID" in _LOGS_AND_PORTS.sub("", text)
-
-
-def is_within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(folder.rstrip("/") + "/")
-
-
-def refresh(path: str) -> None:
-    """NFS remembers for a minute that a name is missing, or which file it was. Opening its folder asks the server."""
-    folder = "/" if os.path.isabs(path) else "."
-    with suppress(OSError, ValueError):
-        for name in filter(None, path.split("/")):
-            # Some folders on the way may be entered, but not read.
-            with suppress(PermissionError):
-                os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-            folder = os.path.join(folder, name)
-
-
-def relative(path: str, folder: str) -> str:
-    """A path outside the folder stays absolute."""
-    return os.path.relpath(path, folder) if is_within(path, folder) else path

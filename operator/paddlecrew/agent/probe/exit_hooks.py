@@ -84,9 +84,12 @@ def announce(role: str) -> None:
         _tell("process", role=role)
 
 
+def script_name() -> str:
+    return os.path.basename(sys.argv[0]) if getattr(sys, "argv", None) else ""
+
+
 def _tell(fact: str, **details: object) -> None:
-    script = os.path.basename(sys.argv[0]) if getattr(sys, "argv", None) else ""
-    workers = sys.modules.get("multiprocessing.process")
+    script, workers = script_name(), sys.modules.get("multiprocessing.process")
     tell(
         fact,
         name=script if script.lstrip("-") == script != "" else "python",

@@ -10,7 +10,7 @@ from typing import Callable, Iterator
 
 from paddlecrew.agent.logs.output import say
 
-from .procfs import Process
+from .procfs import Process, open_files
 
 # For a filter to pass on the rest of its input, and end by itself.
 _DRAIN_SECONDS = 1
@@ -26,11 +26,11 @@ class Pipelines:
         parents = {process.pid: process.parent for process in processes}
         writers: dict[str, set[int]] = {}
         for process in processes:
-            for pipe, _ in _files_of(process, ["1", "2"], stat.S_IWUSR):
+            for pipe, _ in open_files(process, stat.S_IWUSR, ["1", "2"]):
                 writers.setdefault(pipe, set()).add(process.pid)
         now, read = time.monotonic(), set()
         for process in processes:
-            for pipe, path in _files_of(process, _descriptors(process), stat.S_IRUSR):
+            for pipe, path in open_files(process, stat.S_IRUSR):
                 read.add(pipe)
                 others = writers.get(pipe, set()) - {process.pid}
                 if not others or not _is_pipe(path):
@@ -59,12 +59,12 @@ def lends_terminal(process: Process, family: list[Process]) -> bool:
     """As script and unbuffer do. Its end would hang up on its child, and it ends by itself when that does."""
 
     def prints_to_terminal(each: Process) -> bool:
-        return any(name.startswith("/dev/pts/") for name, _ in _files_of(each, ["1"], stat.S_IWUSR))
+        return any(name.startswith("/dev/pts/") for name, _ in open_files(each, stat.S_IWUSR, ["1"]))
 
     return (
         any(prints_to_terminal(each) for each in family if each.parent == process.pid)
         and not prints_to_terminal(process)
-        and any(name.endswith("/ptmx") for name, _ in _files_of(process, _descriptors(process), stat.S_IRUSR))
+        and any(name.endswith("/ptmx") for name, _ in open_files(process, stat.S_IRUSR))
     )
 
 
@@ -72,20 +72,6 @@ def _drain(descriptor: int) -> None:
     with suppress(OSError):
         if text := os.read(descriptor, 2**20).decode(errors="replace").rstrip():
             say(text[-8192:])
-
-
-def _descriptors(process: Process) -> list[str]:
-    with suppress(OSError):
-        return os.listdir(f"/proc/{process.pid}/fd")
-    return []
-
-
-def _files_of(process: Process, descriptors: list[str], access: int) -> Iterator[tuple[str, str]]:
-    """Each one's name, and a path that opens it. Only the link is read, as the file may be on a volume that hangs."""
-    for path in (f"/proc/{process.pid}/fd/{each}" for each in descriptors):
-        with suppress(OSError):
-            if os.lstat(path).st_mode & access:
-                yield os.readlink(path), path
 
 
 def _is_pipe(path: str) -> bool:

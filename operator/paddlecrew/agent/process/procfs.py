@@ -110,6 +110,16 @@ def main_thread_io(process: Process) -> tuple[int, int]:
     return _number(process, file, b"rchar:", 10), _number(process, file, b"wchar:", 10)
 
 
+def open_files(process: Process, access: int, descriptors: Iterable[str] = ()) -> Iterator[tuple[str, str]]:
+    """Each one's name, and a path that opens it. Only the link is read, as the file may be on a volume that hangs."""
+    folder = f"/proc/{process.pid}/fd"
+    with suppress(OSError):
+        for path in (f"{folder}/{each}" for each in descriptors or os.listdir(folder)):
+            with suppress(OSError):
+                if os.lstat(path).st_mode & access:
+                    yield os.readlink(path), path
+
+
 def _number(process: Process, file: str, label: bytes, base: int) -> int:
     after = _read(process.pid, file).partition(label)[2].split()
     return int(after[0], base) if after else 0

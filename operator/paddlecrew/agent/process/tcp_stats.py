@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import socket
+import stat
 import struct
 from contextlib import suppress
 from typing import Iterator
 
-from .procfs import Process
+from .procfs import Process, open_files
 
 # From linux/netlink.h, sock_diag.h, inet_diag.h and tcp.h.
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _DUMP_REQUEST, _INFO = 4, 20, 0x301, 2
@@ -17,21 +17,13 @@ _HEADER, _INODE_AT, _ATTRIBUTES_AT, _BYTES_ACKED_AT = struct.Struct("=IHHII"), 6
 
 def bytes_sent(processes: list[Process]) -> dict[int, int]:
     """By the inode of each of their sockets. Empty where the kernel does not tell."""
-    own = {inode for process in processes for inode in _sockets_of(process.pid)}
+    names = [name for process in processes for name, _ in open_files(process, stat.S_IRUSR)]
+    own = {int(name[8:-1]) for name in names if name.startswith("socket:[")}
     sent = {}
     for family in (socket.AF_INET, socket.AF_INET6) if own else ():
         with suppress(OSError, struct.error):
             sent.update({inode: count for inode, count in _dump(family) if inode in own})
     return sent
-
-
-def _sockets_of(pid: int) -> Iterator[int]:
-    with suppress(OSError):
-        for name in os.listdir(f"/proc/{pid}/fd"):
-            with suppress(OSError):
-                target = os.readlink(f"/proc/{pid}/fd/{name}")
-                if target.startswith("socket:["):
-                    yield int(target[8:-1])
 
 
 def _dump(family: int) -> Iterator[tuple[int, int]]:

@@ -9,9 +9,8 @@ from contextlib import suppress
 from typing import Callable
 
 from paddlecrew.agent.logs.output import say
-from paddlecrew.agent.probe.channel import refresh
 from paddlecrew.agent.probe.checkpoints.folder_owners import ENDED, LEAVING, RUNNING, Owner, Owners
-from paddlecrew.agent.probe.checkpoints.journal import private_folder
+from paddlecrew.agent.probe.paths import private_folder, refresh
 from paddlecrew.protocol.messages import Diagnosis
 
 _HEARTBEAT_SECONDS = 1

@@ -1,7 +1,8 @@
-"""Finds what a program writes in its working folder, and makes it reachable from the job's output folder."""
+"""A job's results: makes them reachable from its output folder, and saves them from going with the pod."""
 
 from __future__ import annotations
 
+import errno
 import filecmp
 import json
 import os
@@ -11,10 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Collection, Iterable
 
-from paddlecrew.agent.probe.channel import Job, is_within
-from paddlecrew.agent.probe.checkpoints.journal import KEPT, private_folder
+from paddlecrew.agent.probe.channel import Job
+from paddlecrew.agent.probe.checkpoints.journal import KEPT
+from paddlecrew.agent.probe.paths import is_within, private_folder
+from paddlecrew.protocol.messages import Diagnosis
 
 _MOST_RESULTS = 32
+_LARGEST_JOB_FILE = 2**24
 RESCUED = "rescued"
 _OUR_NAMES = ("logs", KEPT, RESCUED, "job.json")
 
@@ -77,16 +81,36 @@ class Results:
             self._noted = note
 
 
-def first_result(output: str) -> str | None:
-    """A file in the output folder that is neither ours nor in a rank's LOG_DIR."""
+def check_nothing_is_lost(output: str) -> Diagnosis | None:
+    """For a job with no volume. It may write to OUTPUT_DIR only what is ours or in a rank's LOG_DIR."""
     ours = re.compile(
         rf"{re.escape(private_folder(output))}|{re.escape(output)}/(logs/[a-z]+|{KEPT}/[^/]+-attempt)-[0-9]+"
     )
     for folder, folders, files in os.walk(output):
         if files:
-            return os.path.relpath(os.path.join(folder, min(files)), output)
+            name = os.path.relpath(os.path.join(folder, min(files)), output)
+            hint = "add volume: {} to the spec, or scratch: true if the file may be lost"
+            why = f"to OUTPUT_DIR, which goes with the pod since the job has no volume; {hint}"
+            return Diagnosis("NoVolume", f"wrote {name[:200]!r} {why}", retry=False)
         folders[:] = [name for name in folders if not ours.fullmatch(os.path.join(folder, name))]
     return None
+
+
+def write_job_file(output: Path, text: str, pod: str) -> None:
+    """Leaves job.json. It may replace only an earlier job's, and not a user's job file or a program's own."""
+    path, partial = output / "job.json", output / f".job.json.{pod}"
+    if os.path.lexists(path) and not _is_of_finished_job(path):
+        raise OSError(errno.EEXIST, "a file of that name is someone else's")
+    output.mkdir(parents=True, exist_ok=True)
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+def _is_of_finished_job(path: Path) -> bool:
+    with suppress(OSError, ValueError, LookupError, TypeError), open(path, "rb") as file:
+        document = json.loads(file.read(_LARGEST_JOB_FILE))
+        return bool(document["kind"] == "TrainingJob" and document["status"]["completionTime"])
+    return False
 
 
 def _has_copy(output: str, paths: Iterable[str]) -> bool:

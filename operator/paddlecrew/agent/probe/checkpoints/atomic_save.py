@@ -13,11 +13,13 @@ from contextlib import contextmanager, suppress
 from typing import Any, Callable, Iterator, Sequence
 
 from ..events import tell
+from ..exit_hooks import script_name
 from ..patching import guarded, job, own_modules
+from ..paths import private_folder, stamp_of
 from ..training.steps import steps
-from .earlier_saves import earlier, script_name
+from .earlier_saves import earlier
 from .folder_owners import end_if_superseded
-from .journal import KEPT, Journal, Save, digest, named_sources, private_folder, stamp_of
+from .journal import KEPT, Journal, Save, digest, named_sources
 
 # More files between two steps are a dump of features, not a checkpoint. They still appear whole.
 _MOST_FILES = 256

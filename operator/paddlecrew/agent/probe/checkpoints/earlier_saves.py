@@ -7,15 +7,12 @@ import shutil
 import sys
 from typing import Any
 
-from ..channel import is_within, refresh
 from ..events import tell
+from ..exit_hooks import script_name
 from ..patching import guarded, job, warn
+from ..paths import files_under, is_within, private_folder, refresh
 from ..training.steps import steps
-from .journal import KEPT, Journal, Program, Save, changes_since, digest, files_under, kept_path, private_folder
-
-
-def script_name() -> str:
-    return os.path.basename(sys.argv[0]) if sys.argv else ""
+from .journal import KEPT, Journal, Program, Save, changes_since, digest, kept_path
 
 
 class EarlierSaves:

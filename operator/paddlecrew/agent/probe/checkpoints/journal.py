@@ -11,15 +11,12 @@ import os
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Iterable, List
+from typing import Any, Iterable
 
-from ..channel import Job, refresh, relative
-
-# A file's size, and the time of its last change in nanoseconds. Both survive a rename.
-Stamp = List[int]
+from ..channel import Job
+from ..paths import Stamp, private_folder, read_source, refresh, relative, stamp_of
 
 KEPT = "kept"
-_LONGEST_SOURCE = 2**20
 
 
 @dataclass
@@ -119,10 +116,6 @@ class Records:
                 setattr(record, name, value)
 
 
-def private_folder(output_dir: str) -> str:
-    return os.path.join(output_dir, ".paddlecrew")
-
-
 class Journal:
     def __init__(self, output_dir: str, rank: str) -> None:
         self.folder = os.path.join(private_folder(output_dir), rank)
@@ -175,30 +168,8 @@ def named_sources(words: Iterable[str]) -> list[str]:
 
 
 def _checksum(path: str) -> int | None:
-    with suppress(OSError, ValueError):
-        if os.path.isfile(path) and os.path.getsize(path) <= _LONGEST_SOURCE:
-            with open(path, "rb") as file:
-                return zlib.crc32(file.read())
-    return None
-
-
-def stamp_of(path: str) -> Stamp | None:
-    """Opening it makes a network file system ask the server, where a mere stat may be a minute old."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except OSError:
-        return None
-    try:
-        status = os.fstat(descriptor)
-    finally:
-        os.close(descriptor)
-    return [status.st_size, status.st_mtime_ns]
-
-
-def files_under(path: str) -> list[str]:
-    if not os.path.isdir(path):
-        return [path]
-    return sorted(os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+    source = read_source(path)
+    return None if source is None else zlib.crc32(source)
 
 
 def is_intact(save: Save, job: Job) -> bool:

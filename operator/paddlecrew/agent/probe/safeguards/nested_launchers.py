@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
 from typing import Any, Callable
 
 from .. import is_on
@@ -12,6 +11,7 @@ from ..channel import names_rank_id
 from ..checkpoints.journal import named_sources
 from ..events import tell
 from ..patching import around, guarded, job, own_modules
+from ..paths import read_source
 
 _LAUNCHERS = {
     "paddle.distributed.launch.main": ("launch", "paddle.distributed.launch"),
@@ -22,7 +22,6 @@ _LAUNCHERS = {
 _LAUNCHER_VARIABLE = "PADDLECREW_LAUNCHER"
 _WITHOUT = "run the script itself, since paddlecrew starts one rank for each GPU"
 _SHARDS = "Ranks that are meant to be independent must go by RANK_ID"
-_LONGEST_SOURCE = 2**20
 
 
 def attach_launcher(module: Any) -> None:
@@ -107,9 +106,5 @@ def _goes_by_rank_id() -> bool:
         files += [os.path.join(folder, name) for name in named for folder in (job.working_dir, f"/proc/{pid}/cwd")]
         with open(f"/proc/{pid}/stat", errors="replace") as file:
             pid = int(file.read().rpartition(")")[2].split()[1])
-    for path in files:
-        with suppress(OSError, ValueError):
-            if os.path.isfile(path) and os.path.getsize(path) < _LONGEST_SOURCE:
-                with open(path, errors="replace") as file:
-                    texts.append(file.read())
+    texts += [source.decode(errors="replace") for source in map(read_source, files) if source]
     return job.names_rank_id or any(map(names_rank_id, texts))

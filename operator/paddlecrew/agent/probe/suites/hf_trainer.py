@@ -14,8 +14,9 @@ from typing import Any, Callable
 from ..channel import CAN_SAVE, SAVE_FIRST, SIGNS_OF_WORK, STOP
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
-from ..checkpoints.journal import files_under, kept_path
+from ..checkpoints.journal import kept_path
 from ..patching import arguments_of, around, counters, guarded, is_between, job, stand_back, takes
+from ..paths import files_under
 from ..training import frameworks
 from ..training.steps import steps
 from .optimizer_keys import rekeyed

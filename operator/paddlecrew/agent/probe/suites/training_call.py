@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any, Callable, Iterator, Sequence
 
-from ..channel import relative
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
 from ..checkpoints.journal import Call, Save, changes_since, digest, is_intact
 from ..events import tell
 from ..patching import guarded, job
+from ..paths import relative
 from ..training.steps import steps
 from .call_matching import marks_of_caller, same_call
 
