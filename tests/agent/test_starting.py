@@ -166,7 +166,7 @@ def test_the_gloo_of_pserver_mode_uses_the_pods_interface(start, tmp_path):
 
 
 @pytest.mark.parametrize(("before", "ending"), [("enable", ""), ("enable", "raise KeyError"), ("disable", "")])
-def test_the_garbage_collector_rests_only_while_paddle_is_imported(start, tmp_path, before, ending):
+def test_the_garbage_collector_stays_as_the_program_set_it_through_paddles_import(start, tmp_path, before, ending):
     stage_paddle(tmp_path, init=f"import gc; print(gc.isenabled()); {ending}")
     source = f"""
         import contextlib, gc, importlib.util
@@ -178,7 +178,7 @@ def test_the_garbage_collector_rests_only_while_paddle_is_imported(start, tmp_pa
     """
     pod = start(program(source), working_dir=".").run()
     pod.ended()
-    assert pod.log().decode().split() == ["False", str(before == "enable"), "0"]
+    assert pod.log().decode().split() == [str(before == "enable"), str(before == "enable"), "0"]
 
 
 def test_paddles_own_handler_of_sigterm_is_taken_away(start, tmp_path):

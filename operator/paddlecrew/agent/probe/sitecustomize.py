@@ -99,23 +99,6 @@ def _name_the_interface(core):  # type: (object) -> None
         gloo.set_iface = lambda self, name: usual(self, name or os.environ.get("GLOO_SOCKET_IFNAME", ""))
 
 
-def _without_collecting(load, module):  # type: (Any, object) -> None
-    """Paddle's import makes much and frees little, so looking for garbage meanwhile only costs a tenth of its time."""
-    import gc
-
-    collects = gc.isenabled()
-    gc.disable()
-    try:
-        load(module)
-    finally:
-        # This makes all objects old without searching them, and would undo a freeze of the program's own.
-        if hasattr(gc, "freeze") and not gc.get_freeze_count():
-            gc.freeze()
-            gc.unfreeze()
-        if collects:
-            gc.enable()
-
-
 def _take_back_sigterm():  # type: () -> None
     """Paddle's handler spends 60 ms on a C++ stack that reads like a crash, and displaces the program's own."""
     import contextlib
@@ -170,11 +153,9 @@ class _Imports:
             # The module keeps its loader, which must stay fit to be pickled.
             if vars(loader).get("exec_module") is load:
                 del loader.exec_module
+            usual(module)
             if name == "paddle":
-                _without_collecting(usual, module)
                 _take_back_sigterm()
-            else:
-                usual(module)
             if self._probe:
                 self._probe.attach(name, module)
 
