@@ -113,7 +113,7 @@ class Attempt:
         """Another run may have the output folder, so the ranks get no chance to save, and nothing is tidied up."""
         if self._abandoned or self.state == "halted":
             return
-        self._abandoned, living = True, self._everyone()
+        self._abandoned, living = True, self._all_processes()
         send(living, signal.SIGKILL)
         if living:
             say(f"ended the ranks without a save, since {why.message}")
@@ -137,7 +137,7 @@ class Attempt:
         # The rest is for a program that has its own handler of SIGTERM.
         self._save_until = self._kill_at - min(grace / 4, _HANDLER_SECONDS) if save else 0
         self._terminate()
-        send(self._everyone(), signal.SIGCONT)
+        send(self._all_processes(), signal.SIGCONT)
 
     def _terminate(self) -> None:
         """A process that saves needs its children, such as a data loader's, so they get their turn as orphans.
@@ -207,7 +207,7 @@ class Attempt:
         if self.state in ("stopping", "stuck"):
             self._finish_stopping(now)
         elif self.state == "active" and self._ranks and not any(rank.over or rank.ending for rank in self._ranks):
-            self._spawner.tend()
+            self._spawner.maintain_standbys()
 
     def _reap(self) -> None:
         for child, code, number in reap():
@@ -220,11 +220,11 @@ class Attempt:
         return [rank for rank in self._ranks if rank.owns(child)] or self._ranks
 
     def _finish_stopping(self, now: float) -> None:
-        left, overdue = self._everyone(), now - self._kill_at
+        left, overdue = self._all_processes(), now - self._kill_at
         if not left:
             self._pipelines.close()
             for rank in self._ranks:
-                rank.wind_up()
+                rank.finish()
         if not left and (overdue > 0 or all(rank.logged for rank in self._ranks)):
             self.state = "halted"
         elif overdue > 0:
@@ -263,7 +263,7 @@ class Attempt:
         if self._rendezvous:
             self._rendezvous.close()
 
-    def _everyone(self) -> list[Process]:
+    def _all_processes(self) -> list[Process]:
         return list(chain(*self._spawner.families()))
 
     def forward(self, number: int) -> None:

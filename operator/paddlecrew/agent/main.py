@@ -60,7 +60,7 @@ class Agent:
         while not self._done():
             with suppress(Empty):
                 self._take(self._inbox.get(timeout=self._attempt.poll_seconds if self._attempt else 1))
-            self._obey()
+            self._follow_orders()
             self._publish()
         self._spawner.close()
         code = self._finish()
@@ -87,7 +87,7 @@ class Agent:
             self._leaving_at = self._leaving_at or time.monotonic()
             self._leaving_grace = min(self._leaving_grace, item)
 
-    def _obey(self) -> None:
+    def _follow_orders(self) -> None:
         orders, attempt = self._orders, self._attempt
         if not orders:
             return
@@ -159,7 +159,7 @@ class Agent:
 
     def _finish(self) -> int:
         if not self._orders or self._orders.action != "exit":
-            self._operator.wait_until_heard(_GOODBYE_SECONDS)
+            self._operator.wait_until_delivered(_GOODBYE_SECONDS)
             return 128 + signal.SIGTERM
         if self._orders.result and not is_held_by_another(self._output, self._settings.job):
             try:

@@ -28,7 +28,7 @@ _HUNG_SECONDS = 120
 _STOP_SECONDS = 30
 
 
-def _notice_death(line: socket.socket) -> None:
+def _enable_keepalive(line: socket.socket) -> None:
     """A dead node closes no connection, and a poll may be held for half a minute. So the kernel keeps asking."""
     options = {"TCP_KEEPIDLE": _DEAD_SECONDS // 2, "TCP_KEEPINTVL": 1, "TCP_USER_TIMEOUT": _DEAD_SECONDS * 1000}
     # Where the system lacks one, the poll's own time limit remains.
@@ -69,7 +69,7 @@ class OperatorClient:
     def is_in_touch(self) -> bool:
         return time.monotonic() - self._answered_at < self.pace.hold + _CONNECT_SECONDS
 
-    def wait_until_heard(self, timeout: float) -> None:
+    def wait_until_delivered(self, timeout: float) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._answered == self._report, timeout)
 
@@ -110,7 +110,7 @@ class OperatorClient:
         headers = {"Authorization": f"Bearer {Path(self._identity.token_file).read_text().strip()}"}
         if not self._connection.sock:
             self._connection.connect()
-            _notice_death(self._connection.sock)
+            _enable_keepalive(self._connection.sock)
         self._connection.sock.settimeout(self.pace.hold + 5)
         told = replace(report, volume_hangs=self._volume.hangs)
         envelope = Envelope(told, self._sequence, time.monotonic(), self._following, self.pace.hold)

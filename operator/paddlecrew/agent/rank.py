@@ -27,7 +27,7 @@ from .process.background import BackgroundProcesses, grace_seconds
 from .process.exit_status import TrackedProcess
 from .process.monitor import RankMonitor
 from .process.procfs import Process, has_variable
-from .process.spawning import Spawner, refusal
+from .process.spawning import Spawner, diagnose_start_error
 from .storage.health import storage_fault
 
 _STACK_BYTES = _TAIL_CHARACTERS = 8192
@@ -55,7 +55,7 @@ class Rank:
         self._output: Output | None = None
         self._progress: ProgressFile | None = None
         self._history = History(launch.log_dir, info.orders.attempt, wake)
-        self._active_at, self._busy_at, self._tidy_by = time.monotonic(), 0.0, 0.0
+        self._active_at, self._busy_at, self._results_due_at = time.monotonic(), 0.0, 0.0
         self._grace, self._trained_at = grace_seconds(launch.environment), 0.0
         self._signal: int | None = None
         self._stack: str | None = None
@@ -76,18 +76,18 @@ class Rank:
         launch, settings, attempt = self._launch, self._info.settings, self._info.orders.attempt
         is_first = self._info.name == "trainer-0"
         self._progress = ProgressFile(launch.progress_file, self._history, settings.passes, draws=is_first)
-        facts = launch.progress_file.with_suffix(".facts")
+        channel = launch.progress_file.with_suffix(".facts")
         trains = settings.traits.trains and not self._info.is_scheduler
         # A local run's own disk outlasts it.
-        at_risk = () if settings.watch_stdin or settings.scratch else ("/", facts.parent)
+        at_risk = () if settings.watch_stdin or settings.scratch else ("/", channel.parent)
         pod_disks = {os.stat(path).st_dev for path in at_risk}
         pod_disks.discard(os.stat(launch.environment["OUTPUT_DIR"]).st_dev)
         monitor = self._monitor = RankMonitor(
-            facts, self._saves, self._progress, trains and is_on(launch.environment), pod_disks
+            channel, self._saves, self._progress, trains and is_on(launch.environment), pod_disks
         )
-        ours = {"PADDLECREW_FACTS": str(facts), "PADDLECREW_CLAIM": self._saves.job.claim} if trains else {}
+        ours = {"PADDLECREW_FACTS": str(channel), "PADDLECREW_CLAIM": self._saves.job.claim} if trains else {}
         words = settings.command
-        monitor.programs.orphans_count = settings.traits.installs
+        monitor.exits.orphans_count = settings.traits.installs
         monitor.resumed = self._saves.prepare(settings, launch.environment, checkpoints()) if trains else None
         if monitor.resumed:
             ours["CHECKPOINT"] = self._saves.job.long(monitor.resumed.checkpoint)
@@ -109,7 +109,7 @@ class Rank:
             child = spawner.start(self._info.local, command, launch)
         except (OSError, ValueError) as error:
             log.close()
-            self._refuse(*refusal(error, command[0], launch.directory))
+            self._refuse(*diagnose_start_error(error, command[0], launch.directory))
             return
         self._main, self._output = child.process, Output(self._info.name, child.pipe, log, wake, monitor.see_line)
         self._sessions.add(child.process.pid)
@@ -144,11 +144,11 @@ class Rank:
         return False
 
     def trains_in(self, process: Process) -> bool:
-        program = self._monitor and self._monitor.programs.living.get(process.pid)
+        program = self._monitor and self._monitor.exits.living.get(process.pid)
         return bool(program and program.trains)
 
     def reaped(self, child: Process, code: int, signal: int, surely_ours: bool, now: float) -> None:
-        own_code = self._monitor.programs.reaped(child, code, surely_ours) if self._monitor else code
+        own_code = self._monitor.exits.reaped(child, code, surely_ours) if self._monitor else code
         if self._main and child.pid == self._main.pid:
             self._main.returncode = code
             if not self.over:
@@ -166,43 +166,43 @@ class Rank:
             return
         self._saves.update(now)
         if self._gpu_check:
-            self._gpu_check.look(own_processes, now)
+            self._gpu_check.poll(own_processes, now)
         if self._stack is None:
             monitor.watch_processes(own_processes, main.pid, output.active_at, now)
             self._active_at, self._busy_at = max(output.active_at, monitor.active_at), monitor.busy_at
         if overdue := monitor.refusal or self._readiness.poll(now):
             self._ended_at = now
             self._fail(overdue)
-        culprit = monitor.programs.culprit()
-        if culprit and self._ended_at is None and self._has_given_up(monitor, culprit, now):
+        failure = monitor.exits.first_failure()
+        if failure and self._ended_at is None and self._has_given_up(monitor, failure, now):
             self._fail(self._own_diagnosis)
         if self._ended_at is None or self.over:
             return
-        waits = self._exit_code == 0 and processes and not (culprit and culprit.trains and culprit.orphaned)
+        waits = self._exit_code == 0 and processes and not (failure and failure.trains and failure.orphaned)
         if waits and not self._only_helpers_remain(monitor, processes, now):
             return
         if waits or not processes:
-            self._saves.end(succeeded=not (self._exit_code or culprit))
+            self._saves.end(succeeded=not (self._exit_code or failure))
         # Wait for the last lines, but not for ever: a process that is left may hold the pipe.
-        if not (all_read or now - self._ended_at > (0.5 if processes else 10)) or not self._is_tidy(now):
+        if not (all_read or now - self._ended_at > (0.5 if processes else 10)) or not self._results_are_ready(now):
             return
         no_server = self._readiness.judge_exit(self._exit_code or 0, self._own_diagnosis)
-        if no_server or self._saves.failure or self._exit_code or culprit:
+        if no_server or self._saves.failure or self._exit_code or failure:
             self._fail(no_server or self._saves.failure or self._own_diagnosis)
         else:
             self._succeed(monitor, processes)
 
-    def _has_given_up(self, monitor: RankMonitor, culprit: TrackedProcess, now: float) -> bool:
+    def _has_given_up(self, monitor: RankMonitor, failure: TrackedProcess, now: float) -> bool:
         """Whether a script that lives on after its training has crashed, as in a bare `wait`, starts no other."""
-        programs = monitor.programs
-        if not culprit.trains or programs.is_being_retried(culprit) or any(e.trains for e in programs.living.values()):
+        exits = monitor.exits
+        if not failure.trains or exits.is_being_retried(failure) or any(e.trains for e in exits.living.values()):
             self._trained_at = now
-        return now - max(self._trained_at, culprit.seen, monitor.moved_data_at) > self._grace
+        return now - max(self._trained_at, failure.seen, monitor.moved_data_at) > self._grace
 
-    def _is_tidy(self, now: float) -> bool:
+    def _results_are_ready(self, now: float) -> bool:
         """Its results should be linked before anyone hears of its end, unless the volume hangs."""
-        self._tidy_by = self._tidy_by or now + 10
-        return self._saves.idle or (now > self._tidy_by and not self._saves.rescuing)
+        self._results_due_at = self._results_due_at or now + 10
+        return self._saves.idle or (now > self._results_due_at and not self._saves.rescuing)
 
     @property
     def _own_diagnosis(self) -> Diagnosis | None:
@@ -214,17 +214,17 @@ class Rank:
         if not self._background:
             say(f"{self._info.name} exited 0; waiting for the processes that it left running")
             self._background = BackgroundProcesses(self._grace, now)
-        programs = monitor.programs
-        trainer = next((each for each in programs.living.values() if each.trains), None)
+        exits = monitor.exits
+        trainer = next((each for each in exits.living.values() if each.trains), None)
         self._leftover = trainer.name if trainer else self._leftover or processes[0].name
         self._background.restart_grace(now if trainer else self._progress.active_at if self._progress else 0)
-        awaited = programs.next_stages(processes) if programs.has_trained else {each.pid for each in processes}
+        awaited = exits.next_stages(processes) if exits.has_trained else {each.pid for each in processes}
         idle = self._background.are_idle(processes, awaited, now) and not trainer
         self._state = self._state if idle else "running"
         return idle
 
     def _succeed(self, monitor: RankMonitor, helpers: list[Process]) -> None:
-        if failed := monitor.programs.passed_over():
+        if failed := monitor.exits.ignored_failure():
             monitor.warn("ErrorIgnored", f"went on although {failed.name} {failed.how_it_ended()}")
         if helpers:
             hint = "end it in the script, or raise PADDLECREW_IDLE_SECONDS if it needs longer"
@@ -234,17 +234,17 @@ class Rank:
     def _fail(self, diagnosis: Diagnosis | None) -> None:
         self._state, self._diagnosis, self._leftover = "failed", diagnosis, None
         tail, traceback = self._output.tail if self._output else "", ""
-        programs = self._monitor.programs if self._monitor else None
-        culprit = programs.culprit() if programs else None
-        if culprit and not self._exit_code:
-            self._exit_code, self._signal, self._ended_at = culprit.code, None, culprit.seen
-            self._leftover, traceback = culprit.name, culprit.traceback
-        elif culprit and culprit.trains and self._main and culprit.pid != self._main.pid:
+        exits = self._monitor.exits if self._monitor else None
+        failure = exits.first_failure() if exits else None
+        if failure and not self._exit_code:
+            self._exit_code, self._signal, self._ended_at = failure.code, None, failure.seen
+            self._leftover, traceback = failure.name, failure.traceback
+        elif failure and failure.trains and self._main and failure.pid != self._main.pid:
             # What failed after it is likely to be its consequence.
-            traceback = culprit.traceback
-        elif programs and "Traceback" not in tail:
+            traceback = failure.traceback
+        elif exits and "Traceback" not in tail:
             # It has gone to a file of the script's own.
-            traceback = programs.last_traceback()
+            traceback = exits.last_traceback()
         self._log_tail = (tail if tail.endswith(traceback) else f"{tail}\n{traceback}")[-_TAIL_CHARACTERS:]
         say(f"{self._info.name} failed" + ("" if self._exit_code is None else f" with exit code {self._exit_code}"))
 
@@ -255,8 +255,8 @@ class Rank:
             monitor.probes.announce_stop(save)
         if self.over or not monitor:
             return
-        culprit = monitor.programs.culprit()
-        if self._exit_code or (culprit and not monitor.programs.is_being_retried(culprit)):
+        failure = monitor.exits.first_failure()
+        if self._exit_code or (failure and not monitor.exits.is_being_retried(failure)):
             self._fail(self._own_diagnosis)
         elif (
             self._exit_code == 0
@@ -286,7 +286,7 @@ class Rank:
             hint = "raise terminationGracePeriodSeconds in spec.template"
             self._monitor.warn("SaveCutShort", f"was stopped before it could save its latest steps; {hint}")
 
-    def wind_up(self) -> None:
+    def finish(self) -> None:
         """None of its processes is left."""
         self._saves.end(succeeded=False)
 

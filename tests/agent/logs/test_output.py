@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from paddlecrew.agent.logs.output import Censor, Output
+from paddlecrew.agent.logs.output import LauncherEnvFilter, Output
 from tests.agent.harness import program, shell, until
 
 
@@ -103,6 +103,6 @@ def test_the_last_progress_and_the_ranks_own_diagnosis_arrive_with_its_end(start
 
 @pytest.mark.parametrize("size", [1, 5, 1000])
 def test_a_launchers_dump_of_its_environment_is_left_out_however_it_arrives(size):
-    text, censor = b"code 3 log workerlog.0 \nenv {'TOKEN': 'hunter2'}\nnext\n" * 2, Censor()
-    cleaned = b"".join(censor.clean(text[at : at + size]) for at in range(0, len(text), size))
+    text, env_filter = b"code 3 log workerlog.0 \nenv {'TOKEN': 'hunter2'}\nnext\n" * 2, LauncherEnvFilter()
+    cleaned = b"".join(env_filter.clean(text[at : at + size]) for at in range(0, len(text), size))
     assert cleaned == text.replace(b"TOKEN': 'hunter2", b"(not stored)")

@@ -201,7 +201,7 @@ def test_epochs_that_are_counted_in_two_ways_give_no_wrong_pass(tmp_path):
 def test_writers_that_give_the_same_tag_are_told_apart_by_their_folders(tmp_path, writers, metrics):
     run = Run(tmp_path)
     for step in (1, 2, 3):
-        events = [{"fact": "scalars", "step": step, "folder": at, "values": {"loss": writers[at]}} for at in writers]
+        events = [{"kind": "scalars", "step": step, "folder": at, "values": {"loss": writers[at]}} for at in writers]
         assert run.at(step, events=events).metrics == metrics
 
 

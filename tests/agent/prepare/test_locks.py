@@ -21,8 +21,8 @@ from tests.agent.prepare.test_prepare import provide
 @pytest.fixture(autouse=True)
 def locks_that_no_other_node_sees(monkeypatch):
     monkeypatch.setattr(fcntl, "flock", lambda *_: None)
-    monkeypatch.setattr(locks, "LOOK_SECONDS", 0.002)
-    monkeypatch.setattr(locks, "SILENT_LOOKS", 10**6)
+    monkeypatch.setattr(locks, "POLL_SECONDS", 0.002)
+    monkeypatch.setattr(locks, "SILENT_POLLS", 10**6)
 
 
 def test_a_job_on_another_node_waits_for_a_clone_and_does_not_set_it_aside(tmp_path, monkeypatch):
@@ -50,7 +50,7 @@ def test_a_job_on_another_node_waits_for_a_clone_and_does_not_set_it_aside(tmp_p
 
 
 def test_jobs_that_all_find_the_holder_dead_still_take_turns(tmp_path, monkeypatch):
-    monkeypatch.setattr(locks, "SILENT_LOOKS", 200)
+    monkeypatch.setattr(locks, "SILENT_POLLS", 200)
     (tmp_path / "list.lock-0").write_text("a-lost-node 7 abc")
 
     def count(_):

@@ -8,7 +8,7 @@ import pytest
 
 from paddlecrew.agent.environment.packages import CACHE, CHOICE, IDLE_SECONDS, RECORD, USED
 from paddlecrew.agent.prepare import cache
-from paddlecrew.agent.prepare.errors import StepError, failure
+from paddlecrew.agent.prepare.errors import StepError, pip_failure
 from paddlecrew.agent.prepare.local_sources import digest_of
 from paddlecrew.agent.prepare.requirements import Requirements
 from paddlecrew.protocol.messages import GONE
@@ -194,5 +194,5 @@ NO_VERSION = "ERROR: Could not find a version that satisfies the requirement a (
     ],
 )
 def test_a_failure_has_pips_cause_and_is_retried_only_if_that_can_help(output, cause, retry):
-    diagnosis = failure(1, output.splitlines()).diagnosis
+    diagnosis = pip_failure(1, output.splitlines()).diagnosis
     assert cause in diagnosis.message and diagnosis.retry == retry

@@ -12,7 +12,7 @@ import pytest
 
 from paddlecrew.agent.checkpoints.rank_saves import RankSaves
 from paddlecrew.agent.metrics.progress import ProgressFile
-from paddlecrew.agent.probe.channel import Job
+from paddlecrew.agent.probe.channel import JobInfo
 from paddlecrew.agent.process import background
 from paddlecrew.agent.process.background import BackgroundProcesses, grace_seconds
 from paddlecrew.agent.process.exit_status import ExitTracker
@@ -116,9 +116,9 @@ def test_a_retry_loop_that_ends_well_succeeds_and_says_what_it_passed_over(run):
 
 def test_a_crash_is_made_good_even_if_it_is_found_after_the_retry_has_ended(tmp_path):
     programs, (first, second) = ExitTracker(tmp_path), (2**22 + 1, 2**22 + 2)
-    for pid, at, fact in ((first, 1, "process"), (second, 2, "process"), (second, 2, "ending")):
+    for pid, at, kind in ((first, 1, "process"), (second, 2, "process"), (second, 2, "ending")):
         event = {"name": "train.py", "parent": 1, "pooled": False, "role": "trains", "code": 0}
-        programs.take(dict(event, pid=pid, fact=fact, started=at, at=at))
+        programs.take(dict(event, pid=pid, kind=kind, started=at, at=at))
     programs.bury([], 1, False, 3)
     programs.bury(programs.find_the_dead(4), 1, False, 4)
     assert (programs.culprit(), programs.passed_over().pid) == (None, first)
@@ -127,15 +127,15 @@ def test_a_crash_is_made_good_even_if_it_is_found_after_the_retry_has_ended(tmp_
 def test_a_worker_that_starts_and_reports_while_the_agent_is_looking_has_trained(tmp_path):
     class Overtaken(ProgressFile):
         def poll(self, *arguments):
-            event = {"fact": "process", "role": "reports", "name": "train.py", "pid": os.getpid(), "parent": 1}
+            event = {"kind": "process", "role": "reports", "name": "train.py", "pid": os.getpid(), "parent": 1}
             (tmp_path / "events.jsonl").write_text(json.dumps(dict(event, pooled=False, started=0, at=0)) + "\n")
             (tmp_path / "progress").write_text('{"step": 1}\n')
             super().poll(*arguments)
 
-    job = Job("trainer-0", "run", "lineage", True, True, "", "", *[str(tmp_path)] * 3, "paddle", 1, False, 0)
+    job = JobInfo("trainer-0", "run", "lineage", True, True, "", "", *[str(tmp_path)] * 3, "paddle", 1, False, 0)
     monitor = RankMonitor(tmp_path, RankSaves(job, None, lambda: None), Overtaken(tmp_path / "progress"), False, set())
     monitor.poll(os.getpid(), final=False, now=1)
-    assert monitor.programs.has_trained
+    assert monitor.exits.has_trained
 
 
 def test_a_sibling_that_ends_well_does_not_make_good_a_crash(run):
@@ -350,7 +350,7 @@ def test_after_the_training_an_upload_gets_to_finish(run):
         (False, {"written": 100}, 601),
     ],
 )
-def test_how_long_leftovers_are_waited_for(monkeypatch, has_trained, each_second, idle_from):
+def test_how_long_background_processes_are_waited_for(monkeypatch, has_trained, each_second, idle_from):
     monkeypatch.setattr(background, "bytes_read", lambda _: now * each_second.get("read", 0))
     monkeypatch.setattr(background, "bytes_written", lambda _: now * each_second.get("written", 0))
     watched = BackgroundProcesses(60, now=0)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Callable
 
 from paddlecrew.agent.environment.expansion import expand
-from paddlecrew.agent.probe.channel import Job
+from paddlecrew.agent.probe.channel import JobInfo
 from paddlecrew.agent.probe.checkpoints.journal import Journal, named_sources
 from paddlecrew.agent.storage.health import storage_fault
 from paddlecrew.agent.storage.results import Results, rescue
@@ -18,13 +18,13 @@ from paddlecrew.protocol.settings import Settings
 
 from .resume import Checkpoints, clear_drafts, marks_of
 
-_LOOK_SECONDS = 30
+_SCAN_SECONDS = 30
 _OF_THE_RANK = re.compile(r"\$\((\w*RANK\w*|LOG_DIR|DEVICE_ID|PADDLE_TRAINER_ID)\)")
 
 
-def job_of(settings: Settings, environment: dict[str, str], attempt: int, rank: str) -> Job:
+def job_of(settings: Settings, environment: dict[str, str], attempt: int, rank: str) -> JobInfo:
     data = environment["DATA_DIR"]
-    return Job(
+    return JobInfo(
         rank=rank,
         run=f"{settings.job}-attempt-{attempt}",
         lineage=settings.lineage,
@@ -45,10 +45,10 @@ def job_of(settings: Settings, environment: dict[str, str], attempt: int, rank: 
 class RankSaves:
     """Once the rank runs, only a thread of this class touches the volume, which may hang."""
 
-    def __init__(self, job: Job, results: Results | None, on_idle: Callable[[], None]) -> None:
+    def __init__(self, job: JobInfo, results: Results | None, on_idle: Callable[[], None]) -> None:
         self.job, self._results, self._on_idle = job, results, on_idle
         self._pattern: str | None = None
-        self._look_at, self._has_saved, self._ended = 0.0, False, False
+        self._scan_at, self._has_saved, self._ended = 0.0, False, False
         self._probed = False
         # What it has saved on the pod's own disk, since it last saved anywhere else.
         self._in_pod: set[str] = set()
@@ -89,12 +89,12 @@ class RankSaves:
         elif self._has_volume:
             self._in_pod.add(path)
         if self._results and self._results.saved(path):
-            self._look_at = 0
+            self._scan_at = 0
 
     def update(self, now: float) -> None:
-        if self._results and now > self._look_at and self.idle and not self._ended:
-            self._look_at = now + _LOOK_SECONDS
-            self._in_background(self._results.look)
+        if self._results and now > self._scan_at and self.idle and not self._ended:
+            self._scan_at = now + _SCAN_SECONDS
+            self._in_background(self._results.scan)
 
     def abandon(self) -> None:
         """Nothing more is written for it."""
@@ -117,7 +117,7 @@ class RankSaves:
         if succeeded and self._has_saved:
             self._in_background(lambda: clear_drafts(self.job))
         if results := self._results:
-            self._in_background(lambda: results.look(link=True))
+            self._in_background(lambda: results.scan(link=True))
 
     def _rescue(self) -> None:
         try:

@@ -9,7 +9,7 @@ import shutil
 from contextlib import suppress
 
 from paddlecrew.agent.logs.output import say
-from paddlecrew.agent.probe.channel import Job
+from paddlecrew.agent.probe.channel import JobInfo
 from paddlecrew.agent.probe.checkpoints.journal import KEPT, Journal, Records, Save, Start, changes_since, digest
 from paddlecrew.agent.probe.paths import files_under, is_within, private_folder, refresh, stamp_of
 from paddlecrew.protocol.messages import Resumed
@@ -25,7 +25,7 @@ _NUMBERS = re.compile(r"\d+")
 class Checkpoints:
     """Make one for a pod before its ranks start. Each pod comes to the same result, whichever is first."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: JobInfo) -> None:
         self._job = job
         self._records: dict[str, Records] = {}
         with suppress(FileNotFoundError):
@@ -117,7 +117,7 @@ def _parts(match: str) -> dict[str, str]:
     return {path[len(stem) :]: path for path in (match, *alike) if os.path.isfile(path)}
 
 
-def _matches(pattern: str, job: Job) -> dict[str, tuple[str, int]]:
+def _matches(pattern: str, job: JobInfo) -> dict[str, tuple[str, int]]:
     """By real path: a mark that changes with any file of the match, and the time of the last change."""
     found = {}
     refresh(os.path.join(job.working_dir, pattern))
@@ -130,11 +130,11 @@ def _matches(pattern: str, job: Job) -> dict[str, tuple[str, int]]:
     return found
 
 
-def marks_of(pattern: str, job: Job) -> list[str]:
+def marks_of(pattern: str, job: JobInfo) -> list[str]:
     return [mark for mark, _ in _matches(pattern, job).values()]
 
 
-def clear_drafts(job: Job) -> None:
+def clear_drafts(job: JobInfo) -> None:
     journal = Journal(job.output_dir, job.rank)
     for folder in (journal.drafts, journal.previous):
         shutil.rmtree(folder, ignore_errors=True)

@@ -45,7 +45,7 @@ class Packages:
         self._sites: list[str] = []
         self._leave = threading.Event()
 
-    def take_up(self, data: Path, output: Path) -> Diagnosis | None:
+    def activate(self, data: Path, output: Path) -> Diagnosis | None:
         """Uses the job's install, or says why not."""
         refresh(str(output / CHOICE))
         with suppress(FileNotFoundError, ValueError):

@@ -77,7 +77,7 @@ class PodEnvironment:
         try:
             problem = check_volume(self._settings, self._inherited, self._directory, self.rank_table)
             if not problem and self._settings.installs and not self._prepares:
-                return self._packages.take_up(self._data, self._output)
+                return self._packages.activate(self._data, self._output)
         except OSError as error:
             return storage_fault(error)
         return problem

@@ -1,4 +1,4 @@
-"""Checks the cards for a Paddle that runs without our sitecustomize, as after `export PYTHONPATH=.` in a script."""
+"""Checks the GPUs for a Paddle that runs without our sitecustomize, as after `export PYTHONPATH=.` in a script."""
 
 from __future__ import annotations
 
@@ -11,21 +11,21 @@ from paddlecrew.agent.probe.sitecustomize import STACK_SIGNAL
 from paddlecrew.agent.process.procfs import Process, handles, has_mapped, how_started
 
 # Paddle takes longer than this to import.
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class GpuCheck:
     def __init__(self, environment: dict[str, str]) -> None:
         """`environment` is the one that the rank was given."""
-        self._environment, self._look_at = environment, 0.0
+        self._environment, self._poll_at = environment, 0.0
         self._done = False
         # The agent reaps it, and the rank waits for it as for any process of its own.
         self._check: subprocess.Popen[bytes] | None = None
 
-    def look(self, processes: Callable[[], list[Process]], now: float) -> None:
-        if self._done or now < self._look_at:
+    def poll(self, processes: Callable[[], list[Process]], now: float) -> None:
+        if self._done or now < self._poll_at:
             return
-        self._look_at = now + _LOOK_SECONDS
+        self._poll_at = now + _POLL_SECONDS
         if found := next((each for each in processes() if has_mapped(each, "/libpaddle.so")), None):
             self._done = True
             # Only our sitecustomize handles that signal.
@@ -33,7 +33,7 @@ class GpuCheck:
                 self._import_with_our_hook(found)
 
     def _import_with_our_hook(self, process: Process) -> None:
-        """With the same Python and the same Paddle. A refusal arrives among the rank's facts."""
+        """With the same Python and the same Paddle. A refusal arrives among the rank's events."""
         program, theirs = how_started(process)
         # Another program may have Paddle built in, and must not be started twice.
         if not os.path.basename(program).startswith("python"):

@@ -109,7 +109,7 @@ def _cost(lines: bytes) -> int:
     return len(lines) + _LINE_COST_BYTES * lines.count(b"\n")
 
 
-class Censor:
+class LauncherEnvFilter:
     """Paddle's launcher may print a failed worker's whole environment.
 
     The probe prevents that, except where a script has replaced PYTHONPATH. This sees only what reaches the agent.
@@ -167,7 +167,7 @@ class Output:
         return tail.decode(errors="replace")
 
     def _copy(self) -> None:
-        readable, censor = select.poll(), Censor()
+        readable, env_filter = select.poll(), LauncherEnvFilter()
         readable.register(self._pipe)
         while True:
             if self._is_waiting() and not readable.poll(_PAUSE_MILLISECONDS):
@@ -177,7 +177,7 @@ class Output:
             chunk = os.read(self._pipe, 2**16)
             if not chunk:
                 break
-            self.active_at, chunk = time.monotonic(), censor.clean(chunk)
+            self.active_at, chunk = time.monotonic(), env_filter.clean(chunk)
             self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
             self._show(self._terminal.feed(chunk, self.active_at))
             self._log.write(chunk)

@@ -58,9 +58,9 @@ class ProgressDetector:
         self._scalars.meet_writers(events)
         for event in events:
             with suppress(LookupError, TypeError, ValueError, AttributeError):
-                if event["fact"] == "total":
+                if event["kind"] == "total":
                     self._total = int(event["steps"])
-                elif event["fact"] == "scalars":
+                elif event["kind"] == "scalars":
                     at = replace(count, step=int(event["step"])) if count and event["step"] else None
                     entries.append((self._scalars.read(event, self._printed.has_loss), at))
         entries.sort(key=lambda each: each[1].step if each[1] else 0)

@@ -195,7 +195,7 @@ class LoggedScalars:
 
     def meet_writers(self, events: list[dict[str, Any]]) -> None:
         for event in events:
-            if event.get("fact") == "scalars" and event.get("folder") and len(self._folders) < _MOST_WRITERS:
+            if event.get("kind") == "scalars" and event.get("folder") and len(self._folders) < _MOST_WRITERS:
                 self._folders.add(str(event["folder"])[-200:])
 
     def read(self, event: dict[str, Any], loss_is_printed: bool) -> LogEntry:

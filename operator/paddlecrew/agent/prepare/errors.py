@@ -26,7 +26,8 @@ def cannot_install(cause: str, retry: bool = False) -> StepError:
     return StepError(Diagnosis("RequirementsFailed", f"could not install the requirements: {cause}", retry))
 
 
-def failure(exit_code: int, output: list[str]) -> StepError:
+def pip_failure(exit_code: int, output: list[str]) -> StepError:
+    """Finds the cause in pip's output."""
     lines = [line.strip() for line in output if line.strip()]
 
     def last(pattern: str) -> str:

@@ -44,7 +44,7 @@ class Image:
     digest: str
 
     @classmethod
-    def survey(cls, python: str, python_path: str, scratch: Path) -> Image:
+    def inspect(cls, python: str, python_path: str, scratch: Path) -> Image:
         program, variables = unpack("list_packages.py", scratch), {**os.environ, "PYTHONPATH": python_path}
         done = subprocess.run([python, program], env=variables, capture_output=True, text=True, errors="replace")
         if done.returncode:
@@ -69,14 +69,14 @@ class Image:
     def keeps(self, name: str) -> bool:
         return bool(name and re.fullmatch(self.kept_names(), canonical(name)))
 
-    def wishes(self) -> dict[str, str]:
+    def preferred_versions(self) -> dict[str, str]:
         """The versions that fit the framework's binaries, for a list that leaves the choice open."""
-        wishes: dict[str, str] = {}
+        preferred: dict[str, str] = {}
         # Before 20.3, pip lets a constraint overrule what a package needs.
         if re.match(r"(1?\d|20\.[012])(\.|$)", self.versions.get("pip") or ""):
-            return wishes
+            return preferred
         if self.frameworks() and (numpy := re.match(r"\d+", self.versions.get("numpy") or "")):
-            wishes["numpy"] = f"<{int(numpy[0]) + 1}"
+            preferred["numpy"] = f"<{int(numpy[0]) + 1}"
         if torch := re.match(r"2\.(\d+)", self.versions.get("torch") or ""):
-            wishes.update(torchvision=f"==0.{int(torch[1]) + 15}.*", torchaudio=f"=={torch[0]}.*")
-        return {name: wishes[name] for name in wishes if not self.keeps(name)}
+            preferred.update(torchvision=f"==0.{int(torch[1]) + 15}.*", torchaudio=f"=={torch[0]}.*")
+        return {name: preferred[name] for name in preferred if not self.keeps(name)}

@@ -16,7 +16,7 @@ from pathlib import Path
 from paddlecrew.agent.environment.packages import SITES
 from paddlecrew.protocol.redaction import hide
 
-from .errors import cannot_install, failure
+from .errors import cannot_install, pip_failure
 from .image import Image, canonical, unpack
 from .local_sources import copy_project
 from .requirements import Line
@@ -39,17 +39,17 @@ class Installer:
             return []
         self._make_environment()
         lines = [self._placed(line, index) for index, line in enumerate(lines)]
-        wishes = self._image.wishes()
+        preferred = self._image.preferred_versions()
         while True:
-            ours = [Line(name + wishes[name], "what fits the image's framework", True) for name in wishes]
+            ours = [Line(name + preferred[name], "what fits the image's framework", True) for name in preferred]
             exit_code, output = self._pip(lines + ours, folder)
             if not exit_code:
                 return self._settle(folder)
-            in_the_way = [name for name in wishes if any(f"(constraint) {name}" in line for line in output)]
+            in_the_way = [name for name in preferred if any(f"(constraint) {name}" in line for line in output)]
             if not in_the_way:
-                raise failure(exit_code, output)
+                raise pip_failure(exit_code, output)
             for name in in_the_way:
-                print(f"the list needs another {name} than {wishes.pop(name)}, which the image's framework may need")
+                print(f"the list needs another {name} than {preferred.pop(name)}, which the image's framework may need")
 
     def _make_environment(self) -> None:
         venv = self._python.parents[1]

@@ -16,8 +16,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Callable
 
-# A holder is dead after this many looks at the same words. They are counted, so that an outage of the volume is not.
-LOOK_SECONDS, SILENT_LOOKS = 0.25, 120
+# A holder is dead after this many polls with no heartbeat. They are counted, so that an outage of the volume is not.
+POLL_SECONDS, SILENT_POLLS = 0.25, 120
 # SMB refuses to remove a file that another has open, and to create one whose removal is under way.
 _TRIES = 8
 
@@ -28,7 +28,7 @@ def locked(path: Path, waiting_for: str) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = _take(path, waiting_for)
     try:
-        with repeating(4 * LOOK_SECONDS, lambda: _sign(lock)):
+        with repeating(4 * POLL_SECONDS, lambda: _write_heartbeat(lock)):
             yield
     finally:
         _release(lock)
@@ -60,7 +60,7 @@ def _take(path: Path, waiting_for: str) -> Path:
             continue
         try:
             os.close(os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
-            _sign(lock)
+            _write_heartbeat(lock)
             return lock
         except FileExistsError:
             refusals = 0
@@ -68,7 +68,7 @@ def _take(path: Path, waiting_for: str) -> Path:
             refusals += 1
             if refusals == _TRIES:
                 raise
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
             continue
         if not told:
             print(f"waiting for another job, which {waiting_for}")
@@ -84,14 +84,14 @@ def _is_abandoned(lock: Path) -> bool:
     home, _, rest = (words or "").partition(" ")
     # An earlier attempt in this very container needs no waiting for.
     has_ended = bool(home) and home == _home() and not os.path.exists(f"/proc/{rest.partition(' ')[0]}")
-    for _look in range(1 if has_ended else SILENT_LOOKS):
-        time.sleep(LOOK_SECONDS)
+    for _ in range(1 if has_ended else SILENT_POLLS):
+        time.sleep(POLL_SECONDS)
         if words is None or _read(lock) != words:
             return False
     return True
 
 
-def _sign(lock: Path) -> None:
+def _write_heartbeat(lock: Path) -> None:
     """Closing sends the words to the volume's server, and opening makes a reader fetch them."""
     with suppress(OSError), open(lock, "r+") as file:
         file.write(f"{_home()} {os.getpid()} {os.urandom(8).hex()}")
@@ -112,7 +112,7 @@ def _release(lock: Path) -> None:
             if not _mark_of(lock).exists():
                 lock.unlink(missing_ok=True)
             return
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)
 
 
 def _mark_of(lock: Path) -> Path:

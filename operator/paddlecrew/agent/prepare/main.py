@@ -18,7 +18,7 @@ from pathlib import Path
 
 from paddlecrew.agent.environment.expansion import expand
 from paddlecrew.agent.environment.packages import CHOICE, RECORD, Packages
-from paddlecrew.agent.process.spawning import refusal
+from paddlecrew.agent.process.spawning import diagnose_start_error
 from paddlecrew.agent.storage.health import storage_fault
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.protocol.redaction import hide, secrets_in
@@ -37,7 +37,7 @@ from .working_folder import WorkingFolder
 _HOPELESS = (0, 2, 126, 127)
 
 
-class Step:
+class PrepareStep:
     def __init__(self, settings: Settings, scratch: Path, python_path: str, platform: str) -> None:
         """`python_path` and `platform` are the agent's, as they will be in the trainers' pods."""
         self._settings, self._scratch, self._platform = settings, scratch, platform
@@ -120,7 +120,7 @@ class Step:
         python = shutil.which(expand(self._settings.python, os.environ)) or "python3"
         if python not in self._images:
             with tempfile.TemporaryDirectory(dir=self._scratch) as scratch:
-                self._images[python] = Image.survey(python, self._inherited["PYTHONPATH"], Path(scratch))
+                self._images[python] = Image.inspect(python, self._inherited["PYTHONPATH"], Path(scratch))
         return self._images[python]
 
     def _provide(self, wanted: Requirements) -> None:
@@ -161,7 +161,7 @@ def _refusing(command: list[str]) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        raise StepError(*refusal(error, command[0], Path.cwd())) from None
+        raise StepError(*diagnose_start_error(error, command[0], Path.cwd())) from None
 
 
 def _run_and_listen(process: subprocess.Popen[bytes]) -> tuple[int, str]:
@@ -203,7 +203,7 @@ def main(settings: str, scratch: str, python_path: str, platform: str) -> None:
     command = [] if os.environ.pop(PREPARED, "") else sys.argv[1:]
     try:
         try:
-            Step(Settings(**json.loads(settings)), Path(scratch), python_path, platform).run(command)
+            PrepareStep(Settings(**json.loads(settings)), Path(scratch), python_path, platform).run(command)
         except OSError as error:
             raise StepError(storage_fault(error)) from None
     except subprocess.CalledProcessError as error:

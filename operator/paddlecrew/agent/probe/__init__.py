@@ -30,7 +30,7 @@ HOOKS = {
 }
 # These keep secrets in and wrong numbers out, so they apply in every role, and when the probe is off.
 SAFEGUARDS = {
-    "paddle": "safeguards.gpu_check:check_cards",
+    "paddle": "safeguards.gpu_check:check_gpus",
     "paddle.distributed.launch.context": "safeguards.launcher_logs:attach_context",
     "paddle.distributed.launch.job.container": "safeguards.launcher_logs:attach_container",
 }

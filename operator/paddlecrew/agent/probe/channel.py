@@ -1,6 +1,6 @@
 """What a rank's probes and its agent share: a folder of the pod, named by PADDLECREW_FACTS.
 
-It holds the job's description, a line of JSON for each rare fact, and for each process a few counters in a mapped
+It holds the job's description, a line of JSON for each rare event, and for each process a few counters in a mapped
 file. A step costs no system call that way, and the count outlives a SIGKILL.
 """
 
@@ -35,7 +35,7 @@ def counters_file(folder: str, pid: int) -> str:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobInfo:
     """The folders are real paths."""
 
     # Such as trainer-3.

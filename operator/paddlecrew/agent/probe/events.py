@@ -1,4 +1,4 @@
-"""Tells the agent a fact. Every Python process loads this, so it imports little until there is something to tell."""
+"""Sends the agent an event. Every Python process loads this, so it imports little until there is one."""
 
 import os
 
@@ -7,11 +7,11 @@ FOLDER = os.environ["PADDLECREW_FACTS"]
 _EVENTS = os.path.join(FOLDER, "events.jsonl")
 
 
-def tell(fact: str, **details: object) -> None:
+def emit(kind: str, **details: object) -> None:
     try:
         import json
 
-        line = json.dumps({"fact": fact, "pid": os.getpid(), **details}) + "\n"
+        line = json.dumps({"kind": kind, "pid": os.getpid(), **details}) + "\n"
         with open(_EVENTS, "ab", buffering=0) as file:
             file.write(line.encode())
     except Exception:  # The program may have a json.py of its own, or run as another user.

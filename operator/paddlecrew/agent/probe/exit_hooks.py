@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from .events import FOLDER, tell
+from .events import FOLDER, emit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,17 +81,17 @@ def announce(role: str) -> None:
     """From now on it matters how this process ends, even by a signal. It has a `framework`, `reports` or `trains`."""
     if role not in _life.announced:
         _life.announced.add(role)
-        _tell("process", role=role)
+        _emit("process", role=role)
 
 
 def script_name() -> str:
     return os.path.basename(sys.argv[0]) if getattr(sys, "argv", None) else ""
 
 
-def _tell(fact: str, **details: object) -> None:
+def _emit(kind: str, **details: object) -> None:
     script, workers = script_name(), sys.modules.get("multiprocessing.process")
-    tell(
-        fact,
+    emit(
+        kind,
         name=script if script.lstrip("-") == script != "" else "python",
         parent=os.getppid(),
         pooled=_SPAWNED or bool(getattr(workers, "_parent_process", None)),
@@ -124,17 +124,17 @@ def _see(event: str, args: Any) -> None:
         _fence(args[_CHANGES[event]])
     elif event == "os.kill":
         if args[1] in _ENDING_SIGNALS and args[0] != os.getpid():
-            tell("dismissed", target=args[0], signal=int(args[1]))
+            emit("dismissed", target=args[0], signal=int(args[1]))
     elif event == "os.exec":
         if _life.announced:
-            _tell("replaced")
+            _emit("replaced")
     # With no frame below the hook's, it is the main thread that has ended.
     elif not sys._getframe(1).f_back and not sys.flags.inspect:
         import traceback
 
         _life.raised = True
         text = "".join(traceback.format_exception(*args[1:]))[-_TRACEBACK_CHARACTERS:]
-        _tell("failing", code=130 if isinstance(args[2], KeyboardInterrupt) else 1, traceback=text)
+        _emit("failing", code=130 if isinstance(args[2], KeyboardInterrupt) else 1, traceback=text)
 
 
 def _fence(path: Any) -> None:
@@ -165,7 +165,7 @@ def _ask_to_exit(status: Any) -> None:
 
         def shutdown() -> None:
             if is_failing() and not _life.raised:
-                _tell("lingering", code=_life.asked_for)
+                _emit("lingering", code=_life.asked_for)
             join_threads()
 
         vars(threading)["_shutdown"] = shutdown
@@ -183,7 +183,7 @@ def _quit(quitter: object, code: Any = None) -> None:
 
 def _hard_exit(status: int) -> None:
     if _life.announced and type(status) is int:
-        _tell("ending", code=status % 256)
+        _emit("ending", code=status % 256)
     _usual_hard_exit(status)
 
 
@@ -200,4 +200,4 @@ def _at_exit() -> None:
             libc.on_exit(ctypes.cast(libc.fputc, pointer), pointer(stream))
     except Exception:  # Only glibc has on_exit. Elsewhere an exception or a signal is still seen.
         pass
-    _tell("ending", code=None)
+    _emit("ending", code=None)

@@ -1,4 +1,4 @@
-"""This process's side of the facts folder, and the ways in which the probe steps in without breaking anything."""
+"""How the probe wraps a program's functions without breaking them, and this process's job and counters."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import re
 import sys
 from typing import Any, Callable, TypeVar
 
-from .channel import COUNTERS_BYTES, JOB_FILE, Job, counters_file
-from .events import FOLDER, tell
+from .channel import COUNTERS_BYTES, JOB_FILE, JobInfo, counters_file
+from .events import FOLDER, emit
 
 T = TypeVar("T")
 
 with open(os.path.join(FOLDER, JOB_FILE), encoding="ascii") as _file:
-    job = Job(**json.load(_file))
+    job = JobInfo(**json.load(_file))
 
 
 class Counters:
@@ -37,7 +37,7 @@ class Counters:
         with open(counters_file(FOLDER, os.getpid()), "w+b", buffering=0) as file:
             file.write(self.values.tobytes())
             self.values = memoryview(mmap.mmap(file.fileno(), COUNTERS_BYTES)).cast("q")
-        tell("counters")
+        emit("counters")
 
 
 counters = Counters()
@@ -52,7 +52,7 @@ def own_modules() -> list[str]:
 
 def warn(reason: str, message: str) -> None:
     """The message continues a sentence that begins with the rank."""
-    tell("warning", reason=reason, message=message)
+    emit("warning", reason=reason, message=message)
 
 
 def guarded(function: Callable[..., T]) -> Callable[..., T | None]:
@@ -86,7 +86,7 @@ def arguments_of(function: Callable[..., Any], args: Any, kwargs: Any) -> inspec
     return bound
 
 
-def takes(owner: Any, name: str, *parameters: str) -> bool:
+def has_parameters(owner: Any, name: str, *parameters: str) -> bool:
     function = getattr(owner, name, None)
     return callable(function) and set(parameters) <= set(inspect.signature(function).parameters)
 
@@ -95,5 +95,5 @@ def is_between(version: object, first: tuple[int, ...], beyond: tuple[int, ...])
     return first <= tuple(map(int, re.findall(r"\d+", str(version))[:2])) < beyond
 
 
-def stand_back(what: str, loss: str) -> None:
+def warn_unknown_version(what: str, loss: str) -> None:
     warn("UnknownVersion", f"uses {what}, which this paddlecrew does not know, so it {loss}")

@@ -74,7 +74,7 @@ def _slow_down_after_first_group(gloo):  # type: (Any) -> None
     gloo.create = staticmethod(create_first)
 
 
-def _hasten_rendezvous(core):  # type: (object) -> None
+def _speed_up_rendezvous(core):  # type: (object) -> None
     """A rank that connects before rank 0 listens would sleep 3 s."""
     connect = getattr(core, "create_or_get_global_tcp_store", None)
     if not connect:
@@ -115,7 +115,7 @@ def _prepare_paddles_rendezvous():  # type: () -> None
     core = sys.modules.get("paddle.base.core")
     if core and not vars(core).get("_paddlecrew"):
         vars(core)["_paddlecrew"] = True
-        _hasten_rendezvous(core)
+        _speed_up_rendezvous(core)
         _name_the_interface(core)
 
 

@@ -19,7 +19,7 @@ class Activity:
         # When it was last seen to move data, and to do no more than compute.
         self.moved_data_at = self.computed_at = 0.0
 
-    def look(
+    def poll(
         self,
         processes: Callable[[], list[Process]],
         command: int,

@@ -32,7 +32,7 @@ class BackgroundProcesses:
     def __init__(self, grace: float, now: float) -> None:
         self._grace, self._sampled_at = grace, -math.inf
         # When they last worked, sent or wrote in bulk, and did anything at all.
-        self._worked_at = self._uploaded_at = self._stirred_at = now
+        self._worked_at = self._uploaded_at = self._did_io_at = now
         self._totals: dict[int, tuple[float, int, int]] = {}
         self._sent: dict[int, int] = {}
 
@@ -48,7 +48,7 @@ class BackgroundProcesses:
         return (
             since_work > self._grace
             and self._sampled_at - self._uploaded_at >= min(_GAP_SECONDS, self._grace + 1)
-            and (self._sampled_at - self._stirred_at > self._grace or since_work > self._grace * _PERIODS_OF_A_TRICKLE)
+            and (self._sampled_at - self._did_io_at > self._grace or since_work > self._grace * _PERIODS_OF_A_TRICKLE)
         )
 
     def _sample(self, processes: list[Process], awaited: Collection[int], now: float) -> None:
@@ -70,4 +70,4 @@ class BackgroundProcesses:
         if cpu > seconds * BUSY_SHARE_OF_A_CORE or moved > bulk:
             self._worked_at = now
         if moved:
-            self._stirred_at = now
+            self._did_io_at = now

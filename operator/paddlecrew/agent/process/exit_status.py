@@ -35,7 +35,7 @@ class TrackedProcess:
     pooled: bool = False
     managed: bool = False
     # The signal by which a Python process has ended it.
-    dismissed_by: int | None = None
+    terminated_by: int | None = None
     # The lines for which it is presumed to train may have been those of a program that has finished since.
     in_doubt: bool = False
     # It came as far as Python's own end, so no signal killed it.
@@ -54,14 +54,14 @@ class TrackedProcess:
     def trains(self) -> bool:
         return "trains" in self.roles
 
-    def was_sent_away(self) -> bool:
+    def was_shut_down(self) -> bool:
         """Whether its bad end is only that of a process that was no longer needed."""
         by_signal = self.code is None or self.code > 128
         if self.trains:
-            is_pool_closed = self.pooled and self.dismissed_by == signal.SIGTERM
+            is_pool_closed = self.pooled and self.terminated_by == signal.SIGTERM
             return by_signal and (is_pool_closed or (self.in_doubt and "presumed" in self.roles))
         lost_its_parent = self.orphaned and (self.pooled or (self.managed and by_signal))
-        return self.code in _TIDY or bool(self.dismissed_by) or lost_its_parent
+        return self.code in _TIDY or bool(self.terminated_by) or lost_its_parent
 
     def how_it_ended(self) -> str:
         if self.traceback:
@@ -79,7 +79,7 @@ class ExitTracker:
         self._killed: dict[int, int] = {}
         # The bad ends that no later training has made good, and the first that does not count.
         self._failures: list[TrackedProcess] = []
-        self._passed_over: TrackedProcess | None = None
+        self._ignored_failure: TrackedProcess | None = None
         self._last: TrackedProcess | None = None
         # When the latest process started that has trained and ended well.
         self._good_since = -math.inf
@@ -103,7 +103,7 @@ class ExitTracker:
         program.killed = True
         send([Process(program.pid, 0, 0, 0)], signal.SIGKILL)
 
-    def find_the_dead(self, now: float) -> list[int]:
+    def find_exited(self, now: float) -> list[int]:
         """Call it before reading the events, so that none of their last words are still to come."""
         dead = [pid for pid in self.living if not is_alive(pid)]
         for program in self.living.values():
@@ -111,12 +111,12 @@ class ExitTracker:
         return dead
 
     def take(self, event: dict[str, Any]) -> None:
-        fact, pid = event["fact"], int(event["pid"])
-        if fact == "replaced":
+        kind, pid = event["kind"], int(event["pid"])
+        if kind == "replaced":
             self.living.pop(pid, None)
-        if fact == "dismissed" and event["target"] in self.living:
-            self._dismiss(self.living[event["target"]], int(event["signal"]), self.living.get(pid))
-        if fact not in ("process", "failing", "lingering", "ending"):
+        if kind == "dismissed" and event["target"] in self.living:
+            self._terminated(self.living[event["target"]], int(event["signal"]), self.living.get(pid))
+        if kind not in ("process", "failing", "lingering", "ending"):
             return
         at = float(event["at"])
         program = self.living.setdefault(pid, TrackedProcess(pid, str(event["name"])[:64], float(event["started"]), at))
@@ -125,13 +125,13 @@ class ExitTracker:
         parent = self.living.get(program.parent)
         program.pooled |= bool(event["pooled"])
         program.managed |= bool(parent and parent.roles)
-        if fact == "process":
+        if kind == "process":
             self._give_role(program, str(event["role"]))
-        elif fact == "ending":
+        elif kind == "ending":
             program.exited, program.code = True, program.code if event["code"] is None else int(event["code"])
         else:
             program.lingers_with, program.seen_failing = int(event["code"]), at
-            if fact == "failing":
+            if kind == "failing":
                 program.code, program.traceback = int(event["code"]), str(event["traceback"])
 
     def _give_role(self, program: TrackedProcess, role: str) -> None:
@@ -141,9 +141,9 @@ class ExitTracker:
             self._trainers.setdefault(program.name, -math.inf)
             self._parents.add(program.parent)
 
-    def _dismiss(self, program: TrackedProcess, number: int, sender: TrackedProcess | None) -> None:
+    def _terminated(self, program: TrackedProcess, number: int, sender: TrackedProcess | None) -> None:
         """A pool is closed by SIGTERM, and its owner then answers for what the workers trained."""
-        program.dismissed_by = program.dismissed_by or number
+        program.terminated_by = program.terminated_by or number
         if sender and program.trains and program.pooled and number == signal.SIGTERM:
             self._give_role(sender, "trains")
 
@@ -165,7 +165,7 @@ class ExitTracker:
                 found.add(process.pid)
         return found
 
-    def bury(self, dead: list[int], command: int, final: bool, now: float) -> None:
+    def collect_exits(self, dead: list[int], command: int, final: bool, now: float) -> None:
         """`final` says that the rank had no process left when the events were read."""
         dead = dead + [pid for pid, each in self.living.items() if (final or each.exited) and not is_alive(pid)]
         for pid, (name, code) in self._reaped.items():
@@ -177,7 +177,7 @@ class ExitTracker:
                 program.orphaned = True
                 dead.append(pid)
         self._reaped.clear()
-        ended = [self._last_word(self.living.pop(pid)) for pid in dict.fromkeys(dead) if pid in self.living]
+        ended = [self._with_exit_code(self.living.pop(pid)) for pid in dict.fromkeys(dead) if pid in self.living]
         # Peers abort within a moment of the one that began it.
         ended.sort(key=lambda each: (bool(_ECHO.search(each.traceback)), not each.traceback, each.seen))
         finished = [each for each in ended if each.trains and each.code == 0]
@@ -191,9 +191,9 @@ class ExitTracker:
         # A death by a signal may be found only after the end of the process that made it good.
         made_good = [each for each in self._failures if each.seen < self._good_since]
         self._failures = [each for each in self._failures if each.seen >= self._good_since]
-        self._passed_over = self._passed_over or next(iter(made_good), None)
+        self._ignored_failure = self._ignored_failure or next(iter(made_good), None)
 
-    def _last_word(self, program: TrackedProcess) -> TrackedProcess:
+    def _with_exit_code(self, program: TrackedProcess) -> TrackedProcess:
         file = self._folder / f"{program.pid}.exit"
         with suppress(OSError):
             written = file.read_bytes()
@@ -208,14 +208,14 @@ class ExitTracker:
             program.roles.add("trains")
         if (program.code and not program.pooled) or program.roles:
             self._last = program
-        if program.code == 0 or program.was_sent_away():
+        if program.code == 0 or program.was_shut_down():
             return
         if not program.roles:
-            self._passed_over = self._passed_over or program
+            self._ignored_failure = self._ignored_failure or program
         elif len(self._failures) < _MOST_FAILURES:
             self._failures.append(program)
 
-    def culprit(self) -> TrackedProcess | None:
+    def first_failure(self) -> TrackedProcess | None:
         """The first that ended badly while training or, if nothing has trained, with a framework or an error."""
         return next((each for each in self._failures if self._counts(each)), None)
 
@@ -227,8 +227,8 @@ class ExitTracker:
     def is_being_retried(self, failed: TrackedProcess) -> bool:
         return any(each.roles and each.started > failed.seen for each in self.living.values())
 
-    def passed_over(self) -> TrackedProcess | None:
-        return next(iter(self._failures), self._passed_over)
+    def ignored_failure(self) -> TrackedProcess | None:
+        return next(iter(self._failures), self._ignored_failure)
 
     def last_traceback(self) -> str:
         """An error that the script went on from is not why it failed."""

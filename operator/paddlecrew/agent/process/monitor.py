@@ -28,13 +28,13 @@ class RankMonitor:
         self, folder: Path, saves: RankSaves, progress: ProgressFile, infers: bool, pod_disks: set[int]
     ) -> None:
         """What is saved on one of `pod_disks` goes with the pod."""
-        self.probes, self.programs = ProbeReader(folder, saves.job), ExitTracker(folder)
+        self.probes, self.exits = ProbeReader(folder, saves.job), ExitTracker(folder)
         self._saves, self._progress, self._pod_disks = saves, progress, pod_disks
         self._detector = ProgressDetector(self.probes) if infers else None
         self._activity = Activity()
         self._events: list[dict[str, Any]] = []
-        self._pulses: tuple[object, object] = ([], [])
-        self._pulse_at = self._busy_at = 0.0
+        self._work_counters: tuple[object, object] = ([], [])
+        self._worked_at = self._busy_at = 0.0
         self.resumed: Resumed | None = None
         # Why the rank must not go on.
         self.refusal: Diagnosis | None = None
@@ -42,7 +42,7 @@ class RankMonitor:
 
     @property
     def active_at(self) -> float:
-        return max(self._pulse_at, self._progress.active_at, self._activity.moved_data_at)
+        return max(self._worked_at, self._progress.active_at, self._activity.moved_data_at)
 
     @property
     def moved_data_at(self) -> float:
@@ -57,18 +57,18 @@ class RankMonitor:
             self._detector.see_line(line)
 
     def poll(self, command: int, final: bool, now: float) -> None:
-        dead = self.programs.find_the_dead(now)
+        dead = self.exits.find_exited(now)
         self._read_events()
-        before, self._pulses = self._pulses, self.probes.pulses()
-        self._pulse_at = now if before[0] != self._pulses[0] else self._pulse_at
-        self._busy_at = now if before[1] != self._pulses[1] else self._busy_at
+        before, self._work_counters = self._work_counters, self.probes.work_counters()
+        self._worked_at = now if before[0] != self._work_counters[0] else self._worked_at
+        self._busy_at = now if before[1] != self._work_counters[1] else self._busy_at
         events, self._events = self._events, []
         self._progress.poll(now, final, self._detector.readings(events) if self._detector else [])
         if self._progress.reported_at == now:
             # The writer of those lines may have announced itself just after the events were read.
             self._read_events()
-            self.programs.progress_was_reported(command)
-        self.programs.bury(dead, command, final, now)
+            self.exits.progress_was_reported(command)
+        self.exits.collect_exits(dead, command, final, now)
         if self._progress.inferred_loss_not_finite:
             self.warn("LossNotFinite", _NOT_FINITE)
 
@@ -77,22 +77,22 @@ class RankMonitor:
             self._events.append(event)
             # A rank can write there too.
             with suppress(LookupError, TypeError, ValueError):
-                self.programs.take(event)
+                self.exits.take(event)
                 self._take(event)
 
     def _take(self, event: dict[str, Any]) -> None:
-        if event["fact"] == "warning":
+        if event["kind"] == "warning":
             self.warn(str(event["reason"])[:64], str(event["message"])[:1000])
-        elif event["fact"] == "refusal":
+        elif event["kind"] == "refusal":
             self.refusal = self.refusal or Diagnosis(
                 str(event["reason"])[:64], str(event["message"])[:1000], retry=False
             )
-        elif event["fact"] == "counters":
+        elif event["kind"] == "counters":
             self._saves.is_probed()
-        elif event["fact"] == "resumed":
+        elif event["kind"] == "resumed":
             changes = bool(event["code_changed"]), bool(event["arguments_changed"])
             self.resumed = Resumed(str(event["checkpoint"])[:1000], int(event["step"]), *changes)
-        elif event["fact"] == "saved":
+        elif event["kind"] == "saved":
             goes_with_pod = bool(event["step"]) and event["device"] in self._pod_disks
             self._saves.saved(event["path"], goes_with_pod)
             if goes_with_pod:
@@ -108,15 +108,15 @@ class RankMonitor:
     def watch_processes(
         self, processes: Callable[[], list[Process]], command: int, output_at: float, now: float
     ) -> None:
-        living = self.programs.living
+        living = self.exits.living
         trainers = [pid for pid, program in living.items() if program.trains]
-        self._activity.look(processes, command, self.probes.pids, trainers, max(output_at, self.active_at), now)
+        self._activity.poll(processes, command, self.probes.pids, trainers, max(output_at, self.active_at), now)
         for program in living.values():
             # A thread that still trains or saves gets to finish.
             if (
                 program.lingers_with
                 and not program.killed
-                and now - max(program.seen_failing, self._pulse_at, self._activity.moved_data_at) > _LINGER_SECONDS
+                and now - max(program.seen_failing, self._worked_at, self._activity.moved_data_at) > _LINGER_SECONDS
             ):
                 say(f"ending {program.name}, whose main thread has failed while other threads live on")
-                self.programs.kill(program, program.lingers_with)
+                self.exits.kill(program, program.lingers_with)

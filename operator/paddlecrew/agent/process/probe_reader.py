@@ -1,4 +1,4 @@
-"""What a rank's probes have told: the agent's side of the facts folder."""
+"""Reads the events and counters that a rank's probes write: the agent's side of probe/channel.py."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class StepCount:
 
 
 class ProbeReader:
-    def __init__(self, folder: Path, job: channel.Job) -> None:
+    def __init__(self, folder: Path, job: channel.JobInfo) -> None:
         folder.mkdir(exist_ok=True)
         (folder / channel.JOB_FILE).write_text(json.dumps(asdict(job)), encoding="ascii")
         self._folder = folder
@@ -38,7 +38,7 @@ class ProbeReader:
         # By pid. It is replaced and never changed, since the output's thread reads it too.
         self._counters: dict[int, memoryview] = {}
         self._last: StepCount | None = None
-        self._samples_of_the_dead = 0
+        self._samples_of_exited = 0
 
     def _new_events_file(self) -> BinaryIO:
         path = self._folder / channel.EVENTS_FILE
@@ -56,9 +56,9 @@ class ProbeReader:
             with suppress(OSError):
                 self._files.append(self._new_events_file())
         for event in events:
-            if event.get("fact") == "counters":
+            if event.get("kind") == "counters":
                 self._map(event.get("pid"))
-        self._forget_the_dead()
+        self._forget_exited()
         return events
 
     def _map(self, pid: Any) -> None:
@@ -66,12 +66,12 @@ class ProbeReader:
             counters = memoryview(mmap.mmap(file.fileno(), channel.COUNTERS_BYTES)).cast("q")
             self._counters = {**self._counters, int(pid): counters}
 
-    def _forget_the_dead(self) -> None:
+    def _forget_exited(self) -> None:
         dead = {pid: counters for pid, counters in self._counters.items() if not os.path.exists(f"/proc/{pid}")}
         if not dead:
             return
         self._last = self.count()
-        self._samples_of_the_dead += sum(counters[channel.SAMPLES] for counters in dead.values())
+        self._samples_of_exited += sum(counters[channel.SAMPLES] for counters in dead.values())
         self._counters = {pid: counters for pid, counters in self._counters.items() if pid not in dead}
         for pid in dead:
             with suppress(OSError):
@@ -83,7 +83,7 @@ class ProbeReader:
         if not training:
             return self._last
         slowest = min(training, key=lambda counters: counters[channel.STEP])
-        samples = self._samples_of_the_dead + sum(counters[channel.SAMPLES] for counters in training)
+        samples = self._samples_of_exited + sum(counters[channel.SAMPLES] for counters in training)
         return StepCount(
             slowest[channel.STEP], slowest[channel.STEPPED_AT] / 1e9, samples, slowest[channel.BATCHES_IN_A_PASS]
         )
@@ -93,7 +93,7 @@ class ProbeReader:
         """The living processes that have loaded a framework."""
         return list(self._counters)
 
-    def pulses(self) -> tuple[object, object]:
+    def work_counters(self) -> tuple[object, object]:
         """The first changes when one of them steps, draws a batch or runs a model, and the second when one computes."""
         every = self._counters.values()
         return [(each[channel.STEPPED_AT], each[channel.SIGNS_OF_WORK]) for each in every], [

@@ -1,7 +1,8 @@
-"""Starts ranks' processes. For our own recipes, it keeps the next attempt's ready, with Paddle imported.
+"""Starts ranks' processes, sets their resource limits, and says why one could not start.
 
-A standby is the rank's command with PADDLECREW_STANDBY set. It imports, reads its real environment from standard
-input, and only then becomes a rank.
+For our own recipes it keeps the next attempt's processes ready, with Paddle imported. Such a standby is the rank's
+command with PADDLECREW_STANDBY set. It imports, reads its real environment from standard input, and only then becomes
+a rank.
 """
 
 from __future__ import annotations
@@ -58,7 +59,7 @@ class Spawner:
         self._dismiss(local)
         return _spawn(command, launch, launch.environment, subprocess.DEVNULL)
 
-    def tend(self) -> None:
+    def maintain_standbys(self) -> None:
         """Call it while the ranks run. Standbys wait until the start is over, so that short jobs never pay for them."""
         if self._standby_seconds is None or not self._started or time.monotonic() < self._check_at:
             return
@@ -122,8 +123,8 @@ def _spawn(command: list[str], launch: Launch, environment: dict[str, str], stdi
     return Child(process, read_end)
 
 
-def refusal(error: OSError | ValueError, program: str, directory: Path | None) -> tuple[Diagnosis, int]:
-    """Also returns the exit code that a shell would give."""
+def diagnose_start_error(error: OSError | ValueError, program: str, directory: Path | None) -> tuple[Diagnosis, int]:
+    """Why a command could not be started, and the exit code that a shell would give."""
     shown = repr(program[:200])
     if not isinstance(error, FileNotFoundError):
         hint = _HINTS.get(getattr(error, "errno", 0))
@@ -139,7 +140,7 @@ def refusal(error: OSError | ValueError, program: str, directory: Path | None) -
 
 
 def set_limits() -> None:
-    """Only soft ones, so that a rank's script can change them again."""
+    """A container runtime's own are not made for training. These are soft, so that a script can change them again."""
     # One crash makes all peers abort. Each would dump its memory, secrets and all, before the job could restart.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     # containerd 2 allows 1,024, and gloo needs a socket for each peer.

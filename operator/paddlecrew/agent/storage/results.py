@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Collection, Iterable
 
-from paddlecrew.agent.probe.channel import Job
+from paddlecrew.agent.probe.channel import JobInfo
 from paddlecrew.agent.probe.checkpoints.journal import KEPT
 from paddlecrew.agent.probe.paths import is_within, private_folder
 from paddlecrew.protocol.messages import Diagnosis
@@ -29,7 +29,7 @@ class Results:
     One that copies its model to OUTPUT_DIR would otherwise copy it onto itself.
     """
 
-    def __init__(self, job: Job, owns_folder: bool, checkpoint_pattern: str | None) -> None:
+    def __init__(self, job: JobInfo, owns_folder: bool, checkpoint_pattern: str | None) -> None:
         self._job, self._owns_folder = job, owns_folder
         self._work, self._output = Path(job.working_dir), Path(job.output_dir)
         self._code: set[str] = set()
@@ -56,7 +56,7 @@ class Results:
             self._saved = before | set(Path(path).relative_to(self._work).parts[:1])
         return self._saved != before
 
-    def look(self, link: bool = False) -> None:
+    def scan(self, link: bool = False) -> None:
         """In a folder that jobs share, a new file may be another job's."""
         present = set(os.listdir(self._work))
         new = {name for name in present - self._code if self._owns_folder and not name.startswith((".", "__pycache__"))}
@@ -129,7 +129,7 @@ def _has_copy(output: str, paths: Iterable[str]) -> bool:
     return False
 
 
-def rescue(job: Job, paths: Collection[str]) -> None:
+def rescue(job: JobInfo, paths: Collection[str]) -> None:
     """Copies what was saved on the pod's own disk to the output folder, each file under its whole path.
 
     A program that has copied one of them there itself has chosen what it wants.
@@ -145,18 +145,18 @@ def rescue(job: Job, paths: Collection[str]) -> None:
             shutil.copyfile(path, dest)
 
 
-def remove_links(job: Job) -> None:
+def remove_links(job: JobInfo) -> None:
     for name, way in _read_note(job).get("links", {}).items():
         with suppress(OSError):
             if os.readlink(Path(job.output_dir, name)) == way:
                 Path(job.output_dir, name).unlink()
 
 
-def _note_path(job: Job) -> Path:
+def _note_path(job: JobInfo) -> Path:
     return Path(private_folder(job.output_dir), "working-folder.json")
 
 
-def _read_note(job: Job) -> dict[str, Any]:
+def _read_note(job: JobInfo) -> dict[str, Any]:
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(_note_path(job).read_bytes()))
     return {}

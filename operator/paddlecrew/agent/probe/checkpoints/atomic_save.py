@@ -12,7 +12,7 @@ import threading
 from contextlib import contextmanager, suppress
 from typing import Any, Callable, Iterator, Sequence
 
-from ..events import tell
+from ..events import emit
 from ..exit_hooks import script_name
 from ..patching import guarded, job, own_modules
 from ..paths import private_folder, stamp_of
@@ -144,7 +144,7 @@ class Saver:
         with self._lock, suppress(OSError):
             if not save:
                 return
-            _tell_saved(path, save.step)
+            _emit_saved(path, save.step)
             save.files[job.short(path)] = stamp
             self.journal.append("save", save.id, files={job.short(path): stamp})
             if self.after_file:
@@ -192,7 +192,7 @@ class Saver:
             save.files.update(stamps)
             prefix = next((path[: -len(".pdopt")] for path in save.files if path.endswith(".pdopt")), "")
             if checkpoint := save.checkpoint or prefix:
-                _tell_saved(job.long(checkpoint), save.step)
+                _emit_saved(job.long(checkpoint), save.step)
                 self.seal(files=stamps, checkpoint=checkpoint)
 
     def abandon_checkpoint(self) -> None:
@@ -222,8 +222,8 @@ def _has_twins(path: str, status: os.stat_result) -> bool:
     return os.path.samestat(now, status) and min(now.st_nlink, status.st_nlink) - ours > 1
 
 
-def _tell_saved(path: str, step: int) -> None:
-    tell("saved", path=path, step=step, device=os.stat(os.path.dirname(path)).st_dev)
+def _emit_saved(path: str, step: int) -> None:
+    emit("saved", path=path, step=step, device=os.stat(os.path.dirname(path)).st_dev)
 
 
 def _new_folder(parent: str) -> str:

@@ -7,7 +7,7 @@ import shutil
 import sys
 from typing import Any
 
-from ..events import tell
+from ..events import emit
 from ..exit_hooks import script_name
 from ..patching import guarded, job, warn
 from ..paths import files_under, is_within, private_folder, refresh
@@ -30,7 +30,7 @@ class EarlierSaves:
         self._resumed_at: dict[tuple[str, str], int] = {}
         self._own_saves: set[str] = set()
         # And so is all in this folder.
-        self.precious_folder = ""
+        self.protected_folder = ""
 
     def read(self) -> None:
         for rank in dict.fromkeys(("trainer-0", job.rank)):
@@ -111,22 +111,22 @@ class EarlierSaves:
     def settle(self) -> None:
         """At the first step it is plain whether the process has resumed."""
         if self._loaded and not self._settled:
-            self._tell_resumed(*self._loaded)
+            self._emit_resumed(*self._loaded)
         elif self._own_latest and not self._settled:
-            self._tell_started_over(self._own_latest)
+            self._warn_started_over(self._own_latest)
         self._settled = True
 
     def resumed(self, save: Save, checkpoint: str) -> None:
         refresh(f"{checkpoint}/.")
         self._settled = True
         self._go_on_from(save)
-        self._tell_resumed(save, checkpoint)
+        self._emit_resumed(save, checkpoint)
 
-    def _tell_resumed(self, save: Save, checkpoint: str) -> None:
+    def _emit_resumed(self, save: Save, checkpoint: str) -> None:
         changes = changes_since(self._programs.get(save.program), job)
-        tell("resumed", checkpoint=job.short(os.path.realpath(checkpoint)), step=save.step, **changes)
+        emit("resumed", checkpoint=job.short(os.path.realpath(checkpoint)), step=save.step, **changes)
 
-    def _tell_started_over(self, latest: Save) -> None:
+    def _warn_started_over(self, latest: Save) -> None:
         self._warned = True
         saved = latest.checkpoint or next(iter(latest.files))
         warn(
@@ -143,7 +143,7 @@ class EarlierSaves:
         path = os.path.realpath(path)
         self._by_path.pop(path, None)
         outdated = save.step <= self._resumed_at.get((save.lineage, save.call), 0)
-        if outdated and os.path.dirname(path) != self.precious_folder:
+        if outdated and os.path.dirname(path) != self.protected_folder:
             return
         dest = kept_path(job, save.run, path)
         if os.path.exists(dest) or any(is_within(path, each) for each in _OUR_FOLDERS):

@@ -1,7 +1,7 @@
 """The record, on the volume, of what each rank has saved: OUTPUT_DIR/.paddlecrew/<rank>/saves.jsonl.
 
 A line is {"kind": ..., "id": ..., fields}, and adds to the earlier lines of that id. Only the rank's own pod appends,
-so it needs no lock, and the order of the lines is the order of events. Paths are as `Job.short` gives them.
+so it needs no lock, and the order of the lines is the order of events. Paths are as `JobInfo.short` gives them.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Iterable
 
-from ..channel import Job
+from ..channel import JobInfo
 from ..paths import Stamp, private_folder, read_source, refresh, relative, stamp_of
 
 KEPT = "kept"
@@ -143,7 +143,7 @@ class Journal:
     def previous_version(self, save: Save, path: str) -> str:
         return os.path.join(self.previous, digest(save.id, path))
 
-    def describe_program(self, id: str, job: Job, paths: Iterable[str]) -> None:
+    def describe_program(self, id: str, job: JobInfo, paths: Iterable[str]) -> None:
         """Those of the paths count that are small files in the working folder."""
         names = {relative(os.path.abspath(os.path.join(job.working_dir, path)), job.working_dir) for path in paths}
         sums = {name: _checksum(os.path.join(job.working_dir, name)) for name in names if not os.path.isabs(name)}
@@ -151,7 +151,7 @@ class Journal:
         self.append("program", id, image=job.image, arguments=job.arguments, sources=sources)
 
 
-def changes_since(program: Program | None, job: Job) -> dict[str, bool]:
+def changes_since(program: Program | None, job: JobInfo) -> dict[str, bool]:
     if not program:
         return {"code_changed": False, "arguments_changed": False}
     edited = any(_checksum(os.path.join(job.working_dir, name)) != was for name, was in program.sources.items())
@@ -172,13 +172,13 @@ def _checksum(path: str) -> int | None:
     return None if source is None else zlib.crc32(source)
 
 
-def is_intact(save: Save, job: Job) -> bool:
+def is_intact(save: Save, job: JobInfo) -> bool:
     for folder in {os.path.dirname(job.long(path)) for path in save.files}:
         refresh(f"{folder}/.")
     return all(stamp_of(job.long(path)) == stamp for path, stamp in save.files.items() if stamp)
 
 
-def kept_path(job: Job, run: str, path: str) -> str:
+def kept_path(job: JobInfo, run: str, path: str) -> str:
     """Where a file of that run goes before a later one replaces it."""
     inner = relative(path, job.output_dir)
     inner = job.short(relative(path, job.working_dir)) if os.path.isabs(inner) and job.working_dir != "/" else inner

@@ -1,4 +1,4 @@
-"""On a card that it has no code for, Paddle only logs a warning, and its operators then give wrong numbers."""
+"""On a GPU that it has no code for, Paddle only logs a warning, and its operators then give wrong numbers."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ os._exit(0 if right else {_WRONG})
 """
 
 
-def check_cards(paddle: Any) -> None:
-    """It makes no CUDA context, which would take memory on each card."""
+def check_gpus(paddle: Any) -> None:
+    """It makes no CUDA context, which would take memory on each GPU."""
     if _IN_TRIAL in os.environ or not paddle.is_compiled_with_cuda():
         return
     cuda = paddle.device.cuda
@@ -30,7 +30,7 @@ def check_cards(paddle: Any) -> None:
     built = getattr(paddle.version, "cuda_archs", lambda: None)() or _USUAL_ARCHITECTURES
     kinds = {tuple(cuda.get_device_capability(index)): index for index in range(cuda.device_count())}
     for (major, minor), index in kinds.items():
-        # Code runs on cards of its own major version, from its minor one up. Other cards may do by compiling PTX.
+        # Code runs on GPUs of its own major version, from its minor one up. Others may do by compiling PTX.
         if not any(0 <= major * 10 + minor - int(each) <= minor for each in built) and _computes_wrongly(index):
             hint = "use an image with a Paddle that is built for it, or run on other cards"
             _refuse(f"Paddle {paddle.__version__} has no working code for this {cuda.get_device_name(index)}; {hint}")
@@ -47,8 +47,8 @@ def _computes_wrongly(index: int) -> bool:
 def _refuse(message: str) -> None:
     """No `except` of the program's, and no `|| true` of its script, gets past this."""
     if "PADDLECREW_FACTS" in os.environ:
-        from ..events import tell
+        from ..events import emit
 
-        tell("refusal", reason="CudaNotAvailable", message=message)
+        emit("refusal", reason="CudaNotAvailable", message=message)
     print(message, file=sys.stderr, flush=True)
     os._exit(1)

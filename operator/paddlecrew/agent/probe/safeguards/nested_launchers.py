@@ -9,7 +9,7 @@ from typing import Any, Callable
 from .. import is_on
 from ..channel import names_rank_id
 from ..checkpoints.journal import named_sources
-from ..events import tell
+from ..events import emit
 from ..patching import around, guarded, job, own_modules
 from ..paths import read_source
 
@@ -92,7 +92,7 @@ def _check_leader(framework: str) -> None:
 
 def _refuse(reason: str, message: str) -> None:
     if not _goes_by_rank_id():
-        tell("refusal", reason=reason, message=f"{message}. {_SHARDS}")
+        emit("refusal", reason=reason, message=f"{message}. {_SHARDS}")
 
 
 def _goes_by_rank_id() -> bool:

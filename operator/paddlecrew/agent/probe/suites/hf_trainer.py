@@ -15,7 +15,7 @@ from ..channel import CAN_SAVE, SAVE_FIRST, SIGNS_OF_WORK, STOP
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
 from ..checkpoints.journal import kept_path
-from ..patching import arguments_of, around, counters, guarded, is_between, job, stand_back, takes
+from ..patching import arguments_of, around, counters, guarded, has_parameters, is_between, job, warn_unknown_version
 from ..paths import files_under
 from ..training import frameworks
 from ..training.steps import steps
@@ -40,9 +40,11 @@ def attach(module: Any) -> None:
     if framework not in frameworks.attached:
         return
     trainer = getattr(module, "Trainer", None)
-    fits = takes(trainer, "train", "resume_from_checkpoint") and takes(trainer, "_save_checkpoint", "model")
+    fits = has_parameters(trainer, "train", "resume_from_checkpoint") and has_parameters(
+        trainer, "_save_checkpoint", "model"
+    )
     if not (fits and is_between(version, first, beyond)):
-        stand_back(f"{suite} {version}", "neither resumes nor saves on eviction; give the job a spec.resume")
+        warn_unknown_version(f"{suite} {version}", "neither resumes nor saves on eviction; give the job a spec.resume")
         return
 
     def train(usual: Usual, trainer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -112,7 +114,7 @@ class _Run:
         if self._is_torch:
             self._replace(self._trainer, "set_initial_training_values", self._plan_no_more_epochs)
             _allow_numbered_cpu()
-        elif takes(self._trainer, "_inner_training_loop", "max_steps", "num_train_epochs"):
+        elif has_parameters(self._trainer, "_inner_training_loop", "max_steps", "num_train_epochs"):
             self._replace(self._trainer, "_inner_training_loop", self._run_no_more_epochs)
 
     def _restore_optimizer(self, usual: Usual, optimizer: Any, state_dict: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterator, Sequence
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
 from ..checkpoints.journal import Call, Save, changes_since, digest, is_intact
-from ..events import tell
+from ..events import emit
 from ..patching import guarded, job
 from ..paths import relative
 from ..training.steps import steps
@@ -145,7 +145,7 @@ class TrainingCall:
         return bool(self._id)
 
     def expect(self, total: int) -> None:
-        tell("total", steps=int(total))
+        emit("total", steps=int(total))
 
     def note(self, **fields: Any) -> None:
         if self.leads:

@@ -13,7 +13,7 @@ from typing import Any, Callable, ContextManager
 
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
-from ..patching import arguments_of, around, guarded, stand_back, takes
+from ..patching import arguments_of, around, guarded, has_parameters, warn_unknown_version
 from ..training import frameworks
 from .training_call import Group, TrainingCall
 
@@ -26,7 +26,7 @@ def _is_known(suite: str, *checks: bool) -> bool:
     if "paddle" not in frameworks.attached:
         return False
     if not all(checks):
-        stand_back(f"a version of {suite}", "does not resume by itself; give the job a spec.resume")
+        warn_unknown_version(f"a version of {suite}", "does not resume by itself; give the job a spec.resume")
     return all(checks)
 
 
@@ -76,8 +76,8 @@ def attach_paddleclas(module: Any) -> None:
             return None
         return call.saving()
 
-    saves = takes(save_load, "save_model", "metric_info", "prefix")
-    if _is_known("PaddleClas", saves, takes(module, "init_model", "config"), hasattr(module, "Engine")):
+    saves = has_parameters(save_load, "save_model", "metric_info", "prefix")
+    if _is_known("PaddleClas", saves, has_parameters(module, "init_model", "config"), hasattr(module, "Engine")):
         around(module.Engine, "train", train)
         around(module, "init_model", init_model)
         _record_saves(save_load, saving)
@@ -106,7 +106,9 @@ def attach_paddleocr(module: Any) -> None:
         _call = TrainingCall("PaddleOCR", config["Global"]["save_model_dir"], group)
         if _call.checkpoint:
             config["Global"]["checkpoints"] = _call.checkpoint
-        if takes(program, "train", "config", "train_dataloader") and not hasattr(vars(program)["train"], "__wrapped__"):
+        if has_parameters(program, "train", "config", "train_dataloader") and not hasattr(
+            vars(program)["train"], "__wrapped__"
+        ):
             around(program, "train", train)
         return _call
 
@@ -127,8 +129,8 @@ def attach_paddleocr(module: Any) -> None:
             return None
         return call.saving(os.path.join(given["model_path"], given["prefix"] + ".states"))
 
-    loads = takes(module, "load_model", "config", "optimizer", "model_type")
-    if _is_known("PaddleOCR", loads, takes(module, "save_model", "model_path", "is_best", "prefix", "kwargs")):
+    loads = has_parameters(module, "load_model", "config", "optimizer", "model_type")
+    if _is_known("PaddleOCR", loads, has_parameters(module, "save_model", "model_path", "is_best", "prefix", "kwargs")):
         around(module, "load_model", load_model)
         _record_saves(module, saving)
 
@@ -159,8 +161,8 @@ def attach_paddledetection(module: Any) -> None:
             return None
         return call.saving()
 
-    resumes = takes(getattr(module, "Trainer", None), "resume_weights", "weights")
-    if _is_known("PaddleDetection", resumes, takes(callbacks, "save_model", "save_name")):
+    resumes = has_parameters(getattr(module, "Trainer", None), "resume_weights", "weights")
+    if _is_known("PaddleDetection", resumes, has_parameters(callbacks, "save_model", "save_name")):
         around(module.Trainer, "train", train)
         _record_saves(callbacks, saving)
 
@@ -177,7 +179,7 @@ def attach_paddleseg(module: Any) -> None:
             call.expect(given["iters"])
             given["resume_model"] = call.checkpoint or given["resume_model"]
             # Its best score is out of reach, so the next evaluation replaces the best model, however good that was.
-            earlier.precious_folder = os.path.realpath(os.path.join(given["save_dir"], "best_model"))
+            earlier.protected_folder = os.path.realpath(os.path.join(given["save_dir"], "best_model"))
 
             def after_file(path: str) -> None:
                 if re.search(r"/iter_\d+/model\.pdopt$", path):
@@ -197,7 +199,7 @@ def attach_paddleseg(module: Any) -> None:
 
     if _is_known(
         "PaddleSeg",
-        takes(module, "train", "model", "optimizer", "save_dir", "iters", "resume_model"),
+        has_parameters(module, "train", "model", "optimizer", "save_dir", "iters", "resume_model"),
         hasattr(module, "resume"),
     ):
         around(module, "train", train)

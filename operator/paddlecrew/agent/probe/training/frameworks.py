@@ -13,7 +13,7 @@ from .. import exit_hooks
 from ..channel import STOP
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
-from ..patching import around, counters, guarded, is_between, job, stand_back
+from ..patching import around, counters, guarded, is_between, job, warn_unknown_version
 from ..safeguards import nested_launchers
 from . import stack_sampler
 from .steps import steps
@@ -148,7 +148,7 @@ def _start(name: str, framework: Any) -> bool:
         return False
     exit_hooks.announce("framework")
     if not is_between(version, *_KNOWN[name]):
-        stand_back(f"{name} {version}", "counts no steps, and neither guards nor resumes its checkpoints")
+        warn_unknown_version(f"{name} {version}", "counts no steps, and neither guards nor resumes its checkpoints")
         return False
     if not attached:
         atexit.register(guarded(_end))

@@ -15,7 +15,7 @@ from types import CodeType, FrameType
 from ..channel import BUSY, SIGNS_OF_WORK, STEPPED_AT
 from ..patching import counters
 
-_PAUSE_SECONDS, _LOOK_SECONDS, _LOOKS = 0.5, 0.02, 25
+_PAUSE_SECONDS, _SAMPLE_SECONDS, _SAMPLES = 0.5, 0.02, 25
 # A loop that polls and sleeps stays far below this share of a core.
 _BUSY_SHARE = 0.05
 
@@ -38,18 +38,18 @@ def _watch(thread: int, clock: int) -> None:
             before = counters.values[STEPPED_AT], counters.values[SIGNS_OF_WORK]
             sleep(_PAUSE_SECONDS)
             if before == (counters.values[STEPPED_AT], counters.values[SIGNS_OF_WORK]):
-                _look(thread, clock)
+                _sample(thread, clock)
     except Exception:  # The thread, or the interpreter, has ended.
         return
 
 
-def _look(thread: int, clock: int) -> None:
+def _sample(thread: int, clock: int) -> None:
     """To go in and out of a model is work. To be busy and move between other functions may be an endless loop."""
     began, stacks = clock_gettime(clock), {_stack_of(thread)}
-    for _ in range(_LOOKS):
-        sleep(_LOOK_SECONDS)
+    for _ in range(_SAMPLES):
+        sleep(_SAMPLE_SECONDS)
         stacks.add(_stack_of(thread))
-    busy = clock_gettime(clock) - began > _BUSY_SHARE * _LOOKS * _LOOK_SECONDS
+    busy = clock_gettime(clock) - began > _BUSY_SHARE * _SAMPLES * _SAMPLE_SECONDS
     in_model = [not model_calls.isdisjoint(stack) for stack in stacks]
     counters.values[SIGNS_OF_WORK] += any(in_model) and not all(in_model)
     counters.values[BUSY] += busy and len(stacks) > 1

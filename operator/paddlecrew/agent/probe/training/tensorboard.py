@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 from typing import Any, Callable
 
-from ..events import tell
-from ..patching import around, takes
+from ..events import emit
+from ..patching import around, has_parameters
 from .steps import steps
 
 
@@ -22,7 +22,7 @@ def attach_visualdl(module: Any) -> None:
             _report(values, str(writer.get_logdir()))
         return usual(writer, record, *args, **kwargs)
 
-    if takes(getattr(module, "RecordFileWriter", None), "add_record", "record"):
+    if has_parameters(getattr(module, "RecordFileWriter", None), "add_record", "record"):
         around(module.RecordFileWriter, "add_record", add_record)
 
 
@@ -46,12 +46,12 @@ def attach_tensorboard(module: Any) -> None:
             _report({each.tag + member: each.simple_value for each in scalars}, folder)
         return usual(writer, summary, *args, **kwargs)
 
-    if takes(getattr(module, "FileWriter", None), "add_summary", "summary"):
+    if has_parameters(getattr(module, "FileWriter", None), "add_summary", "summary"):
         around(module.FileWriter, "add_summary", add_summary)
-    if takes(getattr(module, "SummaryWriter", None), "add_scalars", "main_tag"):
+    if has_parameters(getattr(module, "SummaryWriter", None), "add_scalars", "main_tag"):
         around(module.SummaryWriter, "add_scalars", add_scalars)
 
 
 def _report(values: dict[str, float], folder: str) -> None:
     if values:
-        tell("scalars", values=values, step=steps.step, folder=folder[-200:])
+        emit("scalars", values=values, step=steps.step, folder=folder[-200:])

@@ -1,41 +1,10 @@
-"""Seeded by hand, so that they need nothing but pytest under Python 3.8."""
-
 import json
 import math
 import random
 from dataclasses import asdict
 
-import pytest
-
-from paddlecrew.agent.environment.expansion import expand
 from paddlecrew.agent.metrics.progress import ProgressFile
-from paddlecrew.protocol.messages import MAX_METRICS, Orders, Peer
-
-VARIABLES = {"A": "1", "REF": "$(A)", "EMPTY": ""}
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("$(A)-$(A)$(EMPTY)", "1-1"),
-        ("$(REF)", "$(A)"),
-        ("$(NO) $A ${A} $() $", "$(NO) $A ${A} $() $"),
-        ("$$(A) $$$(A) $$$$ $$", "$(A) $1 $$ $"),
-        ("$(A $$", "$(A $"),
-        ("$(x$(A))", "$(x$(A))"),
-        ("$(" * 100_000, "$(" * 100_000),
-    ],
-    ids=lambda text: text[:20],
-)
-def test_references_expand_once_by_kubernetes_rules(text, expected):
-    assert expand(text, VARIABLES) == expected
-
-
-def test_doubling_each_dollar_protects_any_text():
-    generator = random.Random(1)
-    for _ in range(2000):
-        text = "".join(generator.choices(["$", "(", ")", "A", "$(A)", "\n", "é"], k=generator.randrange(12)))
-        assert expand(text.replace("$", "$$"), VARIABLES) == text
+from paddlecrew.protocol.messages import MAX_METRICS
 
 
 def append(path, data):
@@ -78,10 +47,3 @@ def test_the_rate_comes_from_the_running_count_of_samples(tmp_path):
         append(tmp_path / "progress", b'{"samples": %d}\n' % (now * 10 if now < 30 else now * 50))
         progress.poll(now)
     assert progress.latest.samples_per_second == 50
-
-
-def test_orders_from_a_newer_operator_are_understood():
-    orders = Orders("run", 2, trainers=[Peer(0, "a", [1])])
-    newer = json.loads(orders.encoded)
-    newer["novelty"] = newer["trainers"][0]["novelty"] = 1
-    assert Orders.decode(json.dumps(newer).encode()) == orders
