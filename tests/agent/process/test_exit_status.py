@@ -119,9 +119,9 @@ def test_a_crash_is_made_good_even_if_it_is_found_after_the_retry_has_ended(tmp_
     for pid, at, kind in ((first, 1, "process"), (second, 2, "process"), (second, 2, "ending")):
         event = {"name": "train.py", "parent": 1, "pooled": False, "role": "trains", "code": 0}
         programs.take(dict(event, pid=pid, kind=kind, started=at, at=at))
-    programs.bury([], 1, False, 3)
-    programs.bury(programs.find_the_dead(4), 1, False, 4)
-    assert (programs.culprit(), programs.passed_over().pid) == (None, first)
+    programs.collect_exits([], 1, False, 3)
+    programs.collect_exits(programs.find_exited(4), 1, False, 4)
+    assert (programs.first_failure(), programs.ignored_failure().pid) == (None, first)
 
 
 def test_a_worker_that_starts_and_reports_while_the_agent_is_looking_has_trained(tmp_path):
