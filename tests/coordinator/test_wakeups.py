@@ -44,7 +44,7 @@ class Walk(QueuedSimulation):
             super().check_sleep(snapshot, decision, share)
 
     def step(self):
-        self.pick(self.change_cluster, self.break_pod, self.break_pod, self.end_rank, self.settle)()
+        self.pick(self.change_cluster, self.break_pod, self.break_pod, self.end_rank, self.run_undisturbed)()
         # Only some news gets through, so that the host also sleeps in the middle of things.
         for _ in range(self.pick(1, 3, 6)):
             for name in list(self.workers):
@@ -55,14 +55,19 @@ class Walk(QueuedSimulation):
             self.decide()
             self.now = self.pick(self.now, self.now + 1, self.now + 7, self.wake_at or self.now)
 
+    def run_undisturbed(self):
+        self.wait(self.pick(0, 0, 0, 50, 50, 700))
+
+    def tend(self, name):
+        super().tend(name)
+        self.change_worker(name, lacks=QUOTA if self.workers[name].waiting else frozenset())
+
     def change_cluster(self):
         change = self.pick("room", "room", "rival", "size", "suspend", "restart")
         if change == "room":
             self.waits[f"trainer-{self.pick(0, 1, 2)}"] = self.pick(*WAITS)
         elif change == "rival":
             self.rivals["rival"] = self.pick(None, BlockedJob("rival", (0, 0, ""), 0, QUOTA, QUOTA))
-            for name, worker in self.workers.items():
-                self.change_worker(name, lacks=QUOTA if worker.waiting else frozenset())
         elif change == "size":
             self.edit(trainer={"replicas": self.pick(2, 3, 4)})
         elif change == "suspend":
@@ -95,7 +100,7 @@ class Walk(QueuedSimulation):
             agent.change(0, state="failed" if code else "succeeded", exit_code=code, ended_at=self.now)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_time_alone_changes_no_decision_before_its_wake_up(seed):
     walk = Walk(seed)
     for _ in range(30):

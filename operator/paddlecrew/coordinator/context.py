@@ -20,7 +20,8 @@ MESSAGE_BYTES = 700
 STARTING = Diagnosis("Starting", "Waiting for the pods to start")
 
 
-@dataclass(frozen=True)
+# Not frozen, which would make a decision about a large job a good deal slower.
+@dataclass(slots=True)
 class Member:
     """A place in the gang, with whoever holds it."""
 

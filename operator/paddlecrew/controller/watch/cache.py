@@ -54,7 +54,7 @@ class Cache:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.kinds = {"pods": Kind(), PLURAL: Kind()}
-        # Those that the audit has found to be behind.
+        # Those that the resync has found to be behind.
         self.dead_watches: set[str] = set()
         self.on_job_lost: Callable[[str], None] = lambda job_key: None
 

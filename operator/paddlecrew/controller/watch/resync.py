@@ -91,7 +91,7 @@ class Resync:
             self._cache.dead_watches.discard(str(watch))
         self._listed[watch] = listed
         if not watch.namespace:
-            # Namespaces come and go. The list may have objects that the mirror has given up.
+            # Namespaces come and go. The list may have objects that the cache has given up.
             inhabited = {each.namespace for each in kind.entries.values()} | {each for each, _ in found.values()}
             for namespace in kind.watched.keys() - inhabited:
                 del kind.watched[namespace]
@@ -102,7 +102,7 @@ class Resync:
         async for page in self._kube.pages(path_of(*watch), only_metadata=True, labelSelector=SELECTORS[watch.plural]):
             listed = version_of(page)
             for item in page["items"]:
-                # The mirror forgets a job as soon as its deletion begins.
+                # The cache forgets a job as soon as its deletion begins.
                 if job_key_of(item) if watch.plural == "pods" else "deletionTimestamp" not in item["metadata"]:
                     found[item["metadata"]["uid"]] = item["metadata"]["namespace"], version_of(item)
         return listed, found

@@ -85,7 +85,7 @@ def _timers(ctx: Context, gang: list[Member]) -> Iterator[float]:
     yield from (ctx.since, *loss_timers(gang), *readiness_timers(ctx, gang), *elastic_timers(ctx, gang))
     for worker in (member.worker for member in gang if member.worker):
         yield _exclusion_ends(ctx, worker)
-        if blocks_successor(ctx, worker):
+        if worker.group:
             yield termination_due(ctx, worker)
 
 

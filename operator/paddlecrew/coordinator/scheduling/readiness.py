@@ -38,9 +38,10 @@ def seconds_to_get_ready(member: Member) -> int:
 
 
 def ready_due(ctx: Context, member: Member) -> float:
-    if is_ready(ctx, member) or problem_of(ctx, member) or not member.worker or not member.worker.scheduled_at:
+    worker, has_checked = member.worker, member.report and (is_ready(ctx, member) or problem_of(ctx, member))
+    if has_checked or not worker or not worker.scheduled_at:
         return math.inf
-    began = max(member.worker.started_at or member.worker.scheduled_at, ctx.since, ctx.snapshot.listening_since)
+    began = max(worker.started_at or worker.scheduled_at, ctx.since, ctx.snapshot.listening_since)
     return began + seconds_to_get_ready(member)
 
 
