@@ -4,11 +4,13 @@ Every simulated decision is checked for that. These random walks lead into the s
 """
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from paddlecrew.coordinator.types import BlockedJob, Termination
 from paddlecrew.protocol.messages import Diagnosis
+from tests.coordinator.failure.test_recovery import running
 from tests.coordinator.queueing import QueuedSimulation
 from tests.coordinator.simulation import LIVE, PROBLEMS
 
@@ -105,3 +107,24 @@ def test_time_alone_changes_no_decision_before_its_wake_up(seed):
     walk = Walk(seed)
     for _ in range(30):
         walk.step()
+
+
+def test_a_job_wakes_to_replace_a_spare_that_has_fallen_silent():
+    sim = running(trainer={"replicas": 2})
+    sim.edit(trainer={"replicas": 3})
+    sim.decide()
+    spare = sim.worker("trainer-2").name
+    sim.tend(spare)
+    sim.hear(spare)
+    sim.agents[spare].cut_off = True
+    assert not sim.wait(590).workers[spare].deleting
+    assert sim.wait(20).workers[spare].deleting
+
+
+def test_a_job_wakes_to_judge_a_stall_without_an_agent_that_has_hung_up():
+    sim = running(trainer={"replicas": 2}, recovery={"stallSeconds": 45}).wait(40)
+    sim.agent("trainer-1").change(0, active_at=sim.now)
+    name = sim.settle().worker("trainer-1").name
+    sim.agents[name].cut_off = True
+    sim.received[name] = replace(sim.received[name], silent_since=sim.now, hung_up=True)
+    assert sim.wait(11).status.gang.stopping == "Stall"
