@@ -24,6 +24,8 @@ __all__ = ["Data", "Entry", "Progress", "Summary"]
 
 T = TypeVar("T")
 
+log = logging.getLogger("paddlecrew")
+
 
 class Data(Volume):
     """A claim, reached through a helper pod that starts when it is first needed and goes away by itself.
@@ -36,7 +38,7 @@ class Data(Volume):
         connection: Connection,
         claim: str = DEFAULT_CLAIM,
         image: str | None = None,
-        notify: Callable[[str], None] = logging.getLogger("paddlecrew").warning,
+        notify: Callable[[str], None] = log.warning,
     ) -> None:
         self._connection, self._claim = connection, Claim(connection, claim)
         self._helper = HelperPod(connection, self._claim, image or os.environ.get("PADDLECREW_HELPER_IMAGE"), notify)
