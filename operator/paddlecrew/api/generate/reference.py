@@ -12,7 +12,8 @@ def _kind(field: Json) -> str:
     if "enum" in field:
         return ", ".join(f"`{value}`" for value in field["enum"])
     if "items" in field:
-        return f"list of {_kind(field['items'])}s"
+        kind, comma, bounds = _kind(field["items"]).partition(",")
+        return f"list of {kind}s{comma}{bounds}"
     if "additionalProperties" in field:
         return f"map of {_kind(field['additionalProperties'])}s"
     if field.get("type") == "integer" and field.get("maximum", 2**31) < 2**31 - 1:
