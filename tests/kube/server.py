@@ -38,6 +38,9 @@ class Handler(BaseHTTPRequestHandler):
         if code is None:
             self.close_connection = True
             return
+        if callable(body):
+            body(self)
+            return
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(code)
         self.send_header("Retry-After", "0")

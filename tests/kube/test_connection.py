@@ -1,6 +1,8 @@
 import json
 import socket
 import socketserver
+import threading
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import pytest
@@ -53,6 +55,27 @@ def test_when_the_server_hangs_up_a_read_is_repeated_but_a_change_is_not(server)
     with pytest.raises(UnreachableError):
         connection.request("DELETE", "/")
     assert [request.command for request in server.seen] == ["GET", "GET", "DELETE"]
+
+
+def test_a_read_is_repeated_behind_a_proxy_too(server):
+    server.answers = [(200, {}), (None, None), (200, {"a": 1})]
+    with serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy)) as proxy:
+        proxy.target = server.server_address
+        connection = connect(server, proxy_url=f"http://127.0.0.1:{proxy.server_address[1]}")
+        assert [connection.request("GET", "/") for _ in range(2)] == [{}, {"a": 1}]
+        proxy.shutdown()
+
+
+def test_the_logs_of_many_pods_are_followed_without_a_warning(server, caplog):
+    connection = connect(server)
+    with ExitStack() as stack:
+        for response in [stack.enter_context(connection.stream("GET", "/")) for _ in range(70)]:
+            response.read()
+    assert not caplog.records
+
+
+def test_an_empty_tls_server_name_is_no_name(server):
+    assert connect(server, tls_server_name="").request("GET", "/") == {}
 
 
 def test_a_missing_plugin_shows_its_install_hint(server):
@@ -195,3 +218,21 @@ def test_a_watch_outlasts_paging_throttling_a_cut_and_an_expired_version(server,
     states = watch(connect(server), "/things")
     assert [set(next(states)) for _ in range(3)] == [{"a", "b"}, {"b"}, {"c"}]
     assert "continue=more" in server.seen[2].path and "resourceVersion=3" in server.seen[5].path
+
+
+def test_a_watch_hears_at_once_through_a_proxy_that_sends_no_chunks(server):
+    heard, ended = threading.Event(), threading.Event()
+
+    def until_closed(handler):
+        event = {"type": "ADDED", "object": {"metadata": {"uid": "a", "resourceVersion": "2"}}}
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(event).encode() + b"\n")
+        handler.wfile.flush()
+        handler.close_connection = True
+        heard.wait(5)
+        ended.set()
+
+    server.answers = [(200, {"items": [], "metadata": {"resourceVersion": "1"}}), (200, until_closed)]
+    states = watch(connect(server), "/things")
+    assert [set(next(states)) for _ in range(2)] == [set(), {"a"}]
+    assert not ended.is_set()
+    heard.set()

@@ -15,7 +15,7 @@ from itertools import count
 from urllib.parse import urlencode, urlsplit
 
 from urllib3 import BaseHTTPResponse, HTTPHeaderDict, ProxyManager, Timeout
-from urllib3.exceptions import HTTPError, InsecureRequestWarning, ProtocolError, SSLError
+from urllib3.exceptions import HTTPError, InsecureRequestWarning, ProtocolError, ProxyError, SSLError
 
 from paddlecrew.errors import ForbiddenError, NotFoundError, PaddlecrewError, UnreachableError
 
@@ -139,9 +139,10 @@ class Connection:
                     redirect=False,
                     preload_content=False,
                 )
-            except (ProtocolError, SSLError):
+            except (ProtocolError, SSLError, ProxyError) as error:
                 # The server may have just closed a connection that we kept. Only a read is safe to repeat.
-                if not may_repeat:
+                # Behind a proxy, urllib3 takes that for a failure to reach the proxy.
+                if not may_repeat or (isinstance(error, ProxyError) and not isinstance(error.original_error, OSError)):
                     raise
                 may_repeat = False
                 continue

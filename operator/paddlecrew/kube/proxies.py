@@ -13,7 +13,6 @@ from paddlecrew.errors import UnreachableError
 from .credentials import basic
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080}
-_KEPT_CONNECTIONS = 64
 _IDLE_OPTIONS = ("TCP_KEEPIDLE", "TCP_KEEPALIVE")  # The second is its name on macOS.
 # A load balancer may drop an idle connection without a word, so it is probed after 30 s, as kubectl's are.
 _SOCKET_OPTIONS = [
@@ -40,9 +39,9 @@ def proxy_for(server: SplitResult, proxy_url: str | None) -> SplitResult | None:
 
 def pool_manager(proxy: SplitResult | None, tls_name: str | None, connect_seconds: float) -> PoolManager:
     options: dict[str, Any] = {
-        "maxsize": _KEPT_CONNECTIONS,
+        "maxsize": 0,  # No limit. urllib3 warns of each connection beyond one, and `logs --follow` has one a pod.
         "timeout": connect_seconds,
-        "server_hostname": tls_name,
+        "server_hostname": tls_name or None,
         "socket_options": _SOCKET_OPTIONS,
     }
     if not proxy:

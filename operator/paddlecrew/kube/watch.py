@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from urllib3 import BaseHTTPResponse
+
 from paddlecrew.errors import UnreachableError
 
 from .api import ExpiredError, Json, Query
@@ -62,10 +64,18 @@ def watch(
 def _events(connection: Connection, path: str, query: Query, seconds: float) -> Iterator[tuple[str, Json]]:
     query = query | {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": max(1, round(seconds))}
     with connection.stream("GET", path, None, query, timeout=seconds + 15) as response:
-        for line in response:
-            if not line.endswith(b"\n"):
-                raise ConnectionError("the connection was cut")
+        for line in _lines(response):
             event = json.loads(line)
             if event["type"] == "ERROR":
                 raise refusal(event["object"].get("code", 500), json.dumps(event["object"]).encode())
             yield event["type"], event["object"]
+
+
+def _lines(response: BaseHTTPResponse) -> Iterator[bytes]:
+    """Each as it arrives. urllib3's own iterator waits for 64 KiB unless the answer comes in chunks."""
+    rest = b""
+    while block := response.read1(2**16):
+        *lines, rest = (rest + block).split(b"\n")
+        yield from lines
+    if rest:
+        raise ConnectionError("the connection was cut")
