@@ -166,7 +166,7 @@ class Rank:
             return
         self._saves.update(now)
         if self._gpu_check:
-            self._gpu_check.poll(own_processes, now)
+            monitor.refusal = monitor.refusal or self._gpu_check.poll(own_processes, monitor.gpu_in_doubt, now)
         if self._stack is None:
             monitor.watch_processes(own_processes, main.pid, output.active_at, now)
             self._active_at, self._busy_at = max(output.active_at, monitor.active_at), monitor.busy_at

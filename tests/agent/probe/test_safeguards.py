@@ -19,6 +19,7 @@ class to_tensor(list):
     __add__ = lambda self, other: to_tensor((a + b) * works for a, b in zip(self, other))
     numpy = tolist = lambda self: self
 """
+WARNING = "W0102 12:00:00.1 7 gpu_resources.cc:106] The GPU compute capability in your current machine is 90, which"
 UNTIL_TRIED = """
 import mmap, os, time, paddle
 library = mmap.mmap(os.open("libpaddle.so", os.O_RDWR), 0)
@@ -70,13 +71,28 @@ def test_a_script_that_replaces_pythonpath_and_hides_its_output_is_checked_too(s
 
 @pytest.mark.parametrize("works", [False, True])
 def test_where_sitecustomize_is_not_loaded_the_trial_decides_and_not_paddles_warning(start, tmp_path, works):
-    line = "W0102 12:00:00.1 7 gpu_resources.cc:106] The GPU compute capability in your current machine is 90, which"
     (tmp_path / "paddle.py").write_text(PADDLE.format(card=(9, 0), works=works, version={}))
     (tmp_path / "libpaddle.so").write_text("code")
-    (tmp_path / "train.py").write_text(f"print({line!r})\n{UNTIL_TRIED}")
+    (tmp_path / "train.py").write_text(
+        UNTIL_TRIED.replace("deadline = ", f"print({WARNING!r}, flush=True)\ndeadline = ")
+    )
     rank = start(shell(f"cd {tmp_path}; PYTHONPATH=. {sys.executable} train.py"), devices=1).run().ended()
     assert rank["state"] == ("succeeded" if works else "failed")
     assert works or rank["diagnosis"]["reason"] == "CudaNotAvailable"
+
+
+@pytest.mark.parametrize("then", ["sleep 600", "true"])
+def test_where_no_sum_can_be_tried_paddles_warning_fails_the_rank(start, then):
+    diagnosis = start(shell(f"echo '{WARNING}'; {then}"), devices=1).run().ended()["diagnosis"]
+    assert (diagnosis["reason"], diagnosis["retry"]) == ("CudaNotAvailable", False)
+
+
+@pytest.mark.parametrize("probe", ["1", "0"])
+def test_paddles_warning_fails_no_rank_whose_sum_was_right(start, tmp_path, probe):
+    (tmp_path / "paddle.py").write_text(PADDLE.format(card=(9, 0), works=True, version={}))
+    script = f"{sys.executable} -c 'import paddle'; echo '{WARNING}'"
+    pod = start(shell(script), devices=1, env={"PYTHONPATH": str(tmp_path), "PADDLECREW_PROBE": probe}).run()
+    assert pod.ended()["state"] == "succeeded" and (pod.output / "tried").exists()
 
 
 @pytest.mark.slow

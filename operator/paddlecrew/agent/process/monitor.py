@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Callable
@@ -19,6 +20,7 @@ from .probe_reader import ProbeReader
 from .procfs import Process
 
 _NOT_FINITE = "printed a loss that is not finite; lower the learning rate, or clip the gradients"
+_UNFIT_GPU = re.compile(r"gpu_resources\.cc:\d+\] The GPU (architecture|compute capability) in your current machine is")
 # For a process whose main thread has failed, to join its threads and run its exit handlers.
 _LINGER_SECONDS = 10
 
@@ -35,6 +37,9 @@ class RankMonitor:
         self._events: list[dict[str, Any]] = []
         self._work_counters: tuple[object, object] = ([], [])
         self._worked_at = self._busy_at = 0.0
+        self._warned_of_gpu = self._gpu_checked = False
+        # Paddle has warned that it has no code for the GPU, and no probe has found otherwise.
+        self.gpu_in_doubt = False
         self.resumed: Resumed | None = None
         # Why the rank must not go on.
         self.refusal: Diagnosis | None = None
@@ -53,12 +58,16 @@ class RankMonitor:
         return max(self._busy_at, self._activity.computed_at)
 
     def see_line(self, line: str) -> None:
+        self._warned_of_gpu = self._warned_of_gpu or bool(_UNFIT_GPU.search(line))
         if self._detector:
             self._detector.see_line(line)
 
     def poll(self, command: int, final: bool, now: float) -> None:
         dead = self.exits.find_exited(now)
+        # A probe's check comes before the warning, so its event is among those that are read after it.
+        warned = self._warned_of_gpu
         self._read_events()
+        self.gpu_in_doubt = warned and not self._gpu_checked
         before, self._work_counters = self._work_counters, self.probes.work_counters()
         self._worked_at = now if before[0] != self._work_counters[0] else self._worked_at
         self._busy_at = now if before[1] != self._work_counters[1] else self._busy_at
@@ -87,6 +96,8 @@ class RankMonitor:
             self.refusal = self.refusal or Diagnosis(
                 str(event["reason"])[:64], str(event["message"])[:1000], retry=False
             )
+        elif event["kind"] == "gpu_checked":
+            self._gpu_checked = True
         elif event["kind"] == "counters":
             self._saves.is_probed()
         elif event["kind"] == "resumed":

@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any
 
+NO_CODE = "{} has no working code for this {}; use an image with a Paddle that is built for it, or run on other cards"
 # Builds before 3.0 do not say what they hold. Each one for CUDA 11 or later has these.
 _USUAL_ARCHITECTURES = (70, 80)
 _IN_TRIAL, _WRONG = "PADDLECREW_CARD_TRIAL", 86
@@ -32,8 +33,8 @@ def check_gpus(paddle: Any) -> None:
     for (major, minor), index in kinds.items():
         # Code runs on GPUs of its own major version, from its minor one up. Others may do by compiling PTX.
         if not any(0 <= major * 10 + minor - int(each) <= minor for each in built) and _computes_wrongly(index):
-            hint = "use an image with a Paddle that is built for it, or run on other cards"
-            _refuse(f"Paddle {paddle.__version__} has no working code for this {cuda.get_device_name(index)}; {hint}")
+            _refuse(NO_CODE.format(f"Paddle {paddle.__version__}", cuda.get_device_name(index)))
+    _tell_agent("gpu_checked")
 
 
 def _computes_wrongly(index: int) -> bool:
@@ -46,9 +47,13 @@ def _computes_wrongly(index: int) -> bool:
 
 def _refuse(message: str) -> None:
     """No `except` of the program's, and no `|| true` of its script, gets past this."""
+    _tell_agent("refusal", reason="CudaNotAvailable", message=message)
+    print(message, file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+def _tell_agent(kind: str, **details: object) -> None:
     if "PADDLECREW_FACTS" in os.environ:
         from ..events import emit
 
-        emit("refusal", reason="CudaNotAvailable", message=message)
-    print(message, file=sys.stderr, flush=True)
-    os._exit(1)
+        emit(kind, **details)
