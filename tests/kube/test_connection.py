@@ -220,12 +220,16 @@ def test_a_watch_outlasts_paging_throttling_a_cut_and_an_expired_version(server,
     assert "continue=more" in server.seen[2].path and "resourceVersion=3" in server.seen[5].path
 
 
-def test_a_watch_hears_at_once_through_a_proxy_that_sends_no_chunks(server):
+@pytest.mark.parametrize("chunked", [True, False])
+def test_a_watch_hears_at_once_also_through_a_proxy_that_sends_no_chunks(server, chunked):
     heard, ended = threading.Event(), threading.Event()
 
     def until_closed(handler):
         event = {"type": "ADDED", "object": {"metadata": {"uid": "a", "resourceVersion": "2"}}}
-        handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(event).encode() + b"\n")
+        line = json.dumps(event).encode() + b"\n"
+        chunks = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (line[:9], line[9:]))
+        rest = b"Transfer-Encoding: chunked\r\n\r\n" + chunks if chunked else b"\r\n" + line
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\n" + rest)
         handler.wfile.flush()
         handler.close_connection = True
         heard.wait(5)
