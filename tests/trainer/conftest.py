@@ -9,7 +9,10 @@ import pytest
 from tests.trainer.volumes import behave_as_smb
 
 FORMAT_1 = Path(__file__).with_name("format-1")
-"""The checkpoints of one pass of `tally`, as the first trainer wrote them. Never write them again."""
+"""Checkpoints of `tally`. Never write them again.
+
+The first trainer wrote those of one pass. `two-pservers` has three, from the last whose pservers ran Adam.
+"""
 
 
 @dataclass

@@ -138,8 +138,8 @@ def test_another_format_is_refused_and_left_alone(start, tmp_path):
     checkpoints = start()
     save(checkpoints, 1)
     save(checkpoints, 2)
-    (tmp_path / "checkpoints/step-000000002/checkpoint.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(TrainerError, match="has format 2 and this trainer reads format 1"):
+    (tmp_path / "checkpoints/step-000000002/checkpoint.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(TrainerError, match="has format 3 and this trainer reads formats up to 2"):
         checkpoints.latest()
     assert steps_in(tmp_path) == [1, 2]
 

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+from paddlecrew_trainer.checkpoint.store import read_checkpoint
 from paddlecrew_trainer.engines.pserver.table_files import read_table
 from paddlecrew_trainer.recipes.mnist.dataset import read_digits
 from tests.trainer.conftest import FORMAT_1, plan_fault
@@ -21,11 +22,26 @@ def predict(output, *inputs):
     return paddle.jit.load(str(output / "model/inference"))(*map(paddle.to_tensor, inputs)).numpy().argmax(axis=1)
 
 
+def check_tally_of_adam(job, passes):
+    """Each row has had a steady gradient once in each pass, and its moments know of all but the first."""
+    checkpoint = read_checkpoint(job.output / f"checkpoints/step-{4 * passes:09d}")
+    assert checkpoint.format == 2
+    gradients = np.repeat([[-1 / 4]] * 12 + [[-1]], 4, axis=1)
+    first, second = np.hsplit(read_table(checkpoint.folder / "tables", 1, (14, 11))[1:, 1:], 2)
+    for moments, beta, values in (first, 0.9, gradients), (second, 0.999, gradients**2):
+        np.testing.assert_allclose(moments, (1 - beta ** (passes - 1)) * np.insert(values, 0, 1, axis=1), rtol=1e-3)
+    np.testing.assert_allclose(
+        job.weights["sparse.weight"][1:], [4 * (passes - np.array([0, 1, 1, 1]))] * 13, atol=0.06
+    )
+    assert not list(job.output.glob(".start-*"))
+
+
 def test_the_template_learns_the_digits_and_exports_the_model_that_it_scored(digits, tmp_path):
     (tmp_path / "mnist").symlink_to(digits)
     job = run_file(TEMPLATES / "mnist-pserver.yaml", tmp_path)
     assert job.succeeded
     assert job.metrics["accuracy"] >= 0.92
+    assert read_checkpoint(max(job.output.glob("checkpoints/step-*"))).format == 1
     images, labels = read_digits(digits, "t10k")
     guesses = predict(job.output, images[:, np.newaxis].astype(np.float32) / 255)
     assert (guesses == labels).mean() == pytest.approx(job.metrics["accuracy"], abs=0.002)
@@ -69,6 +85,21 @@ def test_a_checkpoint_from_when_the_pservers_ran_the_dense_optimizer_resumes(tmp
     with np.load(FORMAT_1 / "pserver/state.npz") as state:
         # Adam's first step is the learning rate, and only the first batch gets it.
         assert (job.weights["dense"][:4] > state["model/dense"][:4] + 3.99).all()
+
+
+def test_a_checkpoint_from_when_the_pservers_ran_adam_resumes_with_its_moments_on_fewer_of_them(tmp_path):
+    stored = shutil.copytree(FORMAT_1 / "two-pservers", tmp_path / "job/checkpoints/step-000000012")
+    check_tally_of_adam(run_job(tmp_path, "tally", "--passes", 4, trainers=1, pserver=ONE), passes=4)
+    assert read_checkpoint(stored).format == 1
+
+
+def test_a_start_with_its_passes_keeps_the_embeddings_moments_from_either_format(tmp_path):
+    start = FORMAT_1 / "two-pservers"
+    for passes, pservers in (4, 3), (5, 1):
+        options = ("--start-from", start, "--start-passes", passes - 1, "--passes", passes)
+        job = run_job(tmp_path, "tally", *options, trainers=1, pserver={"replicas": pservers}, output=f"to-{passes}")
+        check_tally_of_adam(job, passes)
+        start = job.output / "checkpoints"
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])

@@ -17,7 +17,8 @@ from paddlecrew_trainer.checksums import Inventory, crc_of, read_object, take_in
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.storage.output_folder import OutputFolder, in_the_way, is_vacant
 
-FORMAT = 1
+FORMATS = (1, 2)
+"""They differ only in the pservers' tables. A checkpoint with none has format 1, which earlier trainers read too."""
 KEPT = 2
 MANIFEST = "checkpoint.json"
 STEP_FOLDERS = "step-" + "[0-9]" * 9
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Checkpoint:
     folder: Path
+    format: int
     step: int
     loss: float
     run: Mapping[str, object]
@@ -46,9 +48,9 @@ class Checkpoint:
 
 
 class Checkpoints:
-    def __init__(self, output: OutputFolder, run: Mapping[str, object]) -> None:
+    def __init__(self, output: OutputFolder, run: Mapping[str, object], format: int = 1) -> None:
         """`run` holds the facts that a checkpoint must share with this run to be continued by it."""
-        self._output = output
+        self._output, self._format = output, format
         self._run = json.loads(json.dumps(run))  # As it will be read back.
         self._folder = output.folder / "checkpoints"
         output.check_folder(self._folder)
@@ -65,7 +67,7 @@ class Checkpoints:
         with self._output.temporary_folder(target.name) as temp:
             (temp / STATE).write_bytes(pack(state))
             add_files(temp)
-            manifest = {"format": FORMAT, "step": step, "loss": loss, "run": self._run, "origin": provenance}
+            manifest = {"format": self._format, "step": step, "loss": loss, "run": self._run, "origin": provenance}
             manifest["files"] = take_inventory(temp)
             (temp / MANIFEST).write_text(json.dumps(manifest | {"checksum": _checksum(manifest)}, indent=2) + "\n")
             self._output.publish(temp, target, record=MANIFEST, keystone=STATE)
@@ -128,10 +130,10 @@ def read_manifest(folder: Path) -> Checkpoint | None:
     has_checksum = "checksum" in manifest
     if has_checksum and manifest.pop("checksum") != _checksum(manifest):
         return None
-    if isinstance(manifest.get("format"), int) and manifest["format"] != FORMAT:
+    if isinstance(manifest.get("format"), int) and manifest["format"] not in FORMATS:
         raise TrainerError(
             "CheckpointMismatch",
-            f"{folder} has format {manifest['format']} and this trainer reads format {FORMAT}; "
+            f"{folder} has format {manifest['format']} and this trainer reads formats up to {FORMATS[-1]}; "
             "use the trainer that wrote it, or another output folder",
         )
     if not has_checksum and manifest.keys() != _FIELDS.keys():
@@ -140,9 +142,7 @@ def read_manifest(folder: Path) -> Checkpoint | None:
         return None
     if (named := re.fullmatch(r"step-([0-9]{9})", folder.name)) and int(named[1]) != manifest["step"]:
         return None
-    return Checkpoint(
-        folder, manifest["step"], manifest["loss"], manifest["run"], manifest["files"], manifest.get("origin")
-    )
+    return Checkpoint(folder, **{name: manifest[name] for name in _FIELDS}, provenance=manifest.get("origin"))
 
 
 def _checksum(manifest: Mapping[str, object]) -> int:

@@ -32,6 +32,7 @@ class Engine(ABC):
     group: ProcessGroup
     cannot_save: str | None = None
     """Why this job can have no checkpoints, if it cannot."""
+    checkpoint_format = 1
 
     def _build(self, recipe: Recipe, settings: Settings, embedding: MakeEmbedding) -> None:
         self.model, self.embeddings = build_model(recipe, embedding)
@@ -71,9 +72,14 @@ class Engine(ABC):
     def save_remote_state(self, folder: Path) -> None:  # noqa: B027
         """Adds what other processes hold of a checkpoint. Called on rank 0 only."""
 
+    def load_remote_state(self, checkpoint: Checkpoint) -> None:  # noqa: B027
+        """Gives other processes their part of a checkpoint, which may be another run's. Called on rank 0 only."""
+
     def restore(self, checkpoint: Checkpoint | None) -> None:
         """Called on every rank. Only rank 0 is given the checkpoint."""
-        self.start_with(self._read_state(checkpoint))
+        state = self._read_state(checkpoint)
+        self.group.on_leader(lambda: self.load_remote_state(checkpoint) if checkpoint else None)
+        self.start_with(state)
 
     @abstractmethod
     def start_with(self, state: Arrays) -> None:

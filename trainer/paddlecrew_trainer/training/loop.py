@@ -23,7 +23,7 @@ from paddlecrew_trainer.reporting.reporter import Position, Reporter
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.training.evaluation import digest_batches, evaluate
 from paddlecrew_trainer.training.intervals import PeriodicTask, SyncSchedule
-from paddlecrew_trainer.training.warm_start import read_start
+from paddlecrew_trainer.training.warm_start import warm_start
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +94,7 @@ class Loop:
             self.engine.restore(checkpoint)
             log.info("resumed from step %d of %d", self._at.step, self._at.steps)
         elif path := self.settings.start_from:
-            state = self._group.on_leader(lambda: read_start(path, self.recipe, self.settings, self.engine))
-            self.engine.start_with(state or {})
+            warm_start(path, self.recipe, self.settings, self.engine)
             self._at.step = self.settings.start_passes * self._sharding.batches
 
     def _check_provenance(self, checkpoint: Checkpoint | None) -> None:

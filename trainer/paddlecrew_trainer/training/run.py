@@ -93,7 +93,7 @@ def _open_checkpoints(
         "--optimizer": settings.optimizer,
         "--seed": settings.seed,
     }
-    checkpoints = Checkpoints(output, run | recipe.facts())
+    checkpoints = Checkpoints(output, run | recipe.facts(), engine.checkpoint_format)
     if not engine.cannot_save:
         return checkpoints
     if checkpoints.latest():

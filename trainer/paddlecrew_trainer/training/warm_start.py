@@ -6,9 +6,9 @@ from pathlib import Path
 import paddle
 
 from paddlecrew_trainer.checkpoint.model_folder import Saved, find_saved
-from paddlecrew_trainer.checkpoint.store import read_checkpoint
+from paddlecrew_trainer.checkpoint.store import Checkpoint, read_checkpoint
 from paddlecrew_trainer.engines.base import Engine, section
-from paddlecrew_trainer.engines.pserver.table_files import read_table
+from paddlecrew_trainer.engines.pserver.table_files import TABLES, read_table, table_number
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Settings
@@ -16,18 +16,25 @@ from paddlecrew_trainer.settings import Settings
 log = logging.getLogger(__name__)
 
 
-def read_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -> Arrays:
-    """A state as in a checkpoint, less the weights that stay fresh."""
+def warm_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -> None:
+    """Called on every rank. Only rank 0 reads."""
+    engine.start_with(engine.group.on_leader(lambda: _load_start(path, recipe, settings, engine)) or {})
+
+
+def _load_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -> Arrays:
+    """A state as in a checkpoint, less the weights that stay fresh, and those that it has given to the pservers."""
     saved = find_saved(path)
     if saved.about.get("recipe", settings.recipe) != settings.recipe:
         raise TrainerError("ModelMismatch", f"{saved.folder} is of {saved.about['recipe']}, not of {settings.recipe}")
     fresh = tuple(recipe.adopt(saved.about)) if saved.about else ()
-    state, shapes = _read(saved), engine.shapes()
-    if saved.about.get("mode") == "pserver":
-        for table, name in enumerate(engine.embeddings):
+    checkpoint, state = _read(saved)
+    weights, shapes = section(state, "model"), engine.shapes()
+    if checkpoint and saved.about.get("mode") == "pserver":
+        for index, name in enumerate(engine.embeddings):
             if not name.startswith(fresh):
-                state[f"model/{name}"] = read_table(saved.folder / "tables", table, shapes[name])
-    weights = {name: array for name, array in section(state, "model").items() if not name.startswith(fresh)}
+                table = table_number(checkpoint, index, len(engine.embeddings))
+                weights[name] = read_table(saved.folder / TABLES, table, shapes[name])
+    weights = {name: array for name, array in weights.items() if not name.startswith(fresh)}
     wanted = {name: shape for name, shape in shapes.items() if not name.startswith(fresh)}
     if differing := sorted({name: array.shape for name, array in weights.items()}.items() ^ wanted.items()):
         raise TrainerError(
@@ -37,16 +44,19 @@ def read_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -
         )
     log.info("starting from %s%s", saved.folder, f", with new weights for {', '.join(fresh)}" if fresh else "")
     is_alike = (saved.about.get("mode"), saved.about.get("--optimizer")) == (engine.mode, settings.optimizer)
-    goes_on = settings.start_passes and not fresh and is_alike
-    return state if goes_on else {f"model/{name}": array for name, array in weights.items()}
+    if checkpoint and settings.start_passes and not fresh and is_alike:
+        engine.load_remote_state(checkpoint)
+        return state
+    return {f"model/{name}": array for name, array in weights.items()}
 
 
-def _read(saved: Saved) -> Arrays:
+def _read(saved: Saved) -> tuple[Checkpoint | None, Arrays]:
     if saved.weights is None:
         if checkpoint := read_checkpoint(saved.folder):
-            return checkpoint.read_state()
+            return checkpoint, checkpoint.read_state()
         raise TrainerError("BadCheckpoint", f"--start-from {saved.folder} is damaged; name another checkpoint")
     try:
-        return {f"model/{name}": array for name, array in paddle.load(str(saved.weights), return_numpy=True).items()}
+        weights = paddle.load(str(saved.weights), return_numpy=True)
+        return None, {f"model/{name}": array for name, array in weights.items()}
     except Exception as error:  # Unpickling can raise anything.
         raise TrainerError("BadModel", f"{saved.weights} is not a file of Paddle's weights: {error}") from None

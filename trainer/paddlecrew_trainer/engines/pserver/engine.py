@@ -4,9 +4,11 @@ Each trainer runs the optimizer, and the servers only add up the changes. Their 
 dense one takes seconds to save its state as text.
 """
 
+import contextlib
 import os
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import paddle
@@ -17,7 +19,7 @@ from paddlecrew_trainer.engines.process_group import ProcessGroup
 from paddlecrew_trainer.engines.pserver.embedding import RemoteEmbedding
 from paddlecrew_trainer.engines.pserver.fleet import Floats
 from paddlecrew_trainer.engines.pserver.server import tables_for, take_marker
-from paddlecrew_trainer.engines.pserver.table_files import filled_shards, has_inline_moments, read_table, write_table
+from paddlecrew_trainer.engines.pserver.table_files import FORMAT, TABLES, convert_tables, filled_shards, write_table
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Placement, Settings
@@ -36,6 +38,8 @@ class PserverEngine(Engine):
         self._recipe = recipe
         self._settings = settings
         self._build(recipe, settings, RemoteEmbedding)
+        if self.embeddings:
+            self.checkpoint_format = FORMAT
         self._tables = tables_for(self._weights, list(self.embeddings.values()), settings)
         self._tables.connect(flatten(self._weights).numpy())
         self.group = ProcessGroup(placement.rank, placement.ranks, self._tables.all_reduce)
@@ -78,22 +82,17 @@ class PserverEngine(Engine):
         super().synchronize()
 
     def save_remote_state(self, folder: Path) -> None:
-        self._tables.save(folder.relative_to(self._settings.output) / "tables")
+        self._tables.save(folder.relative_to(self._settings.output) / TABLES)
 
-    def restore(self, checkpoint: Checkpoint | None) -> None:
-        def load() -> None:
-            assert checkpoint
-            folder = checkpoint.folder / "tables"
-            for table, (name, embedding) in enumerate(self.embeddings.items()):
-                if has_inline_moments(folder, table, embedding.width):  # Those begin anew.
-                    state[f"model/{name}"] = read_table(folder, table, (embedding.rows, embedding.width))
-                elif filled_shards(folder, table):
-                    for each in {table, embedding.moments_table} - {None}:
-                        self._tables.load(folder.relative_to(self._settings.output), each)
-
-        state = self._read_state(checkpoint)
-        self.group.on_leader(load)
-        self.start_with(state)
+    def load_remote_state(self, checkpoint: Checkpoint) -> None:
+        if not self.embeddings:
+            return
+        if checkpoint.format == FORMAT and checkpoint.folder.parent == self._settings.output / "checkpoints":
+            self._load_tables(checkpoint.folder / TABLES)
+            return
+        with self._shared_folder() as folder:
+            convert_tables(checkpoint, [embedding.width for embedding in self.embeddings.values()], folder)
+            self._load_tables(folder)
 
     def start_with(self, state: Arrays) -> None:
         self.group.on_leader(lambda: self._upload(section(state, "model")))
@@ -129,15 +128,26 @@ class PserverEngine(Engine):
             unflatten(paddle.to_tensor(weights), self._weights)
 
     def _upload(self, weights: Arrays) -> None:
-        """Files are the only way to set a sparse table's rows."""
-        output = self._settings.output
         for table, name in enumerate(self.embeddings):
             if name in weights:
-                if self.cannot_save:
-                    raise TrainerError(
-                        "OutputNotShared", f"cannot start from a model: {self.cannot_save}; give the job a volume"
-                    )
-                with explain_write_errors(output), tempfile.TemporaryDirectory(prefix=".start-", dir=output) as folder:
-                    os.chmod(folder, 0o755)  # A pserver may be another user.
-                    write_table(Path(folder), table, weights[name])
-                    self._tables.load(Path(folder).relative_to(output), table)
+                with self._shared_folder() as folder:
+                    write_table(folder, table, weights[name])
+                    self._tables.load(folder.relative_to(self._settings.output), table)
+
+    def _load_tables(self, folder: Path) -> None:
+        for table, embedding in enumerate(self.embeddings.values()):
+            for each in (table, embedding.moments_table):
+                if each is not None and filled_shards(folder, each):
+                    self._tables.load(folder.relative_to(self._settings.output), each)
+
+    @contextlib.contextmanager
+    def _shared_folder(self) -> Iterator[Path]:
+        """A temporary one that the pservers can read. Files are the only way to set a sparse table's rows."""
+        if self.cannot_save:
+            raise TrainerError(
+                "OutputNotShared", f"cannot start from a model: {self.cannot_save}; give the job a volume"
+            )
+        output = self._settings.output
+        with explain_write_errors(output), tempfile.TemporaryDirectory(prefix=".start-", dir=output) as folder:
+            os.chmod(folder, 0o755)  # A pserver may be another user.
+            yield Path(folder)
