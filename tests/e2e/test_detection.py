@@ -1,6 +1,7 @@
 """The `ssd` template on pretend devices, with the small detector. `make ssd-accuracy` sets SSD_FULL."""
 
 import os
+import re
 import time
 
 import yaml
@@ -34,7 +35,10 @@ def test_ssd_prepares_once_and_trains_with_a_process_and_a_log_folder_for_each_d
     logs = [volume.read(f"{output}/logs/trainer-{rank}/log.txt") for rank in range(DEVICES)]
     print(logs[0], f"{time.monotonic() - began:.0f} s from the apply, with {status['restarts']} restarts")
     preparation = volume.read(f"{output}/logs/prepare-0/log.txt")
-    assert "building" in preparation and preparation.count("the data is ready") == 1
+    assert set(here.pods("ssd")) == {"prepare-0", "trainer-0"}
+    # Each is built once for the training set, and once for the held-out set.
+    assert sorted(re.findall(r"building \S*(ssd-[a-z]+)", preparation)) == ["ssd-boxes"] * 2 + ["ssd-images"] * 2
+    assert preparation.count("building") == 4 and preparation.count("the data is ready") == 1
     for rank, log in enumerate(logs):
         assert f"rank {rank} of {DEVICES}" in log and "building" not in log
         assert f"DEVICE_ID={rank}" in volume.read(f"{output}/logs/trainer-{rank}/env.log").splitlines()
