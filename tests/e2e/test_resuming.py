@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from paddlecrew_trainer.checkpoint.store import read_checkpoint
 from tests.cluster import wait_until
 from tests.e2e.outages import kill_rank
 from tests.jobs import job
@@ -15,10 +16,14 @@ STEPS_IN_A_PASS = 16
 
 
 @pytest.fixture
-def train(here, cluster, digits):
-    data = cluster.create_claim(here.name)
-    shutil.copytree(digits, data / "mnist")
+def data(here, cluster, digits):
+    folder = cluster.create_claim(here.name)
+    shutil.copytree(digits, folder / "mnist")
+    return folder
 
+
+@pytest.fixture
+def train(here, cluster, data):
     def kill(name, place, after_pass):
         checkpoints, step = data / name / "checkpoints", STEPS_IN_A_PASS * after_pass
         wait_until(lambda: any(int(path.name[5:]) >= step for path in checkpoints.glob("step-*")), "a checkpoint", 240)
@@ -46,7 +51,18 @@ def test_a_killed_collective_run_ends_with_the_weights_of_one_that_was_never_kil
     np.testing.assert_equal(train("killed", [("trainer-1", 1)], passes=6), train("whole", passes=6))
 
 
-def test_a_parameter_server_run_whose_pserver_and_trainer_are_killed_learns_as_well_as_the_template_must(train):
+def test_a_parameter_server_run_whose_pserver_and_trainer_are_killed_loses_nothing_that_it_had_saved(train, data):
     # No two of these runs are alike, so a second one would be a shaky measure. Unbroken, they reach 0.94 to 0.95.
     accuracy, _ = train("killed", [("pserver-0", 1), ("trainer-0", 6)], pserver={}, passes=12)
     assert accuracy >= 0.92
+
+    # The passes after the last kill could make up for lost weights, so each attempt's first step is judged too.
+    attempts = (data / "killed/logs/trainer-0/log.txt").read_text().split("resumed from step")
+    losses = [float(re.findall(r"step \d+/\d+: loss ([\d.]+)", attempt)[0]) for attempt in attempts]
+    print(f"accuracy {accuracy}, and the attempts began with the losses {losses}")
+    assert losses[1] < 0.75 * losses[0] and losses[2] < 0.25 * losses[0]
+
+    # Adam has counted every step once, in whichever attempt it was.
+    state = read_checkpoint(max(data.glob("killed/checkpoints/step-*"))).read_state()
+    powers = np.concatenate([array.ravel() for name, array in state.items() if "beta2_pow" in name])
+    np.testing.assert_allclose(powers, 0.999 ** (12 * STEPS_IN_A_PASS + 1), rtol=1e-4)
