@@ -40,9 +40,9 @@ def test_the_exported_model_alone_writes_what_it_learnt_and_scores_as_reported(t
         assert predict.main(["deepspeech2", "--model=moved", *arguments]) == 0
         return capsys.readouterr().out
 
-    prompts = short_prompts(5)
+    prompts = short_prompts(8)
     write_manifest(tmp_path / "dev", prompts)
-    write_manifest(tmp_path / "m", prompts[:3])
+    write_manifest(tmp_path / "m", prompts[:6])
     train("--held-out=dev", "--passes=40", "--spec-augment=0", "--learning-rate=0.003", "--feat-dim=40")
     shutil.move("output/model", "moved")
     shutil.rmtree("cache")
@@ -50,9 +50,9 @@ def test_the_exported_model_alone_writes_what_it_learnt_and_scores_as_reported(t
     assert json.loads(transcribe("--score", "dev")) == {"cer": reported["cer"], "wer": reported["wer"]}
     assert reported["cer"] > 0
     soundfile.write("empty.wav", [], 8000)
-    files = [prompt["audio_filepath"] for prompt in prompts[:3]]
+    files = [prompt["audio_filepath"] for prompt in prompts[:6]]
     *lines, last = transcribe(*files, "empty.wav").splitlines()
-    assert lines == [f"{prompt['audio_filepath']}\t{prompt['text']}" for prompt in prompts[:3]]
+    assert lines == [f"{prompt['audio_filepath']}\t{prompt['text']}" for prompt in prompts[:6]]
     assert last == "empty.wav\t"
 
 
