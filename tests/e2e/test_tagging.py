@@ -11,7 +11,7 @@ from tests.textcnn.debian import TITLES
 
 FULL = bool(os.environ.get("TEXTCNN_FULL"))
 # One row in so many, and how far behind one process and TF-IDF the job may be. A short run has not caught up yet.
-EVERY, BEHIND_ALONE, BEHIND_BASELINE = (1, 0.02, 0) if FULL else (8, 0.08, 0.1)
+EVERY, BEHIND_ALONE, BEHIND_BASELINE = (1, 0.02, 0) if FULL else (8, 0.06, 0.1)
 
 
 def test_two_pservers_and_two_trainers_tag_as_well_as_one_process_and_as_tf_idf(here, volume, tmp_path):
