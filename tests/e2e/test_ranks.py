@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.cluster import wait_until
 from tests.jobs import AWKWARD_TEXT, job, python
 
@@ -24,12 +26,18 @@ def test_two_pods_of_four_gpus_run_ranks_0_to_7_each_with_its_device(here, clust
         assert variables["DEVICE_ID"] == variables["FLAGS_selected_gpus"] == str(rank % 4)
         assert variables["RANK_SIZE"] == "8"
         assert variables["OMP_NUM_THREADS"] in ("1", "2")  # Two, if the machine has the cores.
-        assert len(variables["NVIDIA_VISIBLE_DEVICES"].split(",")) == 4
         assert variables["PADDLE_TRAINER_ENDPOINTS"].split(",")[rank] == variables["PADDLE_CURRENT_ENDPOINT"]
     assert len({variables["PADDLE_CURRENT_ENDPOINT"] for variables in seen.values()}) == 8
     assert {pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] for pod in here.pods().values()} == {
         "4"
     }
+
+
+@pytest.mark.stand_in("the pretend GPUs have no device plugin that could name them")
+def test_each_rank_sees_all_the_gpus_that_its_pod_was_given(here, cluster):
+    here.apply(job(command=PRINT_VARIABLES, trainer={"gpu": 4}))
+    here.reaches("Succeeded")
+    assert [len(variables["NVIDIA_VISIBLE_DEVICES"].split(",")) for variables in printed(here).values()] == [4] * 4
 
 
 def test_text_reaches_the_rank_byte_for_byte_and_secrets_stay_off_the_volume(here, volume):

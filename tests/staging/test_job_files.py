@@ -10,7 +10,7 @@ from paddlecrew_trainer.storage.output_folder import OutputLock
 
 def test_the_agents_and_the_trainers_working_files_are_left_out(tmp_path):
     journal = Journal("run", "trainer-3")
-    paths = [journal.drafts, journal.previous, fencing._folder("run")]
+    paths = [journal.drafts, journal.previous, fencing._owners_folder("run")]
     paths += [f"run/logs/trainer-3/{name}" for name in (f"{log_file._MARK}0123abcd", f".{log_file.CUT_NAME}")]
     paths += [OutputLock(tmp_path / str(job), 2, job).staging for job in (None, "uid")]
     assert [path for path in paths if not TRANSIENT.search(str(path))] == []
