@@ -18,7 +18,7 @@ from .checkpoints.rank_saves import RankSaves, job_of
 from .checkpoints.resume import Checkpoints
 from .environment.network import ActivationSocket, Ports
 from .environment.variables import PodEnvironment
-from .frameworks.pserver_rendezvous import Rendezvous
+from .frameworks.pserver import Rendezvous
 from .frameworks.rank_info import RankInfo
 from .logs.output import say
 from .probe import sitecustomize

@@ -16,7 +16,7 @@ from .checkpoints.resume import Checkpoints
 from .environment.expansion import expand
 from .environment.variables import Launch
 from .frameworks.gpu_check import GpuCheck
-from .frameworks.pserver_readiness import PserverReadiness
+from .frameworks.pserver import PserverReadiness
 from .frameworks.rank_info import RankInfo
 from .logs.log_file import LogFile
 from .logs.output import Output, say

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from paddlecrew.agent.metrics.eta import Eta
 from paddlecrew.agent.metrics.history import History, LossCurve
+from paddlecrew.agent.metrics.progress import Eta
 from paddlecrew.protocol import curves
 from tests.agent.harness import program, until
 

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import Collection
+import socket
+import stat
+import struct
+from contextlib import suppress
+from typing import Collection, Iterator
 
 from paddlecrew.agent.logs.output import say
 
 from .activity import BULK_BYTES_A_SECOND, BUSY_SHARE_OF_A_CORE
-from .procfs import Process, bytes_read, bytes_written
-from .tcp_stats import bytes_sent
+from .procfs import Process, bytes_read, bytes_written, open_files
 
 _GRACE_SECONDS = 60.0
 # Between the files of an upload.
 _GAP_SECONDS = 5
 # A monitor prints for ever without doing anything, so a trickle alone counts only for this many periods.
 _PERIODS_OF_A_TRICKLE = 10
+# From linux/netlink.h, sock_diag.h, inet_diag.h and tcp.h.
+_NETLINK_SOCK_DIAG, _BY_FAMILY, _DUMP_REQUEST, _INFO = 4, 20, 0x301, 2
+_HEADER, _INODE_AT, _ATTRIBUTES_AT, _BYTES_ACKED_AT = struct.Struct("=IHHII"), 68, 72, 120
 
 
 def grace_seconds(environment: dict[str, str]) -> float:
@@ -71,3 +77,41 @@ class BackgroundProcesses:
             self._worked_at = now
         if moved:
             self._did_io_at = now
+
+
+def bytes_sent(processes: list[Process]) -> dict[int, int]:
+    """Over TCP, which /proc does not count among writes. By each socket's inode; empty if the kernel does not tell."""
+    names = [name for process in processes for name, _ in open_files(process, stat.S_IRUSR)]
+    own = {int(name[8:-1]) for name in names if name.startswith("socket:[")}
+    sent = {}
+    for family in (socket.AF_INET, socket.AF_INET6) if own else ():
+        with suppress(OSError, struct.error):
+            sent.update({inode: count for inode, count in _dump(family) if inode in own})
+    return sent
+
+
+def _dump(family: int) -> Iterator[tuple[int, int]]:
+    request = struct.pack("=BBBxI48x", family, socket.IPPROTO_TCP, 1 << (_INFO - 1), 0xFFFFFFFF)
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+        kernel.settimeout(1)
+        kernel.send(_HEADER.pack(_HEADER.size + len(request), _BY_FAMILY, _DUMP_REQUEST, 1, 0) + request)
+        while True:
+            for kind, message in _records(kernel.recv(2**16), _HEADER):
+                if kind != _BY_FAMILY:
+                    return
+                attributes = dict(_records(message[_ATTRIBUTES_AT:], struct.Struct("=HH")))
+                if _INFO in attributes:
+                    (inode,), (count,) = (
+                        struct.unpack_from("=I", message, _INODE_AT),
+                        struct.unpack_from("=Q", attributes[_INFO], _BYTES_ACKED_AT),
+                    )
+                    yield inode, count
+
+
+def _records(data: bytes, header: struct.Struct) -> Iterator[tuple[int, bytes]]:
+    """Each starts with its length and its kind, at a multiple of four bytes."""
+    at = 0
+    while at < len(data):
+        length, kind, *_ = header.unpack_from(data, at)
+        yield kind, data[at + header.size : at + length]
+        at += max(header.size, (length + 3) // 4 * 4)
