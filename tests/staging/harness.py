@@ -7,7 +7,7 @@ import sys
 from paddlecrew.staging.remote.scanning import UNFINISHED
 from paddlecrew.staging.remote.server import Pipes
 from paddlecrew.staging.transfer.bootstrap import session_command
-from paddlecrew.staging.transfer.session import Session
+from paddlecrew.staging.transfer.endpoints import Session
 from paddlecrew.staging.volume import Volume
 
 

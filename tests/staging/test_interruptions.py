@@ -11,7 +11,7 @@ import pytest
 from paddlecrew.errors import PaddlecrewError, UnreachableError
 from paddlecrew.staging.remote import writing
 from paddlecrew.staging.remote.scanning import BLOCK
-from paddlecrew.staging.transfer.session import Session
+from paddlecrew.staging.transfer.endpoints import Session
 from tests.cluster import wait_until
 from tests.cluster.programs import find_program
 from tests.staging.harness import LocalVolume, contents, fill

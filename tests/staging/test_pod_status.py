@@ -1,6 +1,6 @@
 import pytest
 
-from paddlecrew.staging.pod.status import failure, is_ready
+from paddlecrew.staging.pod.helper import failure, is_ready
 
 RUNNING = {"running": {"startedAt": "2027-01-01T00:00:00Z"}}
 STARTING = {"waiting": {"reason": "ContainerCreating"}}

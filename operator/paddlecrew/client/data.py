@@ -10,8 +10,7 @@ from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.staging.pod.claim import Claim
 from paddlecrew.staging.pod.helper import HelperPod
-from paddlecrew.staging.transfer.endpoints import Remote
-from paddlecrew.staging.transfer.session import Session
+from paddlecrew.staging.transfer.endpoints import Remote, Session
 from paddlecrew.staging.transfer.sync import Progress, Summary
 from paddlecrew.staging.volume import Entry, Volume
 

@@ -6,14 +6,12 @@ from typing import Literal, NamedTuple, TypeVar
 
 from paddlecrew.errors import ConflictError, InvalidError
 from paddlecrew.staging.remote.scanning import FILE, FOLDER, LINK, PROGRAM
-from paddlecrew.staging.transfer.copying import Upload, download, duplicate
-from paddlecrew.staging.transfer.endpoints import Remote
+from paddlecrew.staging.transfer.copying import Upload, download, duplicate, take_snapshot
+from paddlecrew.staging.transfer.endpoints import Remote, Session
 from paddlecrew.staging.transfer.paths import clean
-from paddlecrew.staging.transfer.session import Session
-from paddlecrew.staging.transfer.snapshot import take_snapshot
 from paddlecrew.staging.transfer.sync import Progress, Summary, Transfer
 
-from .remote import file_ops, pruning
+from .remote import file_ops
 
 T = TypeVar("T")
 LocalPath = str | os.PathLike[str]
@@ -130,7 +128,7 @@ class Volume:
         Returns what is left, relative to it and sorted, or None if that was all and the folder is gone.
         """
         arguments = clean(copy), [clean(each) for each in originals]
-        left: list[str] | None = self._change(lambda remote: remote.call(pruning.prune, *arguments))
+        left: list[str] | None = self._change(lambda remote: remote.call(file_ops.prune, *arguments))
         return left
 
     def _run(self, work: Callable[[Remote], T], streams_files: bool = False) -> T:

@@ -16,8 +16,8 @@ from paddlecrew.manifests.labels import JOB_UID
 from paddlecrew.names import HELPER_LABEL
 from paddlecrew.staging.pod.claim import latest_event
 from paddlecrew.staging.pod.exec_stream import ExecStream
+from paddlecrew.staging.pod.helper import failure, is_ready, is_terminating, unschedulable
 from paddlecrew.staging.pod.manifest import CONTAINER, RESOURCES, Mount, helper_pod
-from paddlecrew.staging.pod.status import failure, is_ready, is_terminating, unschedulable
 from paddlecrew.staging.remote.wire import BrokenStreamError
 from paddlecrew.staging.transfer.bootstrap import PYTHON
 

@@ -1,4 +1,4 @@
-"""What one end does by itself: stat, list, read, copy, rename and remove."""
+"""What one end does by itself: stat, list, read, copy, rename, remove and prune."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import os
 import stat
 import time
 from collections.abc import Iterator, Sequence
-from typing import Tuple
+from functools import lru_cache
+from typing import Callable, Dict, Tuple
 
 from paddlecrew.errors import ConflictError, InvalidError
 
@@ -21,6 +22,7 @@ Description = Tuple[str, str, int, float]  # The path, kind, size and time of ch
 
 _CHUNK = 1000
 _ABANDONED_SECONDS = 7 * 24 * 3600
+_Listing = Callable[[str], Dict[str, "os.DirEntry[str]"]]
 
 
 def describe(tree: Tree, path: str, follow: bool) -> Description | None:
@@ -160,3 +162,76 @@ def _copy_file(tree: Tree, source: str, dest: str) -> None:
             tree.pulse(0)
         os.fsync(writing)
         publish(temporary, place)
+
+
+def prune(tree: Tree, copy: str, originals: Sequence[str]) -> list[str] | None:
+    """Removes from a copy of a folder what its original still has. No link is followed, on either side.
+
+    Returns what is left, or None if the folder is gone. A folder that no original has stands for all in it.
+    """
+    top = tree.place(copy)
+    if os.path.islink(top) or not os.path.isdir(top):
+        return []
+    # A file must never be taken for its own original.
+    apart = [at for at in map(tree.place, originals) if not (is_within(at, top) or is_within(top, at))]
+    twins = [at for at in apart if os.path.isdir(at) and not os.path.islink(at)]
+    left = _prune(tree, top, twins)
+    if left:
+        return sorted(left)
+    os.rmdir(top)
+    return None
+
+
+def _prune(tree: Tree, place: str, twins: list[str]) -> list[str]:
+    """`twins` are the same folder in each original that has it."""
+    listing: _Listing = lru_cache(maxsize=None)(_entries)
+    left = []
+    for name, entry in _entries(place).items():
+        tree.pulse(0)
+        if not entry.is_dir(follow_symlinks=False):
+            if entry.is_file(follow_symlinks=False) and _has_twin(tree, entry, twins, listing):
+                os.unlink(entry.path)
+            else:
+                left.append(name)
+        elif name == "__pycache__":
+            remove_all(tree, [entry.path])
+        else:
+            namesakes = (listing(twin).get(name) for twin in twins)
+            inner = [each.path for each in namesakes if each and each.is_dir(follow_symlinks=False)]
+            inside = _prune(tree, entry.path, inner)
+            left += [f"{name}/{each}" for each in inside] if inner else [f"{name}/"]
+            if inner and not inside:
+                os.rmdir(entry.path)
+    return left
+
+
+def _entries(place: str) -> dict[str, os.DirEntry[str]]:
+    with os.scandir(place) as found:
+        return {entry.name: entry for entry in found}
+
+
+def _has_twin(tree: Tree, file: os.DirEntry[str], twins: list[str], listing: _Listing) -> bool:
+    for at, twin in enumerate(twins):
+        other = listing(twin).get(file.name)
+        if other and other.is_file(follow_symlinks=False) and _are_equal(tree, file, other):
+            twins.insert(0, twins.pop(at))  # The next file most likely comes from the same one.
+            return True
+    return False
+
+
+def _are_equal(tree: Tree, one: os.DirEntry[str], other: os.DirEntry[str]) -> bool:
+    size = one.stat().st_size
+    if size != other.stat().st_size:
+        return False
+    fds: list[int] = []
+    try:
+        fds.extend(os.open(entry.path, os.O_RDONLY | OPEN_FLAGS) for entry in (one, other))
+        for start in range(0, size, BLOCK):
+            ours, theirs = (read_up_to(fd, min(BLOCK, size - start)) for fd in fds)
+            if ours != theirs:
+                return False
+            tree.pulse(0)
+        return True
+    finally:
+        for fd in fds:
+            os.close(fd)

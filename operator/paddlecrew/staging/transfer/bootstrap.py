@@ -18,7 +18,6 @@ _MODULES = (
     "small_files",
     "receiving",
     "file_ops",
-    "pruning",
     "server",
 )
 # The image's settings must not reach the helper, nor its locale the names of files.
