@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlecrew import Client
-from paddlecrew.cli.paddlecloud.flags import parse
-from paddlecrew.cli.paddlecloud.main import SUBMIT_FLAGS, run
+from paddlecrew.cli.paddlecloud.main import SUBMIT_FLAGS, parse, run
 from paddlecrew.cli.paddlecloud.pfs import home, on_volume
 from paddlecrew.cli.paddlecloud.submit import _replace_package, job_of
 from paddlecrew.client.errors import InvalidError

@@ -1,7 +1,7 @@
 import pytest
 
 from paddlecrew.cli.display.status_screen import draw_curve, screen
-from paddlecrew.client.jobs.parsing import parse_job
+from paddlecrew.client.jobs.resource import parse_job
 from tests.jobs import job
 
 MESSAGE = "trainer 5 on node gpu-7 ran out of GPU memory (exit code 1): [bold]Out of memory; lower the batch size. " * 2

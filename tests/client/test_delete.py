@@ -7,7 +7,7 @@ import pytest
 from paddlecrew import Client, TrainingJob
 from paddlecrew.client.errors import ConflictError, ForbiddenError, InvalidError
 from paddlecrew.client.jobs import delete
-from paddlecrew.client.jobs.parsing import parse_job
+from paddlecrew.client.jobs.resource import parse_job
 from paddlecrew.client.jobs.submit import with_working_folder
 from paddlecrew.names import UPLOAD_NOTE
 from tests.jobs import job

@@ -12,7 +12,7 @@ from paddlecrew.client.doctor import network, trial_job
 from paddlecrew.client.doctor.trial_pods import LOADER, TrialError, program
 from paddlecrew.client.doctor.volume import across_nodes, in_new_folder, on_one_node
 from paddlecrew.client.errors import PaddlecrewError
-from paddlecrew.client.jobs.parsing import parse_job
+from paddlecrew.client.jobs.resource import parse_job
 
 PRELUDE = """
 import fcntl, mmap, os, time

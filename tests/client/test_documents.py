@@ -9,7 +9,7 @@ from paddlecrew import Client, TrainingJob
 from paddlecrew.api.jobfile.reader import JobFileError, read_job
 from paddlecrew.client.errors import InvalidError
 from paddlecrew.client.jobs.overrides import changed, parse_change
-from paddlecrew.client.jobs.parsing import parse_job
+from paddlecrew.client.jobs.resource import parse_job
 from paddlecrew.client.jobs.validation import Draft, checking_changes
 from paddlecrew.coordinator.phases.finished import _result
 from tests.jobs import job

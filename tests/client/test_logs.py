@@ -13,7 +13,7 @@ from paddlecrew.agent.logs.log_file import LogFile
 from paddlecrew.agent.logs.output import LINE_COUNT
 from paddlecrew.client.errors import ForbiddenError
 from paddlecrew.client.jobs.output_folder import Folder
-from paddlecrew.client.jobs.parsing import parse_job
+from paddlecrew.client.jobs.resource import parse_job
 from paddlecrew.client.logs import kubelet_format, volume_logs
 from paddlecrew.client.logs.kubelet_format import Cursor, blocks_of, parse
 from paddlecrew.client.logs.lines import LogQuery

@@ -2,7 +2,7 @@ import os
 from contextlib import closing
 
 from paddlecrew.agent.environment.packages import CACHE, IDLE_SECONDS, RECORD, USED
-from paddlecrew.client.jobs.parsing import parse_job
+from paddlecrew.client.jobs.resource import parse_job
 from paddlecrew.client.package_cache import installs_on
 from tests.staging.harness import LocalVolume, fill
 

@@ -24,8 +24,7 @@ if TYPE_CHECKING:
     from .data import Data, Progress
     from .doctor.findings import Finding
     from .jobs.overrides import Changes
-    from .jobs.parsing import StoredJob
-    from .jobs.resource import Jobs
+    from .jobs.resource import Jobs, StoredJob
     from .jobs.validation import JobSource
     from .logs.lines import LogLine
     from .metrics.history import History

@@ -13,7 +13,7 @@ from paddlecrew.client.client import Client
 from paddlecrew.client.errors import InvalidError
 
 if TYPE_CHECKING:
-    from paddlecrew.client.jobs.parsing import StoredJob
+    from paddlecrew.client.jobs.resource import StoredJob
 
 Column = Callable[["StoredJob"], Any]
 

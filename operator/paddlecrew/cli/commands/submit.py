@@ -18,7 +18,7 @@ from paddlecrew.client.errors import InvalidError
 
 if TYPE_CHECKING:
     from paddlecrew.api.job import TrainingJob
-    from paddlecrew.client.jobs.parsing import StoredJob
+    from paddlecrew.client.jobs.resource import StoredJob
 
 _SCRIPTS = (".py", ".sh")
 

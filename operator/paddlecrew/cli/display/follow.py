@@ -11,7 +11,7 @@ import typer
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import PaddlecrewError
-from paddlecrew.client.jobs.parsing import StoredJob
+from paddlecrew.client.jobs.resource import StoredJob
 
 from .job_summary import describe_progress, headline, notices, warning_lines
 from .printing import note, print_document, span

@@ -10,8 +10,7 @@ from paddlecrew.client.errors import ConflictError, NotFoundError
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
 from .output_folder import Folder, folder_of, on_claim, open_data
-from .parsing import StoredJob
-from .resource import Jobs
+from .resource import Jobs, StoredJob
 from .submit import UPLOADS
 
 if TYPE_CHECKING:

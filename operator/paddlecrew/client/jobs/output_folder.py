@@ -13,8 +13,7 @@ from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.watch import watch
 from paddlecrew.manifests import labels
 
-from .parsing import StoredJob, parse_job
-from .resource import Jobs, NoJobError
+from .resource import Jobs, NoJobError, StoredJob, parse_job
 
 # On a job that names its folder, and so on its pods, which may still be saving after the job has been deleted.
 OUTPUT_LABEL = "paddlecrew.io/output"

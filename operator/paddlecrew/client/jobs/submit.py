@@ -10,8 +10,7 @@ from paddlecrew.kube.connection import Connection
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
 from .output_folder import OUTPUT_LABEL, create_exclusively, on_claim, open_data, refuse_output_conflict
-from .parsing import StoredJob, parse_job
-from .resource import Jobs
+from .resource import Jobs, StoredJob, parse_job
 from .validation import random_name
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ from paddlecrew.names import FIRST_UID_NOTE
 
 from .output_folder import refuse_output_conflict
 from .overrides import Changes, changed
-from .parsing import StoredJob, parse_job
-from .resource import Jobs
+from .resource import Jobs, StoredJob, parse_job
 from .submit import submit, with_working_folder
 from .validation import LONGEST_NAME, checking_changes, own_metadata
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import NotFoundError, WaitTimeoutError
 
-from .parsing import StoredJob
-from .resource import Jobs
+from .resource import Jobs, StoredJob
 
 
 def versions(jobs: Jobs, name: str, timeout: float | None = None) -> Iterator[StoredJob]:
