@@ -36,7 +36,7 @@ LISTING = Listing(
     options=Options,
     free_options=("held_out", "words", "topics", "labels", "min_count", "threshold"),
     prepare="paddlecrew_trainer.recipes.textcnn.corpus:open_corpus",
-    predictor="paddlecrew_trainer.recipes.textcnn.predict:tag",
+    predictor="paddlecrew_trainer.recipes.textcnn.recipe:tag",
     predict_inputs="files or folders of rows as for training, with or without the labels",
     predict_options=TaggingOptions,
 )

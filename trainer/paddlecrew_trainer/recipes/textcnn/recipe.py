@@ -1,6 +1,7 @@
-"""The recipe: the tagger, its corpus and its scores."""
+"""The tagger, its corpus and its scores, and `paddlecrew-predict textcnn`."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +9,20 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Batch, Indices, MakeEmbedding, Recipe
-from paddlecrew_trainer.recipes.textcnn.corpus import open_corpus
-from paddlecrew_trainer.recipes.textcnn.dictionaries import UNKNOWN_ID
-from paddlecrew_trainer.recipes.textcnn.listing import Options
-from paddlecrew_trainer.recipes.textcnn.metrics import Counts, count, summarise
+from paddlecrew_trainer.recipes.textcnn.corpus import Encoded, open_corpus
+from paddlecrew_trainer.recipes.textcnn.dictionaries import UNKNOWN_ID, Dictionaries
+from paddlecrew_trainer.recipes.textcnn.listing import Options, TaggingOptions
+from paddlecrew_trainer.recipes.textcnn.metrics import Counts, count, likeliest, summarise
 from paddlecrew_trainer.recipes.textcnn.model import Tagger
+from paddlecrew_trainer.recipes.textcnn.rows import list_files, read_rows
 from paddlecrew_trainer.settings import Settings
+from paddlecrew_trainer.training.export import SavedModel
 
 WORD_DROPOUT = 0.1
 """In training, this share of the words is taken for <UNK>, as the words of new titles often are."""
+_BATCH = 256
 
 
 class TextCnn(Recipe):
@@ -78,3 +83,19 @@ class Probabilities(nn.Layer):  # type: ignore[misc]
         self, first: paddle.Tensor, second: paddle.Tensor, third: paddle.Tensor, topics: paddle.Tensor
     ) -> paddle.Tensor:
         return nn.functional.sigmoid(self.tagger(first, second, third, topics))
+
+
+def tag(model: SavedModel, inputs: list[Path], options: TaggingOptions) -> Iterator[dict[str, object]]:
+    """For each row, its labels with their probabilities, the likeliest first."""
+    try:
+        dictionaries = Dictionaries.load(model.folder)
+    except OSError as error:
+        raise TrainerError("BadModel", f"cannot open the model's {error.filename}: {error.strerror}") from None
+    for file in (file for path in inputs for file in list_files(path)):
+        unread = read_rows(file, labelled=False)
+        while rows := list(itertools.islice(unread, _BATCH)):
+            answers = model(*Encoded.of(rows, dictionaries).inputs(np.arange(len(rows))))
+            for row, probabilities in zip(rows, answers, strict=True):
+                chosen = likeliest(probabilities, options.top or int((probabilities > options.threshold).sum()))
+                labels = {dictionaries.labels[label]: round(float(probabilities[label]), 4) for label in chosen}
+                yield {"file": str(file), "line": row.line, "labels": labels}
