@@ -2,14 +2,19 @@
 
 import math
 import posixpath
+import sys
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 
+from rich.console import Console
 from rich.text import Text
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
+from paddlecrew.client.client import Client
+from paddlecrew.client.errors import ForbiddenError
 from paddlecrew.client.jobs.resource import main_state, place_of
 from paddlecrew.coordinator.status.indexes import parse_indexes
 from paddlecrew.coordinator.text import count, plain
@@ -22,12 +27,42 @@ from .job_summary import describe_metrics, describe_phase, describe_rate, descri
 from .printing import age, span
 
 # A larger job gets a map of its ranks in place of a row for each pod.
-MOST_PODS = 4
+_MOST_PODS = 4
 _MARGIN = 10
 _COLOURS = {"Succeeded": "green", "Failed": "red", "Running": "cyan"}
 # The first that any of a cell's ranks has is shown. Each differs without colour too.
 _STATES = {"failed": ("✗", "red"), "waiting": ("·", "dim"), "running": ("▪", "cyan"), "done": ("✓", "green")}
 _CHART_ROWS = range(3, 8)
+
+
+def print_screen(client: Client, name: str) -> None:
+    console, job = Console(), client.get(name)
+    height = console.height - 1 if sys.stdout.isatty() else None
+    console.print(screen(job, _pods(client, job), console.width, height), soft_wrap=True)
+
+
+def watch_screen(client: Client, name: str) -> None:
+    from rich.live import Live
+
+    console, versions = Console(), client.watch(name)
+    job = next(versions)
+    pods = _pods(client, job)
+    # Drawn anew each second, for its clocks and for a window that has been resized.
+    with Live(
+        console=console,
+        get_renderable=lambda: screen(job, pods, console.width, console.height - 1),
+        refresh_per_second=1,
+    ) as live:
+        for job in versions:
+            pods = _pods(client, job)
+            live.refresh()
+
+
+def _pods(client: Client, job: TrainingJob) -> list[Json]:
+    with suppress(ForbiddenError):
+        few = sum(job.spec.pods_in("Running").values()) <= _MOST_PODS
+        return client.pods(job)[: 2 * _MOST_PODS] if few and not job.status.finished else []
+    return []
 
 
 def screen(job: TrainingJob, pods: list[Json], width: int, height: int | None) -> Text:
