@@ -4,8 +4,7 @@ import functools
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Any, Concatenate
 
@@ -82,27 +81,22 @@ _FLAGS = {
 }
 
 
-@contextmanager
-def reporting_errors() -> Iterator[None]:
-    try:
-        yield
-    except PaddlecrewError as error:
-        print(f"error: {error}", file=sys.stderr)
-        raise typer.Exit(error.exit_code) from None
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        print(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", file=sys.stderr)
-        raise typer.Exit(1) from None
-
-
 def on_cluster(command: Callable[Concatenate[Client, ...], None]) -> Callable[..., None]:
     """Gives a command -n, --context and --kubeconfig in place of its first parameter, a Client."""
 
     @functools.wraps(command)
     def run(namespace: str | None, context: str | None, kubeconfig: str | None, **arguments: Any) -> None:
-        with reporting_errors(), closing(Client(namespace, context=context, kubeconfig=kubeconfig)) as client:
-            command(client, **arguments)
+        try:
+            with Client(namespace, context=context, kubeconfig=kubeconfig) as client:
+                command(client, **arguments)
+        except PaddlecrewError as error:
+            print(f"error: {error}", file=sys.stderr)
+            raise typer.Exit(error.exit_code) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            print(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", file=sys.stderr)
+            raise typer.Exit(1) from None
 
     parameters = list(inspect.signature(command).parameters.values())[1:] + [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, flag])

@@ -3,7 +3,8 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,30 +15,26 @@ _QUIET_SECONDS = 0.5
 _STEP_SECONDS = 0.1
 
 
-class _Bar:
-    def __init__(self) -> None:
-        self._display: Progress | None = None
-        self._stage = ""
-        self._due = time.monotonic() + _QUIET_SECONDS
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+    """Gives None unless stderr is a terminal."""
+    due = time.monotonic() + _QUIET_SECONDS
 
-    def update(self, stage: str, done: int, total: int) -> None:
-        if time.monotonic() < self._due or not total:
+    def update(stage: str, done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() < due or not total:
             return
-        self._due = time.monotonic() + _STEP_SECONDS
-        self._display = self._display or _start()
-        if stage != self._stage:
-            for earlier in self._display.task_ids:
-                self._display.remove_task(earlier)
-            self._display.add_task(stage, total=total, completed=done)
-            self._stage = stage
-        self._display.update(self._display.task_ids[0], total=total, completed=done)
+        due, bar = time.monotonic() + _STEP_SECONDS, display()
+        if bar.tasks[0].description != stage:
+            bar.reset(bar.task_ids[0], description=stage, total=total, completed=done)
+        bar.update(bar.task_ids[0], total=total, completed=done)
 
-    def close(self) -> None:
-        if self._display:
-            self._display.stop()
+    with ExitStack() as stack:
+        display = cache(lambda: stack.enter_context(_new_display()))
+        yield update if sys.stderr.isatty() else None
 
 
-def _start() -> "Progress":
+def _new_display() -> "Progress":
     from rich import progress
     from rich.console import Console
 
@@ -53,15 +50,5 @@ def _start() -> "Progress":
         transient=True,
         refresh_per_second=4,
     )
-    display.start()
+    display.add_task("")
     return display
-
-
-@contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
-    """Gives None unless stderr is a terminal."""
-    bar = _Bar()
-    try:
-        yield bar.update if sys.stderr.isatty() else None
-    finally:
-        bar.close()
