@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from paddlecrew_trainer.data.sharding import Sharding
 from paddlecrew_trainer.recipes.deepspeech2.data import Inputs, Sample, bucketed, why_left_out
 from paddlecrew_trainer.recipes.deepspeech2.sizes import SIZES
-from paddlecrew_trainer.speech.features.cmvn_files import Statistics
+from paddlecrew_trainer.speech.features.cmvn import Statistics
 from paddlecrew_trainer.speech.features.featurizer import Featurizer
 from paddlecrew_trainer.speech.features.settings import FeatureOptions
 from paddlecrew_trainer.speech.manifest.entries import Source, Utterance

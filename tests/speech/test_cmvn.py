@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.speech.features.cmvn_files import read_statistics
+from paddlecrew_trainer.speech.features.cmvn import read_statistics
 from paddlecrew_trainer.speech.features.settings import FeatureOptions
 from tests.speech.recordings import sentences, short_prompts, write_manifest
 

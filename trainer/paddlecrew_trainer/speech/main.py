@@ -105,8 +105,7 @@ def _cmvn(options: argparse.Namespace) -> None:
         raise TrainerError("BadArguments", "--num-samples must be 1 or more, or -1 for all")
     refuse_overwriting(manifest_files(options.manifest), [options.output])
 
-    from paddlecrew_trainer.speech.features.cmvn import compute_sums
-    from paddlecrew_trainer.speech.features.cmvn_files import write_statistics
+    from paddlecrew_trainer.speech.features.cmvn import compute_sums, write_statistics
 
     samples = None if options.num_samples == -1 else options.num_samples
     with output_file(options.output) as temp:

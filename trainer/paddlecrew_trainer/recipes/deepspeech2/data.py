@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipes.deepspeech2.sizes import Size
 from paddlecrew_trainer.speech.audio.decode import read_duration
-from paddlecrew_trainer.speech.features.cmvn_files import Statistics
+from paddlecrew_trainer.speech.features.cmvn import Statistics
 from paddlecrew_trainer.speech.features.featurizer import Features, Featurizer
 from paddlecrew_trainer.speech.features.settings import FeatureSettings
 from paddlecrew_trainer.speech.manifest.entries import BadEntry, Entry, Utterance, all_good, attempt

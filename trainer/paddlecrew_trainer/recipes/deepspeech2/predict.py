@@ -10,7 +10,7 @@ from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipes.deepspeech2.data import Inputs, read_headers
 from paddlecrew_trainer.recipes.deepspeech2.listing import PredictOptions
 from paddlecrew_trainer.speech.error_rates import count_errors, error_rates
-from paddlecrew_trainer.speech.features.cmvn_files import read_statistics
+from paddlecrew_trainer.speech.features.cmvn import read_statistics
 from paddlecrew_trainer.speech.features.settings import FeatureSettings
 from paddlecrew_trainer.speech.manifest.entries import Entry, Source, Utterance
 from paddlecrew_trainer.speech.manifest.reader import read_manifest

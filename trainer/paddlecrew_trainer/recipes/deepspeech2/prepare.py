@@ -9,8 +9,7 @@ from paddlecrew_trainer.data.cache import Build, cached_file, cached_folder
 from paddlecrew_trainer.recipes.deepspeech2.data import Sample, read_headers
 from paddlecrew_trainer.recipes.deepspeech2.listing import Options
 from paddlecrew_trainer.settings import Settings
-from paddlecrew_trainer.speech.features.cmvn import compute_sums
-from paddlecrew_trainer.speech.features.cmvn_files import Statistics, read_statistics, write_statistics
+from paddlecrew_trainer.speech.features.cmvn import Statistics, compute_sums, read_statistics, write_statistics
 from paddlecrew_trainer.speech.manifest.reader import manifest_files, read_manifest
 from paddlecrew_trainer.speech.vocabulary import Vocabulary, read_vocabulary, write_vocabulary
 

@@ -20,7 +20,7 @@ from paddlecrew_trainer.recipes.deepspeech2.sizes import SIZES
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.speech.audio.tar import open_source
 from paddlecrew_trainer.speech.error_rates import count_errors, error_rates
-from paddlecrew_trainer.speech.features.cmvn_files import write_npz
+from paddlecrew_trainer.speech.features.cmvn import write_npz
 from paddlecrew_trainer.speech.manifest.entries import Utterance
 from paddlecrew_trainer.speech.manifest.reader import read_manifest
 
