@@ -32,6 +32,7 @@ _TRUST_SECONDS = _DURATION_SECONDS - _RENEW_SECONDS
 class Lease:
     def __init__(self, kube: Kube, namespace: str, identity: str) -> None:
         self._kube, self._namespace, self._identity = kube, namespace, identity
+        self._path = path_of("leases", namespace, _NAME)
         self._version, self._changed_at = "", 0.0
         self._released = False
         self._rival_seen_at = -math.inf
@@ -78,10 +79,6 @@ class Lease:
             lease = await self._kube.request("GET", self._path)
             if lease["spec"].pop("holderIdentity", None) == self._identity:
                 await self._kube.request("PUT", self._path, lease)
-
-    @property
-    def _path(self) -> str:
-        return path_of("leases", self._namespace, _NAME)
 
     async def _try(self) -> bool | None:
         """None if that could not be found out."""

@@ -1,6 +1,7 @@
 """Prints the CustomResourceDefinition. `make crds` stores it."""
 
 import copy
+import json
 
 import yaml
 
@@ -76,13 +77,9 @@ def crd_text() -> str:
             "versions": [version],
         },
     }
-    text = yaml.dump(crd, Dumper=_NoAliases, sort_keys=False, width=120)
+    # Through JSON, so that parts which occur twice are written out and not as aliases.
+    text = yaml.safe_dump(json.loads(json.dumps(crd)), sort_keys=False, width=120)
     return f"# Generated from operator/paddlecrew/api by `make crds`.\n{text}"
-
-
-class _NoAliases(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
 
 
 if __name__ == "__main__":

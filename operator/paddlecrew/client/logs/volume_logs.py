@@ -51,7 +51,7 @@ class _RankLog:
 
     def __init__(self, data: Data, folder: str, is_live: bool) -> None:
         self._data, self._folder, self._is_live = data, folder, is_live
-        self._path, self._splitter = f"{folder}/{LOG_NAME}", Splitter()
+        self._path, self.splitter = f"{folder}/{LOG_NAME}", Splitter()
         self._cut: Cut | None = None
         self.offset = 0
 
@@ -60,10 +60,7 @@ class _RankLog:
         while more:
             chunk = self._next_chunk(last)
             self.offset, more = self.offset + len(chunk), len(chunk) == CHUNK_BYTES
-            yield from self._splitter.feed(chunk, now, last and not more)
-
-    def pause(self, now: float, show_bars: bool) -> list[str]:
-        return self._splitter.pause(now, show_bars)
+            yield from self.splitter.feed(chunk, now, last and not more)
 
     def tail(self, size: int, count: int, last: bool) -> Iterator[str]:
         """Mostly it takes one request, which matters with hundreds of ranks."""
@@ -81,15 +78,15 @@ class _RankLog:
             length *= 4
 
     def _lines_from(self, start: int, end: int | None, last: bool) -> Iterator[str]:
-        self._splitter, self.offset, more = Splitter(), start, True
+        self.splitter, self.offset, more = Splitter(), start, True
         while more:
             limit = CHUNK_BYTES if end is None else min(CHUNK_BYTES, end - self.offset)
             chunk = self._data.read(self._path, self.offset, limit)
             # Half a control code would upset the lines after it.
             first_end = _LINE_END.search(chunk, 0, _TAIL_BYTES) if self.offset == start > 0 else None
             self.offset, more = self.offset + len(chunk), len(chunk) == CHUNK_BYTES
-            yield from self._splitter.feed(chunk[first_end.start() if first_end else 0 :], last=last and not more)
-        yield from () if last else self.pause(0, show_bars=True)
+            yield from self.splitter.feed(chunk[first_end.start() if first_end else 0 :], last=last and not more)
+        yield from () if last else self.splitter.pause(0, show_bars=True)
 
     def _next_chunk(self, last: bool) -> bytes:
         for rereads_left in reversed(range(_REREADS)):
@@ -125,7 +122,7 @@ def volume_logs(jobs: Jobs, folder: Folder, log_query: LogQuery, job: TrainingJo
                 if last or log.offset != size:
                     yield from _of(rank, log.further(now, last))
                 if not last:
-                    yield from _of(rank, log.pause(now, show_bars=first))
+                    yield from _of(rank, log.splitter.pause(now, show_bars=first))
             if last:
                 return
             time.sleep(_POLL_SECONDS)

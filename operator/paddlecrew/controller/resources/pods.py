@@ -41,6 +41,7 @@ class PodCreator:
         self, kube: Kube, cache: Cache, isolation: Isolation | None, defaults: ClusterDefaults, job: TrainingJob
     ) -> None:
         self._kube, self._cache, self._isolation, self._defaults, self._job = kube, cache, isolation, defaults, job
+        self._namespace = job.metadata.namespace
         self._rendered: dict[Role, Json] = {}
         self._templates: dict[Role, Json] = {}
 
@@ -147,10 +148,6 @@ class PodCreator:
             shared = "ReadWriteMany" in modes or ("ReadOnlyMany" in modes and not written)
             one_node = one_node or (pods > 1 and not shared)
         return one_node
-
-    @property
-    def _namespace(self) -> str:
-        return self._job.metadata.namespace
 
     async def _create_each(self, pending: Iterator[Worker]) -> None:
         for worker in pending:
