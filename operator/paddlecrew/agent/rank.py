@@ -24,7 +24,7 @@ from .metrics.history import History
 from .metrics.progress import ProgressFile
 from .probe import is_on
 from .process.background import BackgroundProcesses, grace_seconds
-from .process.exit_status import TrackedProcess
+from .process.exit_tracker import TrackedProcess
 from .process.monitor import RankMonitor
 from .process.procfs import Process, has_variable
 from .process.spawning import Spawner, diagnose_start_error

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -12,6 +11,7 @@ from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.protocol.roles import ROLES, Role
 
 from .core_v1 import EnvSource, EnvVar, PodTemplate, SecretName
+from .launchers import runs_launcher
 from .model import Rule, SpecModel
 from .values import Cpu, Memory, MountPath, ObjectName, ResourceName, Text, VolumePath, amount
 
@@ -34,15 +34,6 @@ LIVE_FIELDS = ("suspend", "recovery", "activeDeadlineSeconds", "ttlSecondsAfterF
 SWITCHING_SECTIONS = ("pserver", "prepare", "volume")
 BARE_SECTION = "is empty; indent its fields, write {} for the defaults, or remove it"
 
-# They only choose the default of trainer.processes. The probe stops a launcher that they miss.
-_MODULE = r"(^|\s)-[A-Za-z]*m[\s\\'\"]*({})(?![\w.])"
-_PROGRAM = r"(^|[\s/;&|(`]|-c\s+['\"]){}(?![\w./=-])"
-_LAUNCHERS: dict[Framework, str] = {
-    "paddle": _MODULE.format(r"paddle\.distributed\.(fleet\.)?launch") + "|" + _PROGRAM.format("fleetrun"),
-    "pytorch": _MODULE.format(r"torch\.distributed\.(run|launch)") + "|" + _PROGRAM.format("torchrun"),
-    "mindspore": _PROGRAM.format("msrun"),
-}
-_COMMENT = re.compile(r"(^|\s)#.*", re.MULTILINE)
 _INT32 = 2**31 - 1
 
 
@@ -266,8 +257,7 @@ class JobSpec(SpecModel):
         return own or ([] if ROLES[role].is_step else self.command + (self.args or []))
 
     def runs_launcher(self) -> bool:
-        line = " ".join(_COMMENT.sub("", word) for word in self.command_of("trainer"))
-        return bool(re.search(_LAUNCHERS[self.framework], line))
+        return runs_launcher(self.framework, self.command_of("trainer"))
 
     def processes_of(self, role: Role) -> int:
         if not ROLES[role].trains:

@@ -15,7 +15,7 @@ from paddlecrew.agent.metrics.progress_detection import ProgressDetector
 from paddlecrew.protocol.messages import MAX_WARNINGS, Diagnosis, Resumed
 
 from .activity import Activity
-from .exit_status import ExitTracker
+from .exit_tracker import ExitTracker
 from .probe_reader import ProbeReader
 from .procfs import Process
 

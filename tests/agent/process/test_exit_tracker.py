@@ -15,7 +15,7 @@ from paddlecrew.agent.metrics.progress import ProgressFile
 from paddlecrew.agent.probe.channel import JobInfo
 from paddlecrew.agent.process import background
 from paddlecrew.agent.process.background import BackgroundProcesses, grace_seconds
-from paddlecrew.agent.process.exit_status import ExitTracker
+from paddlecrew.agent.process.exit_tracker import ExitTracker
 from paddlecrew.agent.process.monitor import RankMonitor
 from paddlecrew.agent.process.procfs import Process
 from tests.agent.harness import until
