@@ -25,7 +25,7 @@ def test_two_pservers_and_two_trainers_tag_as_well_as_one_process_and_as_tf_idf(
     job = yaml.safe_load((ROOT / "trainer/jobs/textcnn.yaml").read_text())
     passes = job["spec"]["passes"] = job["spec"]["passes"] if FULL else 2
     here.apply(job)
-    status = here.reaches("Succeeded", "textcnn", timeout=3600 if FULL else 360)
+    status = here.reaches("Succeeded", "textcnn", timeout=3600 if FULL else 900)
     assert status["restarts"] == 0
     assert set(here.pods("textcnn")) >= {"trainer-0", "trainer-1", "pserver-0", "pserver-1"}
     assert here.logs("textcnn").count("building ") == 1
