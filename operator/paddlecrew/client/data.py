@@ -23,7 +23,7 @@ __all__ = ["Data", "Entry", "Progress", "Summary"]
 
 T = TypeVar("T")
 
-log = logging.getLogger("paddlecrew")
+_log = logging.getLogger("paddlecrew")
 
 
 class Data(Volume):
@@ -37,7 +37,7 @@ class Data(Volume):
         connection: Connection,
         claim: str = DEFAULT_CLAIM,
         image: str | None = None,
-        notify: Callable[[str], None] = log.warning,
+        notify: Callable[[str], None] = _log.warning,
     ) -> None:
         self._connection, self._claim = connection, Claim(connection, claim)
         self._helper = HelperPod(connection, self._claim, image or os.environ.get("PADDLECREW_HELPER_IMAGE"), notify)
