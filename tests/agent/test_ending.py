@@ -145,7 +145,7 @@ def test_an_agent_whose_main_thread_hangs_says_that_it_is_stuck(start, monkeypat
     pod.agent.wait()
     pod.sequence = 0
     identity = Identity(f"http://127.0.0.1:{pod.server.server_port}", str(pod.folder / "token"), "", "", "0", "0", "0")
-    operator_client.OperatorClient(identity, Report(), lambda _: None, VolumeWatch("."))
+    operator_client.OperatorClient(identity, Report(), lambda _: None, VolumeWatch(["."]))
     until(lambda: pod.report and pod.report["state"] == "stuck")
     # A link never ends. Without its token it posts no more, to a port that may become another test's.
     (pod.folder / "token").unlink()
@@ -158,7 +158,7 @@ def test_a_link_gives_up_a_dead_node_long_before_its_poll_would_end(tmp_path, mo
     drop_all, attach_filter = struct.pack("HP", 1, ctypes.addressof(return_0)), 26
     with socket.create_server(("127.0.0.1", 0)) as server:
         identity = Identity(f"http://127.0.0.1:{server.getsockname()[1]}", str(token), "", "", "0", "0", "0")
-        operator_client.OperatorClient(identity, Report(), lambda _: None, VolumeWatch("."))
+        operator_client.OperatorClient(identity, Report(), lambda _: None, VolumeWatch(["."]))
         with server.accept()[0] as dead:
             dead.setsockopt(socket.SOL_SOCKET, attach_filter, drop_all)
             server.settimeout(Pace.hold)

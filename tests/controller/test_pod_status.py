@@ -54,6 +54,7 @@ def test_a_reboot_during_an_init_container_is_the_nodes_fault():
         ("ImageInspectError", "", "ImagePullFailed"),
         ("SignatureValidationFailed", "", "ImagePullFailed"),
         ("RegistryUnavailable", "", "ImagePullFailed"),
+        ("CreateContainerConfigError", 'failed to create subPath directory for volumeMount "data"', "SubPathMissing"),
         ("PreStartHookError", "", "ContainerNotStarting"),
         ("CreateContainerError", "executable file `python3` not found in $PATH", "NoPython"),
     ],

@@ -40,6 +40,7 @@ def test_the_cluster_walk_through_ends_with_a_model_on_this_disk(walk, tmp_path)
     result = subprocess.run(["sh", "-ec", lines], cwd=tmp_path, env=environment, capture_output=True, text=True)
     print(result.stdout, result.stderr)
     assert result.returncode == 0
-    assert re.search(r"\b(8|32) nvidia.com/gpu", result.stdout) and "mnist: Succeeded" in result.stdout
+    assert REAL_KUBECONFIG or re.search(r"\b(8|32) nvidia.com/gpu", result.stdout)
+    assert "mnist: Succeeded" in result.stdout
     assert float(re.findall(r"pass 3/3, step \d+/\d+: .*accuracy ([.\d]+)", result.stdout)[-1]) > 0.8
     assert any((tmp_path / ".demo/model").glob("*.pdiparams"))

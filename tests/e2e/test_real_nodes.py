@@ -85,7 +85,7 @@ def test_a_rank_that_was_cut_off_does_not_save_over_the_finished_model(here, clu
     assert model.read_text() == "attempt 1"
 
 
-@pytest.mark.parametrize("named", ["require", "workingDir", "command"])
+@pytest.mark.parametrize("named", ["require", "workingDir", "command", "requirements"])
 def test_a_node_sees_a_file_that_was_staged_after_it_found_none(here, cluster, named):
     folder = cluster.create_claim(here.name) / "deep/er"
     folder.mkdir(parents=True)
@@ -104,10 +104,12 @@ def test_a_node_sees_a_file_that_was_staged_after_it_found_none(here, cluster, n
         "require": {"volume": {"require": ["deep/er/new"]}},
         "workingDir": {"volume": {"workingDir": "deep/er/new"}},
         "command": {"volume": {}, "command": ["test", "-d", "/data/deep/er/new"]},
+        "requirements": {"volume": {"workingDir": "deep"}, "requirements": "er/new/list.txt"},
     }[named] | {"template": on("node-1"), "recovery": {"maxRestarts": 0}}
     here.apply(job("before", **spec))
     here.reaches("Failed", "before")
     (folder / "new").mkdir()
+    (folder / "new/list.txt").write_text("numpy\n")
     here.apply(job("after", **spec))
     here.reaches("Succeeded", "after")
 
@@ -147,6 +149,17 @@ def test_a_recipe_trains_on_two_nodes_on_such_a_volume(here, cluster, options, v
     command = ["paddlecrew-train", "mnist", "--data=/data/mnist", "--device=cpu"]
     here.apply(job(command=command, passes=1, prepare=prepare, trainer={"replicas": 2, **OWN_NODE}, volume=volume))
     assert here.reaches("Succeeded", timeout=400)["attempt"] == 0
+
+
+def test_a_sub_path_that_a_squashed_root_may_not_create_is_named_with_its_remedy(here, cluster, tmp_path):
+    data = cluster.create_claim(here.name)
+    shutil.chown(data, 1000, 1000)
+    data.chmod(0o755)
+    here.apply(job(volume={"subPath": "team"}))
+    assert "paddlecrew data put" in here.waits_for("SubPathMissing")["message"]
+    (tmp_path / "note").touch()
+    here.program("paddlecrew", "-n", here.name, "data", "put", tmp_path / "note", "team/note")
+    assert here.reaches("Succeeded")["attempt"] == 0
 
 
 WRITES_DIGITS = """
@@ -221,6 +234,17 @@ def test_mnist_ends_with_the_weights_of_an_unbroken_run_after_30_faults(here, cl
         with cluster.volumes_hung():
             time.sleep(8)
 
+    def logs():
+        """Their whole lines. The server may have a later page before an earlier one."""
+        found = {log.parent.name: log.read_bytes() for log in data.glob("job/logs/trainer-*/log.txt")}
+        return {place: text.partition(b"\0")[0].rpartition(b"\n")[0] for place, text in found.items()}
+
+    def cut_power(pod, node):
+        logged = newest_step()
+        time.sleep(2)
+        cluster.power_off_node(node)
+        assert int(re.findall(rb"step (\d+)/", logs()[place])[-1]) >= logged
+
     faults = {
         "kill": lambda pod, node: kill_rank(cluster, here.name, pod),
         "crash": lambda pod, node: ranks_in(cluster, here.name, pod)[-1].kill(signal.SIGSEGV),
@@ -228,13 +252,14 @@ def test_mnist_ends_with_the_weights_of_an_unbroken_run_after_30_faults(here, cl
         "oom": lambda pod, node: cluster.oom_kill(here.name, pod),
         "memory": lambda pod, node: cluster.evict(here.name, pod),
         "disk": lambda pod, node: cluster.evict(here.name, pod, "ephemeral-storage"),
-        "power": lambda pod, node: cluster.power_off_node(node),
+        "power": cut_power,
         "cable": lambda pod, node: cluster.cut_off_node(node),
         "nfs hangs": hang,
         "nfs restarts": lambda pod, node: cluster.restart_volume_server(),
     }
     plan = chance.sample(list(faults) * (FAULTS // len(faults)), FAULTS)
-    train("job", "--save-steps=8")
+    train("job", "--save-steps=8", "--log-steps=8")
+    seen = []
     for kind in plan:
         step = newest_step()
         wait_until(lambda step=step: newest_step() > step, f"a new checkpoint before {kind}", 400, 0.1)
@@ -243,6 +268,7 @@ def test_mnist_ends_with_the_weights_of_an_unbroken_run_after_30_faults(here, cl
         faults[kind](here.pod_name(place), node_of(here, place))
         if not kind.startswith("nfs"):
             here.until(lambda status, attempt=attempt: status["attempt"] > attempt and status["ranks"]["running"] == 2)
+        seen += logs().items()
         cluster.clear_faults()
     print(Counter(each["reason"] for each in here.reaches("Succeeded", timeout=1200)["failures"]))
     train("whole")
@@ -250,3 +276,4 @@ def test_mnist_ends_with_the_weights_of_an_unbroken_run_after_30_faults(here, cl
     np.testing.assert_equal(read_weights(data / "job"), read_weights(data / "whole"))
     wait_until(lambda: not cluster.processes(here.name), "every process to end", 400, 1)
     assert not any(b"\0" in log.read_bytes() for log in data.glob("job/logs/*/log.txt"))
+    assert len(seen) == 2 * FAULTS and all(logs()[place].startswith(earlier) for place, earlier in seen)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from paddlecrew.controller.leader_election import LEADER
-from tests.cluster import wait_until
+from tests.cluster import Cluster, wait_until
 from tests.cluster.base import OPERATOR_NAMESPACE, RELEASE
 from tests.cluster.programs import CHECKOUT
 from tests.e2e.outages import OPERATOR_PODS
@@ -78,3 +78,11 @@ def test_a_standby_takes_over_from_a_dead_node_and_upgrades_and_drains_finish(he
     status = here.reaches("Succeeded", "goes-on")
     assert (status["attempt"], status["failures"]) == (0, [])
     assert leaders_node(cluster) != drained
+
+
+@pytest.mark.stand_in("it needs a cluster that has nothing of ours yet")
+def test_a_first_install_with_a_standby_finishes(tmp_path):
+    with Cluster(tmp_path / "cluster", nodes=2) as cluster:
+        cluster.install_chart("--set=operator.replicas=2")
+        assert leaders_node(cluster) in nodes_of(operators(cluster))
+        assert len(operators(cluster)) == 2

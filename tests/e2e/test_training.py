@@ -59,7 +59,13 @@ def test_a_plain_collective_script_runs_unchanged(here, volume, launcher):
 
 def test_a_plain_parameter_server_script_runs_unchanged(here, volume):
     volume.write("code/train.py", script("parameter_server.py"))
-    here.apply(job(command=["python", "train.py"], trainer={"replicas": 2}, pserver={}, volume={"workingDir": "code"}))
+    elsewhere = {"labelSelector": {"matchLabels": {"role": "apart"}}, "topologyKey": "kubernetes.io/hostname"}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [elsewhere]}}
+    template = {"metadata": {"labels": {"role": "apart"}}, "spec": {"affinity": apart}}
+    spec = {"trainer": {"replicas": 2}, "pserver": {}, "template": template, "volume": {"workingDir": "code"}}
+    here.apply(job(command=["python", "train.py"], **spec))
     assert here.reaches("Succeeded")["attempt"] == 0
     assert all(f"trainer {rank} of 2 predicts 2.0" in here.logs() for rank in (0, 1))
-    assert here.released()["pserver-0"]["status"]["phase"] == "Succeeded"
+    pods = here.released()
+    assert pods["pserver-0"]["status"]["phase"] == "Succeeded"
+    assert len({pod["spec"]["nodeName"] for pod in pods.values()}) == 3

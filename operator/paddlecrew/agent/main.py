@@ -45,7 +45,8 @@ class Agent:
         self._leaving_at: float | None = None
         self._leaving_grace = settings.stop_seconds
         self._sent, self._sent_at = Report(identity.address), 0.0
-        self._operator = OperatorClient(identity, self._sent, self._inbox.put, VolumeWatch(environment["DATA_DIR"]))
+        volumes = VolumeWatch([environment["DATA_DIR"], *settings.datasets])
+        self._operator = OperatorClient(identity, self._sent, self._inbox.put, volumes)
 
     def run(self) -> int:
         adopt_orphans()

@@ -93,6 +93,7 @@ def settings_of(job: TrainingJob, role: Role, pod: Json) -> Settings:
         passes=spec.passes,
         working_dir=spec.volume.working_dir if spec.volume else None,
         require=(spec.volume.require or []) if spec.volume and not traits.installs else [],
+        datasets=[each.mount_path for each in spec.datasets or []],
         loses_output=not (spec.volume or spec.scratch or _has_mounted_output(pod)),
         scratch=spec.scratch,
         # The agent needs the rest of the pod's grace period to kill what is left, and to say so.

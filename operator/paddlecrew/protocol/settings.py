@@ -29,6 +29,8 @@ class Settings:
     passes: int | None = None
     working_dir: str | None = None
     require: list[str] = field(default_factory=list)
+    # Where spec.datasets are mounted.
+    datasets: list[str] = field(default_factory=list)
     # Whether OUTPUT_DIR goes with the pod, and whether the job has said that it may.
     loses_output: bool = False
     scratch: bool = False

@@ -130,3 +130,16 @@ def test_a_writer_that_was_cut_off_writes_nothing_among_its_successors_lines(vol
         log.close()
     assert volume.read() == b"before\n\n--- attempt 1 ---\nnew\n"
     assert os.listdir(volume.root / "trainer-0") == ["log.txt"]
+
+
+def test_with_no_room_for_a_copy_the_lines_of_a_writer_that_was_cut_off_are_set_aside(volume, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    stale = volume.open()
+    stale.write(b"before\n")
+    monkeypatch.setattr(log_file.shutil, "copyfile", refuse)
+    pour(volume.open(attempt=1), b"new\n")
+    pour(stale, b"late\n")
+    (aside,) = volume.root.glob("trainer-0/log.txt.*")
+    assert (volume.read(), aside.read_bytes(), volume.warnings) == (b"new\n", b"before\nlate\n", {"LogNotWritten"})

@@ -51,7 +51,7 @@ class LogFile:
 
     def __init__(self, folder: Path, attempt: int, warn: Callable[[str, str], None]) -> None:
         self._folder, self._warn = folder, warn
-        self._mark = _take_over(folder)
+        self._mark = _take_over(folder, warn)
         self._fd = os.open(folder / LOG_NAME, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
         self._size = os.fstat(self._fd).st_size
         self._cut = self._stored_cut()
@@ -180,19 +180,22 @@ class LogFile:
         self._unflushed.set()
 
 
-def _take_over(folder: Path) -> Path:
+def _take_over(folder: Path, warn: Callable[[str, str], None]) -> Path:
     """Returns a mark to remove once the log is closed.
 
     A writer that has left its mark may be on a node that was cut off. When that returns, it writes what it still holds
     at the place where the file once ended. So the files go on as copies, which it does not have open.
     """
     if marks := list(folder.glob(f"{_MARK}*")):
-        for name in (LOG_NAME, HISTORY_NAME):
-            copy = folder / f".{name}.copy"
-            with suppress(OSError):
-                shutil.copyfile(folder / name, copy)
-                copy.replace(folder / name)
-            copy.unlink(missing_ok=True)
+        for path in filter(Path.exists, (folder / LOG_NAME, folder / HISTORY_NAME)):
+            copy = folder / f".{path.name}.copy"
+            try:
+                shutil.copyfile(path, copy)
+                copy.replace(path)
+            except OSError as error:
+                copy.unlink(missing_ok=True)
+                aside = path.replace(folder / f"{path.name}.{os.urandom(4).hex()}")
+                warn(NOT_WRITTEN, f"has its earlier lines in {aside.name}, which could not be copied: {error.strerror}")
     for mark in marks:
         mark.unlink(missing_ok=True)
     mark = folder / f"{_MARK}{os.urandom(4).hex()}"

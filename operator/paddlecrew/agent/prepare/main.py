@@ -18,6 +18,7 @@ from pathlib import Path
 
 from paddlecrew.agent.environment.expansion import expand
 from paddlecrew.agent.environment.packages import CHOICE, RECORD, Packages
+from paddlecrew.agent.probe.paths import refresh
 from paddlecrew.agent.process.spawning import diagnose_start_error
 from paddlecrew.agent.storage.health import storage_fault
 from paddlecrew.protocol.messages import Diagnosis
@@ -50,6 +51,7 @@ class PrepareStep:
 
     def run(self, command: list[str]) -> None:
         name = self._settings.working_dir
+        refresh(f"{self._directory}/.")
         if command and name:
             self._run_in(WorkingFolder(self._data, name, command, self._settings.lineage), command)
         elif command:

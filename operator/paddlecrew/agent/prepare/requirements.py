@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from paddlecrew.agent.probe.paths import refresh
+
 from .errors import cannot_install
 
 _COMMENT = re.compile(r"(^|\s)#.*")
@@ -65,7 +67,7 @@ class Requirements:
 
     def _read(self, path: Path, origin: str, is_constraint: bool, trail: tuple[Path, ...]) -> None:
         shown = os.path.relpath(path, self._folder)
-        if not path.is_file():
+        if not (_exists(path) and path.is_file()):
             self.missing.append(f"{origin}: the working folder has no file {shown}")
         elif path.resolve() in trail:
             raise cannot_install(f"{origin}: {shown} includes itself")
@@ -85,15 +87,20 @@ class Requirements:
             if path and kind != "f":
                 self._read(path, line.origin, kind == "c", trail)
                 return
-            local = (path if path.exists() else self._folder / words.strip("\"'"), words) if path else None
+            local = (path if _exists(path) else self._folder / words.strip("\"'"), words) if path else None
         elif not text.startswith("-") and (target := _TARGET.fullmatch(text)) and _PATH.fullmatch(target[1]):
             path = _local_path(target[1], self._folder)
             # With a marker, the line may be meant for another system.
-            local = (path, target[1]) if path and (path.exists() or ";" not in text) else None
-        if local and not local[0].exists():
+            local = (path, target[1]) if path and (_exists(path) or ";" not in text) else None
+        if local and not _exists(local[0]):
             self.missing.append(f"{line.origin}: {local[1]} does not exist here")
         else:
             self.lines.append(Line(text, line.origin, line.is_constraint, local))
+
+
+def _exists(path: Path) -> bool:
+    refresh(str(path))
+    return path.exists()
 
 
 def _local_path(words: str, folder: Path) -> Path | None:

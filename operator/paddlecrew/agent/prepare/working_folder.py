@@ -17,6 +17,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+from paddlecrew.agent.probe.paths import refresh
+
 from .locks import locked
 
 _NOTES = ".paddlecrew/prepared"
@@ -40,6 +42,7 @@ class WorkingFolder:
         with ExitStack() as stack:
             if not self.path.is_dir() or path.exists():
                 stack.enter_context(locked(path, f"prepares {self.name}"))
+                refresh(str(self.path))  # The job that had the lock may have made it.
                 file = stack.enter_context(open(path, "a+"))
                 file.seek(0)
                 self._read(file)

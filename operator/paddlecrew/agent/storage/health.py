@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from paddlecrew.agent.environment.expansion import expand
-from paddlecrew.agent.probe.paths import is_within, refresh
+from paddlecrew.agent.probe.paths import refresh
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.protocol.settings import Settings
 
@@ -28,8 +28,7 @@ def check_volume(
     words = (expand(word, environment) for word in (*settings.command, rank_table or ""))
     named = [(directory or data) / path for word in words for path in _PATH_WORD.findall(word)][:_MOST_NAMED]
     for path in {directory or data, output, *named, *(data / path for path in settings.require)}:
-        if is_within(str(path), str(data)):
-            refresh(f"{path}/.")
+        refresh(f"{path}/.")
     if missing := [path for path in settings.require if not (data / path).exists()]:
         listed = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
         message = f"spec.volume.require: the volume lacks {listed}; stage the data, then run the job again"
@@ -55,18 +54,19 @@ def storage_fault(error: OSError) -> Diagnosis:
 class VolumeWatch:
     """Whatever touches a hung volume hangs without an error, so a thread goes ahead."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folders: list[str]) -> None:
         self._asked_at: float | None = None
-        threading.Thread(target=self._ask_for_ever, args=(folder,), daemon=True).start()
+        threading.Thread(target=self._ask_for_ever, args=(folders,), daemon=True).start()
 
     @property
     def hangs(self) -> bool:
         asked_at = self._asked_at
         return asked_at is not None and time.monotonic() - asked_at > _PATIENCE_SECONDS
 
-    def _ask_for_ever(self, folder: str) -> None:
+    def _ask_for_ever(self, folders: list[str]) -> None:
         while True:
-            self._asked_at = time.monotonic()
-            refresh(f"{folder}/.")
+            for folder in folders:
+                self._asked_at = time.monotonic()
+                refresh(f"{folder}/.")
             self._asked_at = None
             time.sleep(_PAUSE_SECONDS)

@@ -40,6 +40,10 @@ def pending_reason(pod: Json, conditions: dict[str, Json], group: Group | None) 
         # CRI-O looks for the command when it creates a container, and containerd when it starts one.
         if container["name"] == MAIN and NO_PYTHON.search(message):
             return Diagnosis("NoPython", NO_PYTHON_MESSAGE)
+        # The kubelet tries again, and may only have lost a race with another node.
+        if "failed to create subPath directory" in message:
+            why = "its node may not create it, as under root squash; make that folder, as `paddlecrew data put` does"
+            return Diagnosis("SubPathMissing", f"waits for the folder that a subPath names, since {why}: {message}")
         if reason not in _ON_ITS_WAY:
             return Diagnosis(
                 _missing(message) or "ContainerNotStarting", f"cannot start {container['name']}: {message or reason}"
