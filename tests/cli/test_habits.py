@@ -99,6 +99,13 @@ def test_a_script_that_stays_behind_is_pointed_out(server, tmp_path):
     assert "train.py is on this machine, but was not staged; `--code .`" in paddlecrew("submit job.json").stderr
 
 
+def test_a_job_has_no_count_of_restarts_before_it_has_a_status(server):
+    server.kubeconfig()
+    server.answers = [listed(job("new"), job("old") | {"status": {"restarts": 0}})]
+    titles, *rows = map(str.split, paddlecrew("list --sort-by restarts").stdout.splitlines())
+    assert [(row[0], row[-2]) for row in rows] == [("old", "0"), ("new", "-")] and titles[-2] == "RESTARTS"
+
+
 def test_jobs_without_the_metric_come_last_in_either_order(server):
     server.kubeconfig()
     jobs = [

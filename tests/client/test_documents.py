@@ -119,5 +119,12 @@ def test_the_job_json_of_an_output_folder_is_refused_until_its_values_are_put_ba
     assert Draft(path, dict.fromkeys(fields, "real")).document["spec"]["env"] == [{"name": "LR", "value": "real"}]
 
 
+def test_a_stored_job_equals_a_plain_one_with_the_same_fields():
+    stored, plain = parse_job(job()), TrainingJob.model_validate(job())
+    assert stored == plain and plain == stored
+    assert stored == parse_job(job() | {"ofNewerOperator": 1})
+    assert stored != parse_job(job(passes=2)) and stored != job()
+
+
 def test_a_section_that_is_spelt_out_as_null_is_not_sent():
     assert Client().draft(job(pserver=None, volume=None))["spec"] == job()["spec"]

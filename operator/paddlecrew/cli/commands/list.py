@@ -30,7 +30,7 @@ _ORDERS: dict[str, Column] = {
     "phase": lambda job: job.status.phase,
     "created": lambda job: job.created,
     "step": lambda job: job.status.progress and job.status.progress.step,
-    "restarts": lambda job: job.status.restarts,
+    "restarts": lambda job: job.status.restarts if job.document.get("status") else None,
 }
 
 

@@ -23,6 +23,10 @@ _WRITING = {"fieldValidation": "Strict", "fieldManager": "paddlecrew"}
 class StoredJob(TrainingJob):
     _document: Json
 
+    def __eq__(self, other: object) -> bool:
+        """By its fields alone. pydantic would also compare the classes and the documents."""
+        return dict(self) == dict(other) if isinstance(other, TrainingJob) else NotImplemented
+
     @property
     def document(self) -> Json:
         """Exactly what the cluster holds: to print, or to change without losing a field that this version lacks."""
