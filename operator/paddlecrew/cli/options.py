@@ -5,8 +5,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable
-from enum import StrEnum
-from typing import Annotated, Any, Concatenate
+from typing import Annotated, Any, Concatenate, Literal
 
 import typer
 
@@ -16,10 +15,7 @@ from paddlecrew.client.errors import InvalidError, PaddlecrewError
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h|d)"
 
-
-class Format(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
+Format = Literal["json", "yaml"]
 
 
 def _job_names(ctx: typer.Context, incomplete: str) -> list[str]:

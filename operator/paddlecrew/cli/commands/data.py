@@ -2,8 +2,7 @@
 
 import sys
 import time
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -22,19 +21,13 @@ app = typer.Typer(
     "Paths are relative to the volume, which jobs see as /data. Put -- before a name that starts with a dash.",
 )
 
+AccessMode = Literal["ReadWriteMany", "ReadWriteOnce"]
 Claim = Annotated[str, typer.Option("--claim", metavar="NAME", help="The PersistentVolumeClaim.")]
 Image = Annotated[
     str | None,
     typer.Option("--image", metavar="IMAGE", help="For the helper pod: any with python3. Default: the operator's."),
 ]
 Rehash = Annotated[bool, typer.Option("--rehash", help="Compare even the files that were equal and are untouched.")]
-
-
-class AccessMode(StrEnum):
-    MANY = "ReadWriteMany"
-    ONCE = "ReadWriteOnce"
-
-
 Output = Annotated[
     Format | None, typer.Option("--output", "-o", metavar="json|yaml", help="Print the result for programs.")
 ]
@@ -54,12 +47,12 @@ def init(
     storage_class: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the cluster's.")] = None,
     access_mode: Annotated[
         AccessMode, typer.Option(metavar="MODE", help="With ReadWriteOnce, all pods of a job share one node.")
-    ] = AccessMode.MANY,
+    ] = "ReadWriteMany",
     claim: Claim = DEFAULT_CLAIM,
 ) -> None:
     """Create the volume's claim, unless it exists."""
     with _open(client, claim) as data:
-        created = data.init(size, storage_class, access_mode.value)
+        created = data.init(size, storage_class, access_mode)
         print(f"persistentvolumeclaim/{claim} {'created' if created else 'exists, and is left as it is'}", flush=True)
         if why := data.why_unbound():
             print(

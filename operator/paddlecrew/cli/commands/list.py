@@ -1,8 +1,7 @@
 """paddlecrew list."""
 
 from collections.abc import Callable
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -16,14 +15,7 @@ if TYPE_CHECKING:
     from paddlecrew.client.jobs.resource import StoredJob
 
 Column = Callable[["StoredJob"], Any]
-
-
-class Form(StrEnum):
-    WIDE = "wide"
-    NAME = "name"
-    JSON = "json"
-    YAML = "yaml"
-
+Form = Literal["wide", "name", "json", "yaml"]
 
 _ORDERS: dict[str, Column] = {
     "name": lambda job: job.metadata.name,
@@ -65,11 +57,11 @@ def list_jobs(
     jobs = sorted((job for job in jobs if key(job) is not None), key=key, reverse=reverse) + unranked
     if all_namespaces and not sort_by:
         jobs.sort(key=lambda job: job.metadata.namespace)
-    if output in (Form.JSON, Form.YAML):
+    if output in ("json", "yaml"):
         print_list((job.document for job in jobs), output)
     elif not jobs:
         note("No jobs found" + ("." if all_namespaces else f" in namespace {client.namespace}."))
-    elif output == Form.NAME:
+    elif output == "name":
         print("\n".join(job.metadata.name for job in jobs))
     else:
         ranked = [sort_by] if sort_by and sort_by not in _ORDERS else []

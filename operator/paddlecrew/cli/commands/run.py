@@ -2,15 +2,10 @@
 
 import gc
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
-
-
-class Format(StrEnum):
-    JSON = "json"
 
 
 def run(
@@ -31,7 +26,7 @@ def run(
         bool, typer.Option("--retry", help="Go on from what the last run saved, in the job's volume.output.")
     ] = False,
     output: Annotated[
-        Format | None, typer.Option("--output", "-o", help="Print the final resource, and all else on stderr.")
+        Literal["json"] | None, typer.Option("--output", "-o", help="Print the final resource, and all else on stderr.")
     ] = None,
 ) -> None:
     """Run a job file on this machine, as processes.

@@ -17,15 +17,14 @@ def note(text: str) -> None:
 
 
 def print_document(document: Json, form: str) -> None:
-    print(json.dumps(_tidy(document), indent=2) + "\n" if form == "json" else _yaml([_tidy(document)]), end="")
+    if form == "json":
+        print(json.dumps(_tidy(document), indent=2))
+    else:
+        print_yaml([_tidy(document)])
 
 
 def print_list(documents: Iterable[Json], form: str) -> None:
     print_document({"apiVersion": "v1", "kind": "List", "items": [_tidy(each) for each in documents]}, form)
-
-
-def print_stream(documents: Iterable[Json]) -> None:
-    print(_yaml(documents), end="")
 
 
 def _tidy(document: Json) -> Json:
@@ -37,7 +36,7 @@ def _tidy(document: Json) -> Json:
     }
 
 
-def _yaml(documents: Iterable[Json]) -> str:
+def print_yaml(documents: Iterable[Json]) -> None:
     import yaml
 
     class Dumper(yaml.CSafeDumper):
@@ -50,7 +49,7 @@ def _yaml(documents: Iterable[Json]) -> str:
         return dumper.represent_scalar("tag:yaml.org,2002:str", value, '"' if not value.isascii() else style)
 
     Dumper.add_representer(str, text)
-    return str(yaml.dump_all(documents, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=10**6))
+    print(yaml.dump_all(documents, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=10**6), end="")
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
