@@ -24,7 +24,7 @@ def stored(document, phase="Succeeded"):
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     """One job, and a volume with its working directory."""
-    monkeypatch.setattr(delete, "open_data", lambda *_: closing(LocalVolume(tmp_path / "volume")))
+    monkeypatch.setattr(delete, "Data", lambda *_: closing(LocalVolume(tmp_path / "volume")))
 
     def make(document):
         for folder in (UPLOAD, document["spec"]["volume"]["workingDir"]):

@@ -51,7 +51,7 @@ def test_a_pods_log_goes_on_from_the_same_moment_in_any_zone_of_its_node(time):
 
 def test_the_end_of_a_log_is_read_even_if_the_volume_still_lists_its_earlier_size(tmp_path, monkeypatch):
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": b"first\nlast\n"}))
-    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    monkeypatch.setattr(volume_logs, "Data", lambda *_: closing(volume))
     monkeypatch.setattr(volume_logs, "_sizes", lambda *_: {"trainer-0": 0})
     jobs, wish = SimpleNamespace(connection=None), LogQuery(None, None, None, False)
     assert [line.text for line in volume_logs.volume_logs(jobs, Folder("", "run"), wish, None)] == ["first", "last"]
@@ -71,7 +71,7 @@ def test_a_pods_lines_keep_their_rank_and_text_however_they_arrive(texts, size):
 def test_a_tail_from_the_volume_has_whole_lines_of_any_length(tmp_path, monkeypatch, tail, end):
     lines = ["a", "b" * 100_000, "c"]
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": end.join(lines).encode()}))
-    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    monkeypatch.setattr(volume_logs, "Data", lambda *_: closing(volume))
     read = volume_logs.volume_logs(
         SimpleNamespace(connection=None), Folder("", "run"), LogQuery(None, None, tail, False), None
     )
@@ -84,7 +84,7 @@ BAR = "".join(f"\r\x1b[32m训练 {n}/5000\x1b[0m" for n in range(5001))
 @pytest.mark.parametrize("tail", [None, 1, 2, 3, 9])
 def test_a_bar_on_the_volume_is_one_line_without_colours(tmp_path, monkeypatch, tail):
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": f"first\n{BAR}\nlast".encode()}))
-    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    monkeypatch.setattr(volume_logs, "Data", lambda *_: closing(volume))
     read = volume_logs.volume_logs(
         SimpleNamespace(connection=None), Folder("", "run"), LogQuery(None, None, tail, False), None
     )
@@ -96,7 +96,7 @@ def test_following_the_volume_shows_a_bar_as_it_stands_and_as_it_ends(tmp_path, 
     begun, rest = BAR.encode().split(b" 70/")
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": begun + b" 70/5000"}))
     endings = iter([False, True])
-    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    monkeypatch.setattr(volume_logs, "Data", lambda *_: closing(volume))
     monkeypatch.setattr(volume_logs, "_has_ended", lambda *_: next(endings))
     monkeypatch.setattr(volume_logs, "_POLL_SECONDS", 0)
     read = volume_logs.volume_logs(
@@ -110,7 +110,7 @@ def test_following_the_volume_shows_a_bar_as_it_stands_and_as_it_ends(tmp_path, 
 @pytest.mark.parametrize("tail", [1, 20])
 def test_the_tail_of_a_huge_line_takes_little_memory(tmp_path, monkeypatch, tail):
     volume = LocalVolume(fill(tmp_path / "volume", {"run/logs/trainer-0/log.txt": b"x" * 70_000_000 + b"end\n"}))
-    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    monkeypatch.setattr(volume_logs, "Data", lambda *_: closing(volume))
     read = volume_logs.volume_logs(
         SimpleNamespace(connection=None), Folder("", "run"), LogQuery(None, None, tail, False), None
     )
@@ -136,7 +136,7 @@ def test_following_a_log_whose_middle_is_dropped_repeats_nothing_and_hides_no_ga
     log = LogFile(volume.root / "run/logs/trainer-0", 0, lambda *_: None)
     bursts = (range(start, start + burst) for start in range(0, 6000, burst))
     endings = [True] + [False] * (6000 // burst)
-    monkeypatch.setattr(volume_logs, "open_data", lambda *_: closing(volume))
+    monkeypatch.setattr(volume_logs, "Data", lambda *_: closing(volume))
     monkeypatch.setattr(volume_logs, "_has_ended", write_more)
     monkeypatch.setattr(volume_logs, "_POLL_SECONDS", 0)
     read = volume_logs.volume_logs(
@@ -166,7 +166,7 @@ def logs_of(server, tmp_path, monkeypatch):
                 raise ForbiddenError("no exec")
             return closing(LocalVolume(fill(tmp_path / "volume", {"out/logs/trainer-0/log.txt": kept})))
 
-        monkeypatch.setattr(volume_logs, "open_data", open_data)
+        monkeypatch.setattr(volume_logs, "Data", open_data)
         labels = {"paddlecrew.io/role": "trainer", "paddlecrew.io/index": "0", "paddlecrew.io/first-attempt": "0"}
         state = {"containerStatuses": [{"name": "main", "state": {"running": {"startedAt": "2027-01-01T00:00:00Z"}}}]}
         pod = {"metadata": {"name": "p", "labels": labels}, "spec": {"nodeName": "n"}, "status": state}

@@ -8,11 +8,15 @@ import base64
 import json
 import os
 import ssl
+import subprocess
 import sys
+import tempfile
 import threading
 import time
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from paddlecrew.errors import UnreachableError
 
@@ -70,8 +74,6 @@ def basic(name: str, password: str) -> str:
 
 
 def _impersonation(user: Entry) -> list[tuple[str, str]]:
-    from urllib.parse import quote
-
     headers = [
         (f"Impersonate-{name}", user[field]) for name, field in (("User", "as"), ("Uid", "as-uid")) if user.get(field)
     ]
@@ -92,8 +94,6 @@ def _tls(cluster: Entry, certificate: bytes | None, key: bytes | None) -> ssl.SS
     else:
         context.load_default_certs()
     if certificate:
-        import tempfile
-
         # ssl reads a key from a file only. The folder is the user's alone.
         with tempfile.TemporaryDirectory() as folder:
             both = Path(folder, "client.pem")
@@ -103,9 +103,6 @@ def _tls(cluster: Entry, certificate: bytes | None, key: bytes | None) -> ssl.SS
 
 
 def _run_plugin(plugin: Entry, cluster: Entry) -> tuple[str | None, bytes, bytes, float]:
-    import subprocess
-    from datetime import datetime
-
     command, mode = plugin["command"], plugin.get("interactiveMode", "IfAvailable")
     interactive = mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
     if mode == "Always" and not interactive:

@@ -3,18 +3,15 @@
 import logging
 import re
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING
 
 from paddlecrew.api.job import TrainingJob
+from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, NotFoundError
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
-from .output_folder import Folder, folder_of, on_claim, open_data
+from .output_folder import Folder, folder_of, on_claim
 from .resource import Jobs, StoredJob
 from .submit import UPLOADS
-
-if TYPE_CHECKING:
-    from paddlecrew.client.data import Data
 
 _UPLOAD = re.compile(rf"{UPLOADS}/[0-9a-f]{{12}}(-\d+)?")
 _NAMES_SHOWN = 5
@@ -28,7 +25,7 @@ def delete_with_work(jobs: Jobs, names: list[str]) -> list[str]:
     copies = _unused(jobs, set(owners), chosen)
     with ExitStack() as stack:
         claims = {copy.claim for copy in copies}
-        volumes = {claim: stack.enter_context(open_data(jobs.connection, claim)) for claim in claims}
+        volumes = {claim: stack.enter_context(Data(jobs.connection, claim)) for claim in claims}
         present = []
         for copy in copies:
             with suppress(NotFoundError):  # The claim may be gone too.
@@ -38,7 +35,7 @@ def delete_with_work(jobs: Jobs, names: list[str]) -> list[str]:
         return [copy.path for copy in present if _remove_code(volumes[copy.claim], copy.path, owners[copy])]
 
 
-def _remove_code(data: "Data", copy: str, job: TrainingJob) -> bool:
+def _remove_code(data: Data, copy: str, job: TrainingJob) -> bool:
     """Whether that was all, so that the folder is gone."""
     uploads = _uploads(data, job)
     left = data.prune(copy, uploads)
@@ -51,7 +48,7 @@ def _remove_code(data: "Data", copy: str, job: TrainingJob) -> bool:
     return False
 
 
-def _uploads(data: "Data", job: TrainingJob) -> list[str]:
+def _uploads(data: Data, job: TrainingJob) -> list[str]:
     """The job's own. Where an older client has not noted which that is, all of them, the newest first."""
     noted, parent = (job.metadata.annotations or {}).get(UPLOAD_NOTE), on_claim(job, UPLOADS).path
     try:

@@ -4,12 +4,12 @@ import hashlib
 import posixpath
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from paddlecrew.api.job import TrainingJob
+from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, NotFoundError, PaddlecrewError
 from paddlecrew.kube.api import Json, path_of
-from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.watch import watch
 from paddlecrew.manifests import labels
 
@@ -35,10 +35,6 @@ def folder_of(job: TrainingJob) -> Folder | None:
     """None if it has no volume, or is not created yet and names no folder."""
     is_known = job.metadata.uid or (job.spec.volume and job.spec.volume.output)
     return on_claim(job, job.output_dir) if job.output_dir and is_known else None
-
-
-def is_default_output(name: str, job: str) -> bool:
-    return bool(re.fullmatch(re.escape(job) + "-[0-9a-f]{8}", name))
 
 
 def refuse_output_conflict(jobs: Jobs, job: TrainingJob, count_suspended: bool = True) -> None:
@@ -94,17 +90,6 @@ def _exists(jobs: Jobs, pod: Json, uid: str) -> bool:
         return False
 
 
-if TYPE_CHECKING:
-    from paddlecrew.client.data import Data
-
-
-def open_data(connection: Connection, claim: str) -> "Data":
-    """Staging is loaded only for a job that needs its volume."""
-    from paddlecrew.client.data import Data
-
-    return Data(connection, claim)
-
-
 def stored_job(jobs: Jobs, name: str) -> StoredJob | None:
     """None also for a name with a slash, which is an output folder."""
     with suppress(NoJobError):
@@ -114,27 +99,13 @@ def stored_job(jobs: Jobs, name: str) -> StoredJob | None:
 
 def folder_of_deleted_job(jobs: Jobs, name: str, claim: str) -> Folder:
     """The folder that `name` is, or else that of the latest job of the name."""
-    with open_data(jobs.connection, claim) as data, suppress(NotFoundError):
+    with Data(jobs.connection, claim) as data, suppress(NotFoundError):
         if "/" in name:
             data.ls(f"{name}/logs")
             return Folder(claim, name.strip("/") or ".")
-        if runs := [entry for entry in data.ls("runs") if is_default_output(entry.path, name)]:
+        if runs := [entry for entry in data.ls("runs") if re.fullmatch(re.escape(name) + "-[0-9a-f]{8}", entry.path)]:
             return Folder(claim, f"runs/{max(runs, key=lambda entry: entry.modified).path}")
     if "/" in name:
         jobs.connection.check_namespace()
         raise NotFoundError(f"{name} on the claim {claim} is no job's output folder")
     raise NotFoundError(f"{jobs.missing(name)}. For a deleted job that wrote outside runs/, give its output folder")
-
-
-def ranks_in(data: "Data", folder: Folder) -> list[str]:
-    """Such as trainer-3, in the order of their start."""
-    try:
-        names = [entry.path for entry in data.ls(f"{folder.path}/logs")]
-    except NotFoundError:
-        return []
-    return sorted((name for name in names if re.fullmatch(r"[a-z]+-\d+", name)), key=rank_order)
-
-
-def rank_order(name: str) -> tuple[str, int]:
-    role, _, number = name.rpartition("-")
-    return role, int(number)

@@ -1,20 +1,18 @@
 """Stages a job's code, and creates the job."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.code.requirements import check_staged
+from paddlecrew.client.code.selection import code_files
+from paddlecrew.client.data import Data, Progress
 from paddlecrew.kube.api import Json
 from paddlecrew.kube.connection import Connection
 from paddlecrew.names import COPY_NOTE, UPLOAD_NOTE
 
-from .output_folder import OUTPUT_LABEL, create_exclusively, on_claim, open_data, refuse_output_conflict
+from .output_folder import OUTPUT_LABEL, create_exclusively, on_claim, refuse_output_conflict
 from .resource import Jobs, StoredJob, parse_job
 from .validation import random_name
-
-if TYPE_CHECKING:
-    from paddlecrew.client.data import Progress
 
 UPLOADS = "code"
 
@@ -29,14 +27,12 @@ def with_working_folder(document: Json) -> Json:
     }
 
 
-def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | None") -> StoredJob:
+def submit(jobs: Jobs, document: Json, code: Path | None, progress: Progress | None) -> StoredJob:
     labels = {key: value for key, value in document["metadata"].get("labels", {}).items() if key != OUTPUT_LABEL}
     document = document | {"metadata": document["metadata"] | {"labels": labels}}
     job = parse_job(document)
     refuse_output_conflict(jobs, job)
     if code:
-        from paddlecrew.client.code.selection import code_files
-
         files = code_files(code)
         check_staged(document, code, files)
         # What the cluster would refuse should not cost an upload.
@@ -46,11 +42,11 @@ def submit(jobs: Jobs, document: Json, code: Path | None, progress: "Progress | 
     return create_exclusively(jobs, document)
 
 
-def _stage(connection: Connection, job: TrainingJob, code: Path, files: list[str], progress: "Progress | None") -> str:
+def _stage(connection: Connection, job: TrainingJob, code: Path, files: list[str], progress: Progress | None) -> str:
     """Returns the upload's path, as the job sees it."""
     assert job.spec.volume and job.spec.volume.working_dir
     claim, working = on_claim(job, job.spec.volume.working_dir)
-    with open_data(connection, claim) as data:
+    with Data(connection, claim) as data:
         upload = data.snapshot(code, files, on_claim(job, UPLOADS).path, progress=progress)
         data.cp(upload, working)
     return f"{UPLOADS}/{upload.rpartition('/')[2]}"

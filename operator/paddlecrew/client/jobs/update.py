@@ -2,8 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from paddlecrew.client.data import Progress
 from paddlecrew.client.errors import ConflictError, InvalidError
 from paddlecrew.kube.api import Json
 from paddlecrew.names import FIRST_UID_NOTE
@@ -13,9 +14,6 @@ from .overrides import Changes, changed
 from .resource import Jobs, StoredJob, parse_job
 from .submit import submit, with_working_folder
 from .validation import LONGEST_NAME, checking_changes, own_metadata
-
-if TYPE_CHECKING:
-    from paddlecrew.client.data import Progress
 
 
 def update(jobs: Jobs, name: str, changes: Changes) -> StoredJob:
@@ -32,7 +30,7 @@ def update(jobs: Jobs, name: str, changes: Changes) -> StoredJob:
 
 
 def retry(
-    jobs: Jobs, name: str, changes: Changes, new_name: str | None, code: Path | None, progress: "Progress | None"
+    jobs: Jobs, name: str, changes: Changes, new_name: str | None, code: Path | None, progress: Progress | None
 ) -> StoredJob:
     """Creates a job that has the old one's spec and output folder."""
     old = jobs.get(name)

@@ -15,6 +15,7 @@ from paddlecrew.manifests import labels
 from .follow import LogFollower
 from .lines import LogLine, LogQuery
 from .pod_logs import PodLogs
+from .volume_logs import volume_logs
 
 _log = logging.getLogger("paddlecrew")
 
@@ -47,8 +48,6 @@ def job_logs(jobs: Jobs, name: str, log_query: LogQuery, from_volume: bool, clai
 
 
 def _from_volume(jobs: Jobs, folder: Folder, log_query: LogQuery, job: TrainingJob | None) -> Iterator[LogLine]:
-    from .volume_logs import volume_logs
-
     # A full volume has no room even for a note in the log.
     for warning in (job.status.warnings if job else None) or ():
         if warning.reason in (SHORTENED, NOT_WRITTEN):

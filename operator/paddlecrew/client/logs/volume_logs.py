@@ -11,7 +11,7 @@ from paddlecrew.agent.logs.terminal import Terminal
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError, UnreachableError
-from paddlecrew.client.jobs.output_folder import Folder, open_data, rank_order
+from paddlecrew.client.jobs.output_folder import Folder
 from paddlecrew.client.jobs.resource import Jobs
 
 from .lines import LogLine, LogQuery
@@ -108,7 +108,7 @@ class _RankLog:
 def volume_logs(jobs: Jobs, folder: Folder, log_query: LogQuery, job: TrainingJob | None) -> Iterator[LogLine]:
     logs: dict[str, _RankLog] = {}
     first, began_at, now = True, time.monotonic(), 0.0
-    with open_data(jobs.connection, folder.claim) as data:
+    with Data(jobs.connection, folder.claim) as data:
         while True:
             last = not log_query.follow or not job or _has_ended(jobs, job)
             for rank, size in _sizes(data, folder, log_query).items():
@@ -140,7 +140,12 @@ def _sizes(data: Data, folder: Folder, log_query: LogQuery) -> dict[str, int]:
     except NotFoundError:
         return {}
     sizes = {found[1]: entry.size for entry in entries if (found := _LOG_FILE.fullmatch(one + entry.path))}
-    return {rank: sizes[rank] for rank in sorted(filter(log_query.covers, sizes), key=rank_order)}
+    return {rank: sizes[rank] for rank in sorted(filter(log_query.covers, sizes), key=_rank_order)}
+
+
+def _rank_order(name: str) -> tuple[str, int]:
+    role, _, number = name.rpartition("-")
+    return role, int(number)
 
 
 def _has_ended(jobs: Jobs, job: TrainingJob) -> bool:

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -11,14 +12,7 @@ from typing import Any
 from paddlecrew.agent.logs.log_file import HISTORY_NAME
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError
-from paddlecrew.client.jobs.output_folder import (
-    Folder,
-    folder_of,
-    folder_of_deleted_job,
-    open_data,
-    ranks_in,
-    stored_job,
-)
+from paddlecrew.client.jobs.output_folder import Folder, folder_of, folder_of_deleted_job, stored_job
 from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.client.logs.volume_logs import CHUNK_BYTES, Splitter
 from paddlecrew.protocol import curves
@@ -48,17 +42,24 @@ def job_histories(wanted: list[tuple[Jobs, str]], rank: int | None, claim: str) 
                 histories[name] = History("step", {metric: points} if points else {}, [])
                 continue
             if (key := (jobs.namespace, folder.claim)) not in volumes:
-                volumes[key] = stack.enter_context(open_data(jobs.connection, folder.claim))
+                volumes[key] = stack.enter_context(Data(jobs.connection, folder.claim))
             histories[name] = _stored_history(volumes[key], folder, rank)
     return histories
 
 
 def _stored_history(data: Data, folder: Folder, rank: int | None) -> History:
-    for name in ranks_in(data, folder) if rank is None else [f"trainer-{rank}"]:
+    for each in _trainer_ranks(data, folder) if rank is None else [rank]:
         with suppress(NotFoundError):
-            if name.startswith("trainer-"):
-                return parse_history(_lines(data, f"{folder.path}/logs/{name}/{HISTORY_NAME}"))
+            return parse_history(_lines(data, f"{folder.path}/logs/trainer-{each}/{HISTORY_NAME}"))
     return History("step", {}, [])
+
+
+def _trainer_ranks(data: Data, folder: Folder) -> list[int]:
+    try:
+        entries = data.ls(f"{folder.path}/logs")
+    except NotFoundError:
+        return []
+    return sorted(int(found[1]) for entry in entries if (found := re.fullmatch(r"trainer-(\d+)", entry.path)))
 
 
 def _lines(data: Data, path: str) -> Iterator[str]:
