@@ -7,12 +7,11 @@ import os
 import stat
 import time
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Callable, Dict, Tuple
+from typing import Tuple
 
 from paddlecrew.errors import ConflictError, InvalidError
 
-from .scanning import BLOCK, FILE, PROGRAM, folders, followed, is_hidden, kind_of, scan, statuses
+from .scanning import BLOCK, FILE, FOLDER, PROGRAM, digests, folders, followed, is_hidden, kind_of, scan, statuses
 from .small_files import Small, SmallFileWriter
 from .stamps import NO_STAMP
 from .tree import OPEN_FLAGS, Tree, is_within, join, read_up_to
@@ -22,7 +21,6 @@ Description = Tuple[str, str, int, float]  # The path, kind, size and time of ch
 
 _CHUNK = 1000
 _ABANDONED_SECONDS = 7 * 24 * 3600
-_Listing = Callable[[str], Dict[str, "os.DirEntry[str]"]]
 
 
 def describe(tree: Tree, path: str, follow: bool) -> Description | None:
@@ -169,69 +167,47 @@ def prune(tree: Tree, copy: str, originals: Sequence[str]) -> list[str] | None:
 
     Returns what is left, or None if the folder is gone. A folder that no original has stands for all in it.
     """
-    top = tree.place(copy)
-    if os.path.islink(top) or not os.path.isdir(top):
+    if not _is_folder(tree, copy):
         return []
+    top = tree.place(copy)
     # A file must never be taken for its own original.
-    apart = [at for at in map(tree.place, originals) if not (is_within(at, top) or is_within(top, at))]
-    twins = [at for at in apart if os.path.isdir(at) and not os.path.islink(at)]
-    left = _prune(tree, top, twins)
-    if left:
+    apart = [at for at in originals if not (is_within(tree.place(at), top) or is_within(top, tree.place(at)))]
+    if left := _prune(tree, copy, [at for at in apart if _is_folder(tree, at)]):
         return sorted(left)
     os.rmdir(top)
     return None
 
 
-def _prune(tree: Tree, place: str, twins: list[str]) -> list[str]:
+def _prune(tree: Tree, folder: str, twins: list[str]) -> list[str]:
     """`twins` are the same folder in each original that has it."""
-    listing: _Listing = lru_cache(maxsize=None)(_entries)
     left = []
-    for name, entry in _entries(place).items():
+    for name in os.listdir(tree.place(folder)):
         tree.pulse(0)
-        if not entry.is_dir(follow_symlinks=False):
-            if entry.is_file(follow_symlinks=False) and _has_twin(tree, entry, twins, listing):
-                os.unlink(entry.path)
+        path, namesakes = join(folder, name), [join(twin, name) for twin in twins]
+        if not _is_folder(tree, path):
+            if any(_are_equal_files(tree, path, each) for each in namesakes):
+                os.unlink(tree.place(path))
             else:
                 left.append(name)
         elif name == "__pycache__":
-            remove_all(tree, [entry.path])
+            remove_all(tree, [tree.place(path)])
         else:
-            namesakes = (listing(twin).get(name) for twin in twins)
-            inner = [each.path for each in namesakes if each and each.is_dir(follow_symlinks=False)]
-            inside = _prune(tree, entry.path, inner)
+            inner = [each for each in namesakes if _is_folder(tree, each)]
+            inside = _prune(tree, path, inner)
             left += [f"{name}/{each}" for each in inside] if inner else [f"{name}/"]
             if inner and not inside:
-                os.rmdir(entry.path)
+                os.rmdir(tree.place(path))
     return left
 
 
-def _entries(place: str) -> dict[str, os.DirEntry[str]]:
-    with os.scandir(place) as found:
-        return {entry.name: entry for entry in found}
+def _is_folder(tree: Tree, path: str) -> bool:
+    found = describe(tree, path, follow=False)
+    return found is not None and found[1] == FOLDER
 
 
-def _has_twin(tree: Tree, file: os.DirEntry[str], twins: list[str], listing: _Listing) -> bool:
-    for at, twin in enumerate(twins):
-        other = listing(twin).get(file.name)
-        if other and other.is_file(follow_symlinks=False) and _are_equal(tree, file, other):
-            twins.insert(0, twins.pop(at))  # The next file most likely comes from the same one.
-            return True
-    return False
-
-
-def _are_equal(tree: Tree, one: os.DirEntry[str], other: os.DirEntry[str]) -> bool:
-    size = one.stat().st_size
-    if size != other.stat().st_size:
+def _are_equal_files(tree: Tree, one: str, other: str) -> bool:
+    ours, theirs = describe(tree, one, follow=False), describe(tree, other, follow=False)
+    if not ours or not theirs or not {ours[1], theirs[1]} <= {FILE, PROGRAM} or ours[2] != theirs[2]:
         return False
-    fds: list[int] = []
-    try:
-        fds.extend(os.open(entry.path, os.O_RDONLY | OPEN_FLAGS) for entry in (one, other))
-        for start in range(0, size, BLOCK):
-            ours, theirs = (read_up_to(fd, min(BLOCK, size - start)) for fd in fds)
-            if ours != theirs:
-                return False
-            tree.pulse(0)
-        return True
-    finally:
-        for fd in fds:
-            os.close(fd)
+    digest, other_digest = digests(tree, [one, other])
+    return digest == other_digest
