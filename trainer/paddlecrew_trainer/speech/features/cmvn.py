@@ -37,7 +37,6 @@ LEAST_TASKS, MOST_IN_A_TASK = 128, 64
 ROWS_AT_ONCE = 512
 
 log = logging.getLogger(__name__)
-_featurizer = functools.cache(Featurizer)
 
 
 class Statistics(NamedTuple):
@@ -142,7 +141,7 @@ class _Part(NamedTuple):
 def compute_sums(
     manifest: Path, settings: FeatureSettings, workers: int | None = None, samples: int | None = None, seed: int = 0
 ) -> Sums:
-    _featurizer(settings)
+    featurizer = Featurizer(settings)
     total, workers = count_entries(manifest), usable_cores() if workers is None else workers
     entries = read_manifest(manifest, need_text=False)
     if samples is not None and samples < total:
@@ -154,7 +153,7 @@ def compute_sums(
     tune_process()
     died = TrainerError("WorkerLost", "a worker was killed, perhaps for memory; lower --num-workers")
     processes = min(workers, total) if workers > 1 else 0
-    with threadpool_limits(1), ProcessPool(functools.partial(_sum_task, settings), processes, died) as pool:
+    with threadpool_limits(1), ProcessPool(functools.partial(_sum_task, featurizer), processes, died) as pool:
         for part in all_good(_reporting(pool.map(tasks), ProgressBar(total, "utterances")), manifest):
             sums += part.sums
             frames += part.frames
@@ -178,10 +177,12 @@ def _reporting(parts: Iterator[_Part], bar: ProgressBar) -> Iterator[_Part | Bad
         yield part
 
 
-def _sum_task(settings: FeatureSettings, entries: list[Entry]) -> _Part:
-    sums, frames, bad, frameless = np.zeros((2, settings.width)), 0, [], []
+def _sum_task(featurizer: Featurizer, entries: list[Entry]) -> _Part:
+    sums, frames, bad, frameless = np.zeros((2, featurizer.settings.width)), 0, [], []
+    # With its usual buffer, which is longer than a frame, NumPy copies overlapping frames before it works on them.
+    usual = np.setbufsize(256)
     for entry in entries:
-        features = attempt(_featurizer(settings).read, entry)
+        features = attempt(featurizer.read, entry)
         if isinstance(features, BadEntry):
             bad.append(features)
         elif len(features):
@@ -190,6 +191,7 @@ def _sum_task(settings: FeatureSettings, entries: list[Entry]) -> _Part:
         else:
             frameless.append(f"{entry.place}: {entry[1]}")
         del features  # A long file's would otherwise stay while the next is read.
+    np.setbufsize(usual)
     return _Part(len(entries), sums, frames, bad, frameless)
 
 
