@@ -77,6 +77,13 @@ def test_the_optimizer_continues_on_another_number_of_pservers_and_trainers(tmp_
     np.testing.assert_allclose(moments[1:, 1], 1 - 0.9**3, rtol=1e-4)
 
 
+def test_stray_files_among_a_checkpoints_tables_cost_no_rows_and_no_moments(tmp_path):
+    tables = run_job(tmp_path, "tally", trainers=1, pserver=ONE).output / "checkpoints/step-000000012/tables"
+    (tables / "000/.DS_Store").write_text("a file browser's")
+    shutil.copy(tables / "001/part-000-00003", tables / "001/part-000-00003 copy")
+    check_tally_of_adam(run_job(tmp_path, "tally", "--passes", 4, trainers=1, pserver=ONE), passes=4)
+
+
 def test_a_checkpoint_from_when_the_pservers_ran_the_dense_optimizer_resumes(tmp_path):
     shutil.copytree(FORMAT_1 / "pserver", tmp_path / "job/checkpoints/step-000000004")
     job = run_job(tmp_path, "tally", "--passes", 2, trainers=1, pserver=ONE)

@@ -1,9 +1,12 @@
 import dataclasses
+import shutil
 
 import numpy as np
+import pytest
 
 from paddlecrew_trainer.checkpoint.store import read_checkpoint
 from paddlecrew_trainer.engines.pserver.table_files import SHARDS, convert_tables, filled_shards, read_table
+from paddlecrew_trainer.errors import TrainerError
 from tests.trainer.conftest import FORMAT_1
 
 
@@ -38,6 +41,15 @@ def test_format_1_has_the_eleventh_embedding_in_its_third_table(tmp_path):
     lines = [f"{embedding} 0" for embedding in (0, 1, 10, *range(2, 10))]
     convert_tables(write_format_1(tmp_path / "old", lines, "sgd"), [2] * 11, tmp_path)
     assert [read_table(tmp_path, table, (4, 2))[3, 0] for table in range(11)] == list(range(11))
+
+
+def test_a_stray_file_is_not_read_as_rows_and_a_shard_of_another_checkpoint_is_refused(tmp_path):
+    tables = shutil.copytree(FORMAT_1 / "pserver/tables", tmp_path / "tables")
+    (tables / "000/.DS_Store").write_text("a file browser's")
+    np.testing.assert_equal(read_table(tables, 0, (14, 4)), read_table(FORMAT_1 / "pserver/tables", 0, (14, 4)))
+    shutil.copy(FORMAT_1 / "two-pservers/tables/000/part-001-00008", tables / "000")
+    with pytest.raises(TrainerError, match="000 also has shards of another checkpoint"):
+        read_table(tables, 0, (14, 4))
 
 
 def test_the_dense_table_of_the_first_trainer_is_not_taken_for_moments(tmp_path):

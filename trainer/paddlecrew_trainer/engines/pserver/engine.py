@@ -16,10 +16,10 @@ import paddle
 from paddlecrew_trainer.checkpoint.store import Checkpoint
 from paddlecrew_trainer.engines.base import Engine, Share, flatten, local_embedding, section, set_weights, unflatten
 from paddlecrew_trainer.engines.process_group import ProcessGroup
+from paddlecrew_trainer.engines.pserver import table_files
 from paddlecrew_trainer.engines.pserver.embedding import RemoteEmbedding
 from paddlecrew_trainer.engines.pserver.fleet import Floats
 from paddlecrew_trainer.engines.pserver.server import tables_for, take_marker
-from paddlecrew_trainer.engines.pserver.table_files import FORMAT, TABLES, convert_tables, filled_shards, write_table
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Arrays, Recipe
 from paddlecrew_trainer.settings import Placement, Settings
@@ -39,7 +39,7 @@ class PserverEngine(Engine):
         self._settings = settings
         self._build(recipe, settings, RemoteEmbedding)
         if self.embeddings:
-            self.checkpoint_format = FORMAT
+            self.checkpoint_format = table_files.FORMAT
         self._tables = tables_for(self._weights, list(self.embeddings.values()), settings)
         self._tables.connect(flatten(self._weights).numpy())
         self.group = ProcessGroup(placement.rank, placement.ranks, self._tables.all_reduce)
@@ -82,16 +82,16 @@ class PserverEngine(Engine):
         super().synchronize()
 
     def save_remote_state(self, folder: Path) -> None:
-        self._tables.save(folder.relative_to(self._settings.output) / TABLES)
+        self._tables.save(folder.relative_to(self._settings.output) / table_files.TABLES)
 
     def load_remote_state(self, checkpoint: Checkpoint) -> None:
         if not self.embeddings:
             return
-        if checkpoint.format == FORMAT and checkpoint.folder.parent == self._settings.output / "checkpoints":
-            self._load_tables(checkpoint.folder / TABLES)
+        if checkpoint.folder.parent == self._settings.output / "checkpoints" and table_files.is_loadable(checkpoint):
+            self._load_tables(checkpoint.folder / table_files.TABLES)
             return
         with self._shared_folder() as folder:
-            convert_tables(checkpoint, [embedding.width for embedding in self.embeddings.values()], folder)
+            table_files.convert_tables(checkpoint, [embedding.width for embedding in self.embeddings.values()], folder)
             self._load_tables(folder)
 
     def start_with(self, state: Arrays) -> None:
@@ -131,13 +131,13 @@ class PserverEngine(Engine):
         for table, name in enumerate(self.embeddings):
             if name in weights:
                 with self._shared_folder() as folder:
-                    write_table(folder, table, weights[name])
+                    table_files.write_table(folder, table, weights[name])
                     self._tables.load(folder.relative_to(self._settings.output), table)
 
     def _load_tables(self, folder: Path) -> None:
         for table, embedding in enumerate(self.embeddings.values()):
             for each in (table, embedding.moments_table):
-                if each is not None and filled_shards(folder, each):
+                if each is not None and table_files.filled_shards(folder, each):
                     self._tables.load(folder.relative_to(self._settings.output), each)
 
     @contextlib.contextmanager

@@ -14,7 +14,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from paddlecrew_trainer.checkpoint.store import Checkpoint
+from paddlecrew_trainer.checkpoint.store import MANIFEST, Checkpoint
+from paddlecrew_trainer.checksums import file_names
+from paddlecrew_trainer.errors import TrainerError
 
 FORMAT = 2
 """That of a checkpoint with tables. A trainer of format 1 would take a row's weights for its moments, in silence."""
@@ -22,6 +24,7 @@ TABLES = "tables"
 SHARDS = 16
 """A pserver takes whole shards of a table, and writes a file for each."""
 
+_SHARD_FILES = "part-" + "[0-9]" * 3 + "-" + "[0-9]" * 5
 _COUNTERS = 5
 _FIRST_WEIGHT = 1 + _COUNTERS
 _FORMAT_1_BETAS = np.array([0.9, 0.999])
@@ -33,6 +36,12 @@ Lines = NDArray[np.float64]
 def table_number(checkpoint: Checkpoint, embedding: int, embeddings: int) -> int:
     """Paddle numbers tables in the order of their names, which in format 1 puts embedding 10 before 2."""
     return sorted(range(embeddings), key=str).index(embedding) if checkpoint.format == 1 else embedding
+
+
+def is_loadable(checkpoint: Checkpoint) -> bool:
+    """Whether pservers can take its tables as they lie. They skip in silence one whose folder has any other file."""
+    names = (f"{TABLES}/{name}" for name in file_names(checkpoint.folder / TABLES))
+    return checkpoint.format == FORMAT and all(name in checkpoint.files for name in names)
 
 
 def read_table(folder: Path, table: int, shape: tuple[int, ...]) -> NDArray[np.float32]:
@@ -72,7 +81,11 @@ def convert_tables(checkpoint: Checkpoint, widths: Sequence[int], folder: Path) 
 
 
 def filled_shards(folder: Path, table: int) -> list[Path]:
-    return [file for file in (folder / f"{table:03d}").iterdir() if file.stat().st_size]
+    files = [file for file in (folder / f"{table:03d}").iterdir() if file.match(_SHARD_FILES)]
+    if len(files) > SHARDS:
+        advice = f"remove those that its {MANIFEST} does not list"
+        raise TrainerError("BadCheckpoint", f"{files[0].parent} also has shards of another checkpoint; {advice}")
+    return [file for file in files if file.stat().st_size]
 
 
 def _has_inline_moments(folder: Path, table: int, width: int) -> bool:
@@ -89,6 +102,8 @@ def _split_moments(lines: Lines, width: int) -> tuple[Lines, Lines]:
     # After n steps the power is beta ** (n + 1), and the moving average of 1 is 1 - beta ** n.
     first_ones, ones = (1 - part[:, -2:] / _FORMAT_1_BETAS for part in (first, others))
     # A row now has one count of steps, and its first weight was one ahead. Its unbiased moments stay the same.
+    # After one update the others have had no step, so the count is 0 and can carry no moments. Counting that step would
+    # shorten the next of all the others by a quarter.
     first_moments = first[:, 1:3] * np.divide(ones, first_ones, out=np.zeros_like(ones), where=first_ones > 0)
     moments = [np.column_stack([ones[:, n], first_moments[:, n], other_moments[n]]) for n in range(2)]
     return np.column_stack([first[:, 0], weights]), np.column_stack([np.zeros(len(lines)), *moments])
