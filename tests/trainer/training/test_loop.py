@@ -53,6 +53,14 @@ def test_a_finished_run_can_be_given_more_passes_but_not_fewer(train):
     assert train("tally", "--passes", 1, "--optimizer", "sgd").error["reason"] == "CheckpointMismatch"
 
 
+def test_a_checkpoint_of_another_model_is_refused(train, monkeypatch):
+    import paddle
+
+    train("tally", "--passes", 1)
+    monkeypatch.setattr("tests.trainer.probes.Tally.model", lambda *_: paddle.nn.Linear(2, 1))
+    assert "the checkpoint is of another model: they differ in bias" in train("tally").error["message"]
+
+
 def test_the_seed_decides_the_weights(train):
     one, other = (train("tally", "--seed", seed, output=f"seed{seed}").weights["sparse.weight"] for seed in (0, 1))
     assert not np.allclose(one, other)

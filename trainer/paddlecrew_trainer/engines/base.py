@@ -77,9 +77,7 @@ class Engine(ABC):
 
     def restore(self, checkpoint: Checkpoint | None) -> None:
         """Called on every rank. Only rank 0 is given the checkpoint."""
-        state = self._read_state(checkpoint)
-        self.group.on_leader(lambda: self.load_remote_state(checkpoint) if checkpoint else None)
-        self.start_with(state)
+        self.start_with(self.group.on_leader(lambda: self._load(checkpoint) if checkpoint else {}) or {})
 
     @abstractmethod
     def start_with(self, state: Arrays) -> None:
@@ -103,21 +101,17 @@ class Engine(ABC):
     def _from_leader(self, arrays: Arrays) -> Arrays:
         return unpack(self.group.broadcast(pack(arrays))) if self.group.size > 1 else arrays
 
-    def _read_state(self, checkpoint: Checkpoint | None) -> Arrays:
-        """The checkpoint's state on rank 0, and nothing on the others. All ranks fail if it does not fit the model."""
-        shapes = Engine.shapes(self)  # Without what other processes hold.
-
-        def read() -> Arrays:
-            state = checkpoint.read_state() if checkpoint else {}
-            saved = {name: array.shape for name, array in section(state, "model").items()}
-            if differing := sorted(saved.items() ^ shapes.items()):
-                raise TrainerError(
-                    "CheckpointMismatch",
-                    f"the checkpoint is of another model: they differ in {differing[0][0]}; use another output folder",
-                )
-            return state
-
-        return self.group.on_leader(read) or {}
+    def _load(self, checkpoint: Checkpoint) -> Arrays:
+        """Gives other processes their part of the checkpoint, and returns the rest."""
+        state, shapes = checkpoint.read_state(), Engine.shapes(self)  # Without what other processes hold.
+        saved = {name: array.shape for name, array in section(state, "model").items()}
+        if differing := sorted(saved.items() ^ shapes.items()):
+            raise TrainerError(
+                "CheckpointMismatch",
+                f"the checkpoint is of another model: they differ in {differing[0][0]}; use another output folder",
+            )
+        self.load_remote_state(checkpoint)
+        return state
 
 
 def build_model(recipe: Recipe, embedding: MakeEmbedding) -> tuple[paddle.nn.Layer, dict[str, paddle.nn.Layer]]:
