@@ -1,7 +1,6 @@
 """The vocabulary and the statistics of a run: made when they are missing or stale, and checked."""
 
 from collections import Counter
-from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -17,16 +16,11 @@ _FORMAT = 2
 """Raised whenever the same audio is read differently, so that older statistics are made anew."""
 
 
-def prepare(settings: Settings, options: Options) -> None:
-    """Refuses bad entries and files that do not fit here, before any rank takes a GPU."""
-    samples = read_headers(read_manifest(settings.data), settings.data)
-    if options.held_out:
-        read_headers(read_manifest(options.held_out), options.held_out)
-    load_prepared(settings, options, samples)
-
-
-def load_prepared(settings: Settings, options: Options, samples: Sequence[Sample]) -> tuple[Vocabulary, Statistics]:
+def prepare(settings: Settings, options: Options) -> tuple[list[Sample], list[Sample], Vocabulary, Statistics]:
+    """Also gives the samples of --data and of --held-out. A prepare step refuses bad ones before a rank takes a GPU."""
     manifest, features = settings.data, options.features()
+    samples = read_headers(read_manifest(manifest), manifest)
+    held_out = read_headers(read_manifest(options.held_out), options.held_out) if options.held_out else []
     utterances = [sample.utterance for sample in samples]
 
     def find(named: Path | None, name: str, sources: list[Path], recipe: dict[str, object], build: Build) -> Path:
@@ -46,4 +40,4 @@ def load_prepared(settings: Settings, options: Options, samples: Sequence[Sample
     audio = map(Path, sorted({utterance.source.path for utterance in utterances}))
     made_with = features.to_json() | {"format": _FORMAT}
     path = find(options.cmvn, "mean_std.json", [*listings, *audio], made_with, build_statistics)
-    return vocabulary, read_statistics(path, features, [sample.seconds for sample in samples])
+    return samples, held_out, vocabulary, read_statistics(path, features, [sample.seconds for sample in samples])

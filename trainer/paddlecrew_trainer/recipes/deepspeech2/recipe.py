@@ -11,18 +11,17 @@ import paddle
 from paddlecrew_trainer.checksums import digest_of, short_hash
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Batch, Indices, MakeEmbedding, Recipe
-from paddlecrew_trainer.recipes.deepspeech2.data import Inputs, Sample, bucketed, read_headers, why_left_out
+from paddlecrew_trainer.recipes.deepspeech2.data import Inputs, Sample, bucketed, why_left_out
 from paddlecrew_trainer.recipes.deepspeech2.listing import Options
 from paddlecrew_trainer.recipes.deepspeech2.model import DeepSpeech2Model
 from paddlecrew_trainer.recipes.deepspeech2.predict import STATISTICS, VOCABULARY, transcripts
-from paddlecrew_trainer.recipes.deepspeech2.prepare import load_prepared
+from paddlecrew_trainer.recipes.deepspeech2.prepare import prepare
 from paddlecrew_trainer.recipes.deepspeech2.sizes import SIZES
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.speech.audio.tar import open_source
 from paddlecrew_trainer.speech.error_rates import count_errors, error_rates
 from paddlecrew_trainer.speech.features.cmvn import write_npz
 from paddlecrew_trainer.speech.manifest.entries import Utterance
-from paddlecrew_trainer.speech.manifest.reader import read_manifest
 
 HELD_OUT_EVERY = 20
 _SAMPLED_BYTES = 4096
@@ -34,12 +33,9 @@ class DeepSpeech2(Recipe):
     def __init__(self, settings: Settings, options: Options) -> None:
         self._options, self._batch_size = options, settings.batch_size
         self._features, self._size = options.features(), SIZES[options.size]
-        samples = read_headers(read_manifest(settings.data), settings.data)
-        self._vocabulary, self._statistics = load_prepared(settings, options, samples)
+        samples, held_out, self._vocabulary, self._statistics = prepare(settings, options)
         self._inputs = Inputs(self._features, self._statistics)
-        if options.held_out:
-            held_out = read_headers(read_manifest(options.held_out), options.held_out)
-        else:
+        if not options.held_out:
             held_out = samples[::HELD_OUT_EVERY]
             del samples[::HELD_OUT_EVERY]
         self._training = self._trainable(samples, settings.data)
