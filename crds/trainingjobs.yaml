@@ -1156,8 +1156,8 @@ spec:
                     items:
                       type: string
                     type: array
-                    description: The latest nodes on which a pod failed its checks, or which evicted one under pressure. New
-                      pods go there only if no other has room.
+                    description: The latest nodes that a pod was moved from, failed its checks on, or was evicted from under
+                      pressure. New pods go there only if no other has room.
                   divergedRank:
                     type: integer
                     description: A rank that has finished with a loss that is not finite.

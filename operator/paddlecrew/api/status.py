@@ -143,8 +143,8 @@ class Gang(Model):
     imposed_restarts: int | None = None
     """Free restarts since then that others brought about, such as preemptions, drains and changes of size."""
     unfit_nodes: list[str] | None = None
-    """The latest nodes on which a pod failed its checks, or which evicted one under pressure. New pods go there only
-    if no other has room."""
+    """The latest nodes that a pod was moved from, failed its checks on, or was evicted from under pressure. New pods
+    go there only if no other has room."""
     diverged_rank: int | None = None
     """A rank that has finished with a loss that is not finite."""
     gave_way: int | None = None

@@ -349,3 +349,11 @@ def test_a_hung_volume_is_named_for_as_long_as_it_hangs():
     for hangs, reason in ((True, "VolumeNotResponding"), (False, "")):
         agent.report = replace(agent.report, volume_hangs=hangs)
         assert (summary(sim.settle()), sim.status.reason) == (("Running", 0, 0), reason)
+
+
+def test_the_node_that_a_pod_was_moved_from_is_listed_as_unfit():
+    sim = running()
+    worker = sim.worker("trainer-1")
+    sim.end(worker.name, Termination("StartError", "could not be started"))
+    status = sim.settle().status
+    assert (status.failures[0].moved, status.gang.unfit_nodes) == (True, [worker.node])

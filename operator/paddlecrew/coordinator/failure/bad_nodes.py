@@ -15,10 +15,9 @@ def avoid_nodes(status: JobStatus, nodes: set[str]) -> None:
     status.gang.unfit_nodes = [*others, *sorted(nodes)][-_MOST_UNFIT:] or None
 
 
-def avoided_nodes(status: JobStatus) -> frozenset[str]:
+def avoided_nodes(status: JobStatus) -> set[str]:
     """To be used only if no other has room."""
-    moved = (failure.node for failure in status.failures if failure.moved and failure.node)
-    return frozenset(moved).union(status.gang.unfit_nodes or ())
+    return set(status.gang.unfit_nodes or ())
 
 
 def excluded_nodes(status: JobStatus, at: float) -> dict[str, float]:

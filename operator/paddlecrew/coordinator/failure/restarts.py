@@ -46,18 +46,18 @@ def fail_attempt(ctx: Context, fault: Fault, advanced: bool = False) -> None:
         spent = f" Gave up after {count(status.restarts, 'restart')}." if limit and result.action != "Fail" else ""
         fail_job(ctx, fault, result, spent)
         return
-    _record(ctx, fault, result, fatal=False)
-    worker = fault.member.worker
+    failure = _record(ctx, fault, result, fatal=False)
     # A node under pressure rejects new pods at once, but the scheduler learns of that only seconds later.
-    if fault.reason == "Evicted" and not fault.imposed and worker and worker.node:
-        avoid_nodes(status, {worker.node})
+    under_pressure = fault.reason == "Evicted" and not fault.imposed
+    if failure.node and (failure.moved or under_pressure):
+        avoid_nodes(status, {failure.node})
     if result.action == "Restart":
         status.restarts += 1
         status.phase = "Restarting"
     quick = 1 if advanced or lasted >= _QUICK_SECONDS else status.gang.quick_failures + 1
     status.gang.quick_failures = quick
     next_attempt(ctx, pause=min(2 ** min(quick - 2, 10), _LONGEST_PAUSE) if quick > 1 else 0)
-    ctx.explain(fault.reason, status.failures[-1].message)
+    ctx.explain(fault.reason, failure.message)
 
 
 def fail_job(ctx: Context, fault: Fault, result: PolicyResult, spent: str = "") -> None:
@@ -69,7 +69,7 @@ def _message(fault: Fault, note: str) -> str:
     return head(sentence(fault.message.rstrip()), MESSAGE_BYTES - len(note)) + note
 
 
-def _record(ctx: Context, fault: Fault, result: PolicyResult, fatal: bool) -> None:
+def _record(ctx: Context, fault: Fault, result: PolicyResult, fatal: bool) -> Failure:
     worker, older = fault.member.worker, ctx.status.failures[1 - _KEPT_FAILURES :]
     for failure in older:
         failure.log_tail = tail(failure.log_tail or "", _OLDER_TAIL_BYTES) or None
@@ -92,3 +92,4 @@ def _record(ctx: Context, fault: Fault, result: PolicyResult, fatal: bool) -> No
         time=ctx.whole_second(ctx.now if fault.rank is None else min(max(fault.at, ctx.since), ctx.now)),
     )
     ctx.status.failures = [*older, latest]
+    return latest
