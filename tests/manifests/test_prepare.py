@@ -39,3 +39,8 @@ def test_requirements_need_a_volume_and_the_trainers_image():
 def test_only_a_job_that_needs_the_installer_carries_it(spec, sent):
     archive = base64.b64decode(render(**spec)[1]["binaryData"]["agent.pyz"])
     assert ("paddlecrew/agent/prepare/main.py" in zipfile.ZipFile(io.BytesIO(archive)).namelist()) == sent
+
+
+def test_jobs_share_one_copy_of_the_agent():
+    first, second = (render(image=image)[1]["binaryData"]["agent.pyz"] for image in "ab")
+    assert first is second

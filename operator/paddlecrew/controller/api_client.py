@@ -16,7 +16,8 @@ from .metrics import OPEN_REQUESTS, REQUESTS
 
 # After a quiet spell, this many seconds' worth of requests may go at once.
 _BURST_SECONDS = 2
-_ONLY_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_LIST_OF_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 REQUEST_ERRORS = (PaddlecrewError, aiohttp.ClientError, TimeoutError)
 
 
@@ -73,7 +74,7 @@ class Kube:
             await asyncio.sleep(self._paid_until - now)
 
     async def pages(self, path: str, only_metadata: bool = False, **query: str) -> AsyncIterator[Json]:
-        accept, page = _ONLY_METADATA if only_metadata else "application/json", None
+        accept, page = _LIST_OF_METADATA if only_metadata else "application/json", None
         while asked := page_query(query, page):
             page = await self.request("GET", path, None, accept, **asked)
             yield page | {"items": page["items"] or []}

@@ -1,5 +1,6 @@
 """The files that an agent starts from: its zipapp, and its role's settings."""
 
+import base64
 import io
 import json
 import re
@@ -41,7 +42,8 @@ main()
 
 
 @cache
-def zipapp(prepares: bool = True) -> bytes:
+def zipapp_in_base64(prepares: bool) -> str:
+    """All jobs share the text. A copy for each that waits to post its ConfigMap would double the operator's memory."""
     root = Path(__file__).parents[1]
     modules = [root / "__init__.py", *root.glob("protocol/*.py"), *root.glob("agent/**/*.py")]
     modules = [path for path in modules if prepares or path.parent != root / "agent/prepare"]
@@ -53,7 +55,7 @@ def zipapp(prepares: bool = True) -> bytes:
         for name in sorted(sources):
             # A ZipInfo has a fixed date, so the same code gives the same bytes.
             opened.writestr(zipfile.ZipInfo(name), sources[name], zipfile.ZIP_DEFLATED)
-    return archive.getvalue()
+    return base64.b64encode(archive.getvalue()).decode()
 
 
 def runs_prepare_program(spec: JobSpec) -> bool:

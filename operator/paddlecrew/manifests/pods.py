@@ -1,6 +1,5 @@
 """A job's pods and its ConfigMap."""
 
-import base64
 import json
 import re
 from collections.abc import Iterable
@@ -19,7 +18,7 @@ from paddlecrew.protocol.roles import ROLES, Role
 from paddlecrew.protocol.settings import PREPARED, variable_for
 
 from . import labels
-from .agent import PYTHON_FLAGS, ZIPAPP, runs_prepare_program, settings_of, settings_text, zipapp
+from .agent import PYTHON_FLAGS, ZIPAPP, runs_prepare_program, settings_of, settings_text, zipapp_in_base64
 from .containers import check_layer, may_have_gpus, settle_containers
 from .gang_schedulers import join, scheduling_layer
 from .prepare import check_requirements, like_trainers
@@ -166,7 +165,7 @@ def config_map_of(job: TrainingJob, templates: dict[Role, Json]) -> Json:
         "metadata": metadata_of(job, _config_map_name(job)),
         "immutable": True,
         "data": {f"{role}.json": settings_text(settings_of(job, role, pod["spec"])) for role, pod in templates.items()},
-        "binaryData": {ZIPAPP: base64.b64encode(zipapp(runs_prepare_program(job.spec))).decode()},
+        "binaryData": {ZIPAPP: zipapp_in_base64(runs_prepare_program(job.spec))},
     }
 
 

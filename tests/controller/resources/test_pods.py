@@ -40,3 +40,17 @@ def test_a_full_quota_of_config_maps_keeps_no_job_from_replacing_a_pod(against, 
 
     obstacle = against(quota_full_of("configmaps", []), scenario)
     assert (obstacle and obstacle.reason) == reason
+
+
+def test_the_server_is_not_asked_to_send_the_agent_back(against):
+    asked = {}
+
+    async def answer(request):
+        asked[request.path.rpartition("/")[2]] = "as=PartialObjectMetadata;" in request.headers["Accept"]
+        return web.json_response(pod(5))
+
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        return await host.create(reconciler.job, WORKERS)
+
+    assert (against(answer, scenario), asked) == (None, {"configmaps": True, "pods": False})

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterable
 from http import HTTPStatus
 
 from paddlecrew.api.job import TrainingJob
@@ -19,7 +19,7 @@ from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of,
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.protocol.roles import ROLES, Role
 
-from ..api_client import Kube
+from ..api_client import ONLY_METADATA, Kube
 from ..pod_status.pending import ONE_NODE_HINT
 from ..watch.cache import Cache
 from .network_policies import Isolation
@@ -74,8 +74,8 @@ class PodCreator:
             await self._open_group(workers[0], workers[0].group)
         # One first, so that a refusal is not asked for many times over.
         pending = iter(workers)
-        await self._create(next(pending))
-        await _together(*(self._create_each(pending) for _ in workers[1 : 1 + _AT_ONCE]))
+        await self._create([next(pending)])
+        await _together(*(self._create(pending) for _ in workers[1 : 1 + _AT_ONCE]))
 
     async def _isolate(self, templates: dict[Role, Json]) -> None:
         """A job whose policy is refused waits, and does not run in the open."""
@@ -87,7 +87,8 @@ class PodCreator:
 
     async def _post_config_map(self, body: Json) -> None:
         try:
-            await self._post("configmaps", body, "the job's ConfigMap")
+            # The server would otherwise compress the whole agent, to send it back.
+            await self._post(path_of("configmaps", self._namespace), body, "the job's ConfigMap", accept=ONLY_METADATA)
         except BlockedError as error:
             # A quota is charged before the name is looked up, so a full one also refuses what exists already.
             if error.obstacle.reason != "QuotaExceeded" or self._job.status.gang.revision != self._job.spec.revision:
@@ -99,7 +100,7 @@ class PodCreator:
         if scheduler := GANG_SCHEDULERS.get(group.gang):
             body, path = pod_group_of(self._job, group, self._templates), pod_groups_path(group.gang, self._namespace)
             try:
-                await self._post_to(path, body, "the job's PodGroup")
+                await self._post(path, body, "the job's PodGroup")
             except NotFoundError:
                 lacking = f"{scheduler.title} is not installed: the cluster has no PodGroup of {scheduler.api_version}"
                 raise self._cannot_queue(f"{lacking}; install it, or remove spec.scheduling.gang") from None
@@ -109,8 +110,7 @@ class PodCreator:
         if self._job.spec.trainer.min_replicas:
             clash = f"spec.trainer.minReplicas: Kueue admits all pods or none; remove it, or the label {KUEUE_LABEL}"
             raise self._cannot_queue(clash, "InvalidSpec")
-        body = pod_of(self._job, worker, self._templates[worker.role])
-        pod = await self._post("pods", body, f"the {worker.role} pod", dryRun="All")
+        pod = await self._post_pod(worker, self._templates, dryRun="All")
         if pod and {"name": KUEUE_GATE} not in pod["spec"].get("schedulingGates", []):
             lacking = f"Kueue is not installed, or its pod integration is off for namespace {self._namespace}"
             raise self._cannot_queue(f"{lacking}; have that changed, or remove the label {KUEUE_LABEL}")
@@ -123,9 +123,8 @@ class PodCreator:
     async def _try_other_roles(self, templates: dict[Role, Json], step: Role) -> None:
         """A mistake in the trainers' template should not wait until an hour of preparing is over."""
         for role in templates.keys() - {step}:
-            pod = pod_of(self._job, Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates[role])
             try:
-                await self._post("pods", pod, f"the {role} pod", dryRun="All")
+                await self._post_pod(Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates, dryRun="All")
             except BlockedError as error:
                 if not error.obstacle.retry:
                     raise
@@ -149,25 +148,21 @@ class PodCreator:
             one_node = one_node or (pods > 1 and not shared)
         return one_node
 
-    async def _create_each(self, pending: Iterator[Worker]) -> None:
-        for worker in pending:
-            await self._create(worker)
+    async def _create(self, workers: Iterable[Worker]) -> None:
+        for worker in workers:
+            pod = await self._post_pod(worker, self._templates)
+            if not pod:
+                raise BlockedError(STARTING.reason, STARTING.message)
+            self._cache.see("pods", pod)
 
-    async def _create(self, worker: Worker) -> None:
-        pod = await self._post(
-            "pods", pod_of(self._job, worker, self._templates[worker.role]), f"the {worker.role} pod"
-        )
-        if not pod:
-            raise BlockedError(STARTING.reason, STARTING.message)
-        self._cache.see("pods", pod)
+    async def _post_pod(self, worker: Worker, templates: dict[Role, Json], **query: str) -> Json | None:
+        body = pod_of(self._job, worker, templates[worker.role])
+        return await self._post(path_of("pods", self._namespace), body, f"the {worker.role} pod", **query)
 
-    async def _post(self, plural: str, body: Json, what: str, **query: str) -> Json | None:
-        return await self._post_to(path_of(plural, self._namespace), body, what, **query)
-
-    async def _post_to(self, path: str, body: Json, what: str, **query: str) -> Json | None:
+    async def _post(self, path: str, body: Json, what: str, **options: str) -> Json | None:
         """None if it exists already."""
         try:
-            return await self._kube.request("POST", path, body, fieldValidation="Strict", **query)
+            return await self._kube.request("POST", path, body, fieldValidation="Strict", **options)
         except PaddlecrewError as error:
             if error.reason == "AlreadyExists":
                 return None
