@@ -21,7 +21,7 @@ STARTING = Diagnosis("Starting", "Waiting for the pods to start")
 
 
 # Not frozen, which would make a decision about a large job a good deal slower.
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Member:
     """A place in the gang, with whoever holds it."""
 
@@ -47,7 +47,7 @@ class Member:
     @property
     def reported_ranks(self) -> list[tuple[int, RankReport]]:
         """The same, each with its number."""
-        return list(zip(self.ranks, self.rank_reports, strict=False))
+        return list(zip(self.ranks, self.report.ranks, strict=False)) if self.report else []
 
     def title(self, rank: int | None = None, part: str = "") -> str:
         if self.traits.is_step:
@@ -79,7 +79,7 @@ class Context:
 
     def wake_at(self, times: Iterable[float]) -> None:
         """Asks to be run again at the first of these that lies ahead. Whoever waits for a time must call this."""
-        first = min((at for at in times if at > self.now), default=math.inf)
+        first = min([at for at in times if at > self.now], default=math.inf)
         if first < (self.decision.wake_at or math.inf):
             self.decision.wake_at = first
 

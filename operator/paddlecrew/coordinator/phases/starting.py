@@ -8,21 +8,14 @@ from paddlecrew.protocol.messages import Orders
 from ..context import STARTING, Context, Member
 from ..failure.bad_nodes import avoided_nodes, excluded_nodes
 from ..failure.faults import Fault, root_cause
-from ..failure.lost_pods import awaits_kubelet, loss_timers, pod_loss
+from ..failure.lost_pods import awaits_kubelet, pod_loss
 from ..failure.restarts import fail_attempt, next_attempt
 from ..scheduling.deadlock import give_way_if_due
-from ..scheduling.elastic import elastic_timers, is_enough
+from ..scheduling.elastic import arrival_timers, is_enough
 from ..scheduling.output_conflict import output_conflict
 from ..scheduling.pod_groups import blocks_successor, must_regroup, replace_all_workers, termination_due
 from ..scheduling.preflight import preflight_fault
-from ..scheduling.readiness import (
-    explain_pending,
-    is_ready,
-    pending_reason,
-    readiness_timers,
-    ready_due,
-    seconds_to_get_ready,
-)
+from ..scheduling.readiness import explain_pending, is_ready, pending_reason, ready_due, seconds_to_get_ready
 from ..status.indexes import format_indexes
 from ..status.progress import update_ranks
 from ..types import Worker
@@ -35,7 +28,8 @@ def assemble(ctx: Context) -> None:
         return
     gang = ctx.gang(range(ctx.spec.trainer.replicas))
     trainers = [member for member in gang if member.traits.trains]
-    ctx.wake_at(_timers(ctx, gang))
+    late_at = [ready_due(ctx, member) for member in gang]
+    ctx.wake_at([ctx.since, *late_at, *arrival_timers(ctx, gang), *_replacement_timers(ctx, gang)])
     spent: list[Member] = []
     fit: list[Member] = []
     for member in gang:
@@ -47,7 +41,8 @@ def assemble(ctx: Context) -> None:
     if any(awaits_kubelet(ctx, member) for member in spent_now):
         return
     faults = [fault for member in spent_now if (fault := pod_loss(ctx, member, awaited=True))]
-    faults += [fault for member in fit if (fault := _lateness(ctx, member))]
+    if ctx.passed(min(late_at)):
+        faults += [_lateness(ctx, member) for member in fit if ctx.passed(ready_due(ctx, member))]
     if cause := root_cause(faults) or preflight_fault(ctx, gang, fit):
         fail_attempt(ctx, cause)
         return
@@ -66,10 +61,10 @@ def assemble(ctx: Context) -> None:
             ctx.create(member)
     ctx.order(fit, Orders("hold", status.attempt))
 
-    ready = {(member.role, member.index) for member in fit if is_ready(ctx, member)}
-    absent = [member for member in gang if (member.role, member.index) not in ready]
+    ready = {member for member in fit if is_ready(ctx, member)}
+    absent = [member for member in gang if member not in ready]
     if due and is_enough(ctx, absent):
-        _start(ctx, [member.index for member in trainers if (member.role, member.index) in ready])
+        _start(ctx, [member.index for member in trainers if member in ready])
         return
     update_ranks(ctx, trainers)
     if not due and status.reason == "GaveWay":
@@ -81,8 +76,7 @@ def assemble(ctx: Context) -> None:
         ctx.explain(why.reason, why.message)
 
 
-def _timers(ctx: Context, gang: list[Member]) -> Iterator[float]:
-    yield from (ctx.since, *loss_timers(gang), *readiness_timers(ctx, gang), *elastic_timers(ctx, gang))
+def _replacement_timers(ctx: Context, gang: list[Member]) -> Iterator[float]:
     for worker in (member.worker for member in gang if member.worker):
         yield _exclusion_ends(ctx, worker)
         if worker.group:
@@ -107,9 +101,7 @@ def _is_unusable(ctx: Context, member: Member, worker: Worker) -> bool:
     return moved or worker.revision != ctx.revision or pod_loss(ctx, member, awaited=True) is not None
 
 
-def _lateness(ctx: Context, member: Member) -> Fault | None:
-    if not ctx.passed(ready_due(ctx, member)):
-        return None
+def _lateness(ctx: Context, member: Member) -> Fault:
     wait = pending_reason(ctx, member)
     what = f"was not ready after {seconds_to_get_ready(member) // 60} minutes" + (f": {wait.message}" if wait else "")
     return Fault(member, wait.reason if wait else "NotReady", what, ctx.now, unfit=True)

@@ -11,7 +11,7 @@ from ..failure.bad_nodes import avoid_nodes
 from ..failure.lost_pods import loss_timers, pod_loss
 from ..failure.policy import may_restart_to_grow
 from ..status.warnings import warn
-from .readiness import ASSEMBLY_SECONDS, QUEUED, is_ready, pending_reason, problem_of, readiness_timers, ready_due
+from .readiness import ASSEMBLY_SECONDS, QUEUED, first_report_due, is_ready, pending_reason, problem_of, ready_due
 
 # The scheduler may be about to find room, as when a pod that we removed is still terminating.
 _PATIENCE_SECONDS = 5
@@ -30,17 +30,19 @@ def is_enough(ctx: Context, absent: list[Member]) -> bool:
     return can_do_without(ctx, absent) and all(ctx.passed(_awaited_until(ctx, member)) for member in absent)
 
 
-def elastic_timers(ctx: Context, members: list[Member]) -> Iterator[float]:
-    """When the job stops waiting for each of them."""
+def arrival_timers(ctx: Context, members: list[Member]) -> Iterator[float]:
+    """When each of them will count as silent or lost, and when the job stops waiting for it."""
+    yield from loss_timers(members)
+    yield from map(first_report_due, members)
     if ctx.spec.trainer.min_replicas:
         yield from (_awaited_until(ctx, member) for member in members)
 
 
 def spare_timers(ctx: Context, spares: list[Member]) -> Iterator[float]:
-    yield from (*loss_timers(spares), *readiness_timers(ctx, spares), *elastic_timers(ctx, spares))
+    yield from arrival_timers(ctx, spares)
     for spare in spares:
         if spare.worker:
-            yield from (ctx.since + _GROWTH_SECONDS, spare.worker.created_at + _GROWTH_SECONDS)
+            yield from (ready_due(ctx, spare), ctx.since + _GROWTH_SECONDS, spare.worker.created_at + _GROWTH_SECONDS)
 
 
 def _awaited_until(ctx: Context, member: Member) -> float:

@@ -1,7 +1,6 @@
 """Whether a pod is ready to start, how long it may take, and why it is still pending."""
 
 import math
-from collections.abc import Iterator
 
 from paddlecrew.protocol.messages import Diagnosis
 
@@ -45,9 +44,8 @@ def ready_due(ctx: Context, member: Member) -> float:
     return began + seconds_to_get_ready(member)
 
 
-def readiness_timers(ctx: Context, members: list[Member]) -> Iterator[float]:
-    for member in members:
-        yield from (ready_due(ctx, member), member.silent_since + _FIRST_REPORT_SECONDS)
+def first_report_due(member: Member) -> float:
+    return member.silent_since + _FIRST_REPORT_SECONDS
 
 
 def pending_reason(ctx: Context, member: Member) -> Diagnosis | None:
@@ -64,7 +62,7 @@ def pending_reason(ctx: Context, member: Member) -> Diagnosis | None:
         excluded = ", ".join(excluded_nodes(ctx.status, worker.created_at)) if not worker.node else ""
         why = f"; {excluded} is left out for now, after a device error or a refusal" if excluded else ""
         return Diagnosis(worker.waiting.reason, f"{member.title()}{needs} {worker.waiting.message}{why}")
-    if worker.started_at and ctx.passed(member.silent_since + _FIRST_REPORT_SECONDS):
+    if worker.started_at and ctx.passed(first_report_due(member)):
         return Diagnosis("AgentNotReporting", f"{member.title()} has started, but {_describe_silence(ctx, worker)}")
     return None
 

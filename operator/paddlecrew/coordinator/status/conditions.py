@@ -4,6 +4,7 @@ from paddlecrew.api.status import Condition
 
 from ..context import Context
 
+# For kstatus, by which Flux and Helm judge a resource. By its convention these are absent while all is well.
 _UNHEALTHY = {"Reconciling": ("Pending", "Preparing", "Restarting"), "Stalled": ("Failed",)}
 
 
@@ -17,7 +18,6 @@ def set_condition(ctx: Context, kind: str, holds: bool, reason: str, message: st
         reason=reason,
         message=message,
         last_transition_time=since,
-        observed_generation=ctx.status.observed_generation,
     )
     ctx.status.conditions = list(by_type.values())
 
@@ -33,18 +33,12 @@ def set_phase_conditions(ctx: Context) -> None:
             set_condition(ctx, kind, True, status.reason or kind, status.message)
         else:
             set_condition(ctx, kind, False, status.phase)
-    _tell_health(ctx)
-    stamp_conditions(ctx)
-
-
-def _tell_health(ctx: Context) -> None:
-    """For kstatus, by which Flux and Helm judge a resource. By its convention these are absent while all is well."""
-    status = ctx.status
     for kind, phases in _UNHEALTHY.items():
         if status.phase in phases:
             set_condition(ctx, kind, True, status.reason or status.phase, status.message)
         else:
             drop_condition(ctx, kind)
+    stamp_conditions(ctx)
 
 
 def stamp_conditions(ctx: Context) -> None:
