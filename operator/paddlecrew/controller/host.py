@@ -89,6 +89,9 @@ class ClusterHost:
             except Exception:
                 self._released.pop(reconciler, None)
                 raise
+        if decision.delete_job:
+            # Someone may just have raised the TTL.
+            await self._kube.delete(_path(job), job.metadata.uid, resourceVersion=job.metadata.resource_version or "")
 
     async def remove(self, job: TrainingJob, workers: list[Worker]) -> None:
         paths = {worker.uid: path_of("pods", job.metadata.namespace, worker.name) for worker in workers}
@@ -96,10 +99,6 @@ class ClusterHost:
         for pod in answers:
             if pod and pod["kind"] == "Pod":
                 self.cache.see("pods", pod)
-
-    async def delete_job(self, job: TrainingJob) -> None:
-        # Someone may just have raised the TTL.
-        await self._kube.delete(_path(job), job.metadata.uid, resourceVersion=job.metadata.resource_version or "")
 
     async def identify(self, token: str) -> Caller | None:
         return await self._tokens.identify(token)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from paddlecrew.agent.environment.expansion import expand
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.api.model import Json, SpecError
+from paddlecrew.api.model import SpecError
 from paddlecrew.api.spec import JobSpec
 from paddlecrew.api.values import millicores
 from paddlecrew.coordinator.types import Worker
@@ -53,7 +53,7 @@ class AgentPlans:
                 loses_output=False,
             )
             (scratch / f"{role}.json").write_text(settings_text(settings), encoding="utf-8")
-            container_variables(job, self._pods[role]["containers"][0], folders, "", "")
+            self._container_variables(role, "", "")
 
     def grace_seconds(self, role: Role) -> float:
         return float(self._pods[role]["terminationGracePeriodSeconds"])
@@ -73,15 +73,36 @@ class AgentPlans:
         identity = Identity(
             url, str(scratch / "token"), str(scratch), address, str(worker.index), self._share(worker), memory
         )
-        variables = container_variables(
-            self._job, self._pods[worker.role]["containers"][0], self._folders, worker.name, address
-        )
         return (
-            variables
+            self._container_variables(worker.role, worker.name, address)
             | device_variables(before * spec.trainer.gpu + worker.index * own.gpu, own.gpu, spec.trainer.gpu_resource)
             | identity.variables()
             | ({PREPARED: "1"} if worker.only_installs else {})
         )
+
+    def _container_variables(self, role: Role, pod_name: str, address: str) -> dict[str, str]:
+        fields = {
+            "metadata.name": pod_name,
+            "metadata.namespace": self._job.metadata.namespace,
+            "spec.nodeName": os.uname().nodename,
+            "status.podIP": address,
+            "status.hostIP": "127.0.0.1",
+        }
+        given = {"DATA_DIR": str(self._folders.data), "OUTPUT_DIR": str(self._folders.output)}
+        variables = dict(given)
+        for entry in self._pods[role]["containers"][0]["env"]:
+            name, source = entry["name"], entry.get("valueFrom")
+            if name in given or name.startswith(variable_for("")):
+                continue
+            if not source:
+                variables[name] = expand(self._folders.translate(str(entry.get("value", ""))), variables)
+            elif (value := fields.get(source.get("fieldRef", {}).get("fieldPath"), os.environ.get(name))) is not None:
+                variables[name] = value
+            elif not any(reference.get("optional") for reference in source.values()):
+                raise SpecError(f"spec.env: {name} comes from the cluster; to run the job here, export {name} first")
+        # Left over in a shell, these two would override PADDLE_MASTER.
+        inherited = {name: value for name, value in os.environ.items() if name not in ("MASTER_ADDR", "MASTER_PORT")}
+        return inherited | {"PATH": _search_path()} | variables
 
     def _share(self, worker: Worker) -> str:
         """The pod's request, but no more than its share of this machine: more threads than cores are slower."""
@@ -100,33 +121,6 @@ def _passed_over(spec: JobSpec) -> list[str]:
             own = {f"{MAIN}.{field}" for field in container.keys() - {"name", "env"}}
             names |= own if container["name"] == MAIN else {f"the container {container['name']}"}
     return sorted(names)
-
-
-def container_variables(
-    job: TrainingJob, container: Json, folders: Folders, pod_name: str, address: str
-) -> dict[str, str]:
-    fields = {
-        "metadata.name": pod_name,
-        "metadata.namespace": job.metadata.namespace,
-        "spec.nodeName": os.uname().nodename,
-        "status.podIP": address,
-        "status.hostIP": "127.0.0.1",
-    }
-    given = {"DATA_DIR": str(folders.data), "OUTPUT_DIR": str(folders.output)}
-    variables = dict(given)
-    for entry in container["env"]:
-        name, source = entry["name"], entry.get("valueFrom")
-        if name in given or name.startswith(variable_for("")):
-            continue
-        if not source:
-            variables[name] = expand(folders.translate(str(entry.get("value", ""))), variables)
-        elif (value := fields.get(source.get("fieldRef", {}).get("fieldPath"), os.environ.get(name))) is not None:
-            variables[name] = value
-        elif not any(reference.get("optional") for reference in source.values()):
-            raise SpecError(f"spec.env: {name} comes from the cluster; to run the job here, export {name} first")
-    # Left over in a shell, these two would override PADDLE_MASTER.
-    inherited = {name: value for name, value in os.environ.items() if name not in ("MASTER_ADDR", "MASTER_PORT")}
-    return inherited | {"PATH": _search_path()} | variables
 
 
 def _search_path() -> str:

@@ -127,10 +127,7 @@ class LocalHost:
             asyncio.get_running_loop().call_later(worker.grace_seconds, self.signal_agent, worker.name, signal.SIGKILL)
 
     async def settle(self, job: TrainingJob, decision: Decision) -> None:
-        """A local job waits in no queue."""
-
-    async def delete_job(self, job: TrainingJob) -> None:
-        """A local job is gone when its run returns."""
+        """A local job waits in no queue, and is gone when its run returns."""
 
     async def identify(self, token: str) -> Caller | None:
         return self._callers.get(token)

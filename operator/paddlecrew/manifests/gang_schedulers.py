@@ -25,7 +25,7 @@ class GangScheduler:
     scheduler_name: str
     # Where in its metadata a pod names its group.
     group_key: tuple[str, str]
-    # Which of the fields that podgroups.py works out its PodGroup has.
+    # Which of the fields that pod_groups.py works out its PodGroup has.
     fields: tuple[str, ...]
     role_annotation: str | None = None
 

@@ -34,8 +34,6 @@ class _Endpoint:
             reconciler, envelope, weight = self._admit(caller, await self._read(request, caller.namespace))
         except NotYetError as error:
             raise web.HTTPServiceUnavailable(text=str(error)) from None
-        except report_limits.BadReportError as error:
-            raise web.HTTPBadRequest(text=str(error)) from None
         orders = await reconciler.mailbox.exchange(caller.worker, envelope, weight)
         headers = {PACE_HEADER: self._runtime.pace().encode()}
         return web.Response(status=200 if orders else 204, body=orders.encoded if orders else None, headers=headers)

@@ -44,8 +44,6 @@ class Host(Protocol):
     async def remove(self, job: TrainingJob, workers: list[Worker]) -> None: ...
 
     async def settle(self, job: TrainingJob, decision: Decision) -> None:
-        """Frees the reservations that the job no longer wants."""
-
-    async def delete_job(self, job: TrainingJob) -> None: ...
+        """Frees the reservations that the job no longer wants, and deletes the job if its time is up."""
 
     async def identify(self, token: str) -> Caller | None: ...

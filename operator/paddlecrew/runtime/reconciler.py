@@ -147,8 +147,6 @@ class Reconciler:
         if existing := [worker for worker in decision.remove if not worker.gone]:
             await self._host.remove(job, existing)
         await self._host.settle(job, decision)
-        if decision.delete_job:
-            await self._host.delete_job(job)
 
     async def _create(self, job: TrainingJob, workers: list[Worker]) -> None:
         try:

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from itertools import islice
 
+from aiohttp.web import HTTPBadRequest
 from pydantic import TypeAdapter, ValidationError
 
 from paddlecrew.protocol.curves import LONGEST_SKETCH
@@ -32,10 +33,6 @@ SHARE = 2**26
 _envelope = TypeAdapter(Envelope)
 
 
-class BadReportError(Exception):
-    pass
-
-
 def weight_of(body: bytes) -> int:
     """About the memory that it takes once it is read."""
     return len(body) + 32 * body.count(b",")
@@ -47,12 +44,12 @@ def parse(body: bytes) -> Envelope:
         pieces = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', _MOST_QUOTES)
         skeleton = b"".join(pieces[::2])
         if len(skeleton) > _LARGEST_SKELETON or _LONG_NUMBER.search(skeleton):
-            raise BadReportError(f"the report holds more than {_MOST_RANKS} ranks can have to say")
+            raise HTTPBadRequest(text=f"the report holds more than {_MOST_RANKS} ranks can have to say")
     try:
         return _envelope.validate_json(body)
     except ValidationError as error:
         count = error.error_count()
-        raise BadReportError(str(error)[:_SHORT_TEXT] if count < 10 else f"{count} fields are invalid") from None
+        raise HTTPBadRequest(text=str(error)[:_SHORT_TEXT] if count < 10 else f"{count} fields are invalid") from None
 
 
 def trim(envelope: Envelope, has_room: bool) -> Envelope:

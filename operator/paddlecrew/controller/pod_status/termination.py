@@ -50,12 +50,9 @@ def termination_of(pod: Json, conditions: dict[str, Json], terminated: Json | No
         return Termination("PodDeadlineExceeded", "ran past the activeDeadlineSeconds of its pod template")
     if failed and reason:
         refused = not terminated or terminated.get("reason") == "ContainerStatusUnknown"
-        name, what = (
-            ("PodRejected", "was refused by its node")
-            if refused and reason != "Evicted"
-            else ("Evicted", "was evicted")
-        )
-        return Termination(name, f"{what} ({reason}): {message}", disruption=True)
+        if refused and reason != "Evicted":
+            return Termination("PodRejected", f"was refused by its node ({reason}): {message}", disruption=True)
+        return Termination("Evicted", f"was evicted ({reason}): {message}", disruption=True)
     if deleting and (not terminated or terminated.get("reason") != "OOMKilled"):
         return None
     return _container_termination(terminated) if terminated else _init_termination(pod)
