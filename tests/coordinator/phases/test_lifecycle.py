@@ -172,3 +172,10 @@ def test_a_wait_for_gpus_says_what_to_do(gpu, unplaced, advice):
     sim = Simulation(trainer={"replicas": 2, "gpu": gpu})
     sim.waits = {f"trainer-{index}": Diagnosis("InsufficientGpus", "the scheduler says: no") for index in unplaced}
     assert sim.settle().status.message.endswith(advice)
+
+
+@pytest.mark.parametrize("fraction", [0, 2e-7, 8e-7])
+def test_the_first_decision_creates_the_pods_however_its_time_is_rounded(fraction):
+    sim = Simulation(trainer={"replicas": 2})
+    sim.now += fraction
+    assert len(sim.decide().create) == 2

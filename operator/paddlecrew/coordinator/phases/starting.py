@@ -53,7 +53,8 @@ def assemble(ctx: Context) -> None:
         replace_all_workers(ctx)
         return
 
-    due = ctx.passed(ctx.since)
+    # A status holds whole microseconds, so the time at which a new job was taken up may be rounded into the future.
+    due = ctx.moment() >= ctx.moment(ctx.since)
     for member in spent + [member for member in gang if not member.worker]:
         if member.worker:
             ctx.remove(member.worker)
