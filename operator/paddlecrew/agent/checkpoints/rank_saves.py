@@ -54,9 +54,9 @@ class RankSaves:
         self._in_pod: set[str] = set()
         self._has_volume = self.rescuing = False
         self.failure: Diagnosis | None = None
-        self._thread: threading.Thread | None = None
-        self._busy = 0
-        self._lock = threading.Lock()
+        self._journal = Journal(job.output_dir, job.rank)
+        # Set when the latest work in the background is done. Each waits for the one before it.
+        self._done: threading.Event | None = None
 
     def prepare(self, settings: Settings, environment: dict[str, str], checkpoints: Checkpoints) -> Resumed | None:
         """Returns the checkpoint of spec.resume, if there is one."""
@@ -69,18 +69,16 @@ class RankSaves:
         owner = self.job.rank if _OF_THE_RANK.search(settings.checkpoint_pattern) else "trainer-0"
         pattern = expand(settings.checkpoint_pattern, environment)
         if owner == self.job.rank:
-            self._pattern, journal, run = pattern, Journal(self.job.output_dir, self.job.rank), self.job.run
-            journal.describe_program(run, self.job, named_sources(settings.command))
-            journal.append("start", run, lineage=self.job.lineage, program=run, found=marks_of(pattern, self.job))
+            self._pattern, run = pattern, self.job.run
+            self._journal.describe_program(run, self.job, named_sources(settings.command))
+            self._journal.append("start", run, lineage=self.job.lineage, program=run, found=marks_of(pattern, self.job))
         return checkpoints.newest(pattern, owner, shared=not settings.owns_working_dir)
 
     def is_probed(self) -> None:
         """Call it when a process has a framework whose saves the probe sees."""
         if self._pattern and not self._probed:
             self._probed = True
-            self._in_background(
-                lambda: Journal(self.job.output_dir, self.job.rank).append("start", self.job.run, probed=True)
-            )
+            self._in_background(lambda: self._journal.append("start", self.job.run, probed=True))
 
     def saved(self, path: str, goes_with_pod: bool) -> None:
         self._has_saved = True
@@ -106,11 +104,7 @@ class RankSaves:
             return
         self._ended = True
         if pattern := self._pattern:
-            self._in_background(
-                lambda: Journal(self.job.output_dir, self.job.rank).append(
-                    "start", self.job.run, left=marks_of(pattern, self.job)
-                )
-            )
+            self._in_background(lambda: self._journal.append("start", self.job.run, left=marks_of(pattern, self.job)))
         if succeeded and self._in_pod:
             self.rescuing = True
             self._in_background(self._rescue)
@@ -129,25 +123,22 @@ class RankSaves:
 
     @property
     def idle(self) -> bool:
-        return not self._busy
+        return not self._done or self._done.is_set()
 
     @property
     def results(self) -> list[str]:
         return self._results.paths if self._results else []
 
     def _in_background(self, work: Callable[[], None]) -> None:
-        def run(before: threading.Thread | None) -> None:
+        def run(before: threading.Event | None, done: threading.Event) -> None:
             if before:
-                before.join()
+                before.wait()
             try:
                 with suppress(OSError):
                     work()
             finally:
-                with self._lock:
-                    self._busy -= 1
+                done.set()
                 self._on_idle()
 
-        with self._lock:
-            self._busy += 1
-        self._thread = threading.Thread(target=run, args=(self._thread,), daemon=True)
-        self._thread.start()
+        before, self._done = self._done, threading.Event()
+        threading.Thread(target=run, args=(before, self._done), daemon=True).start()
