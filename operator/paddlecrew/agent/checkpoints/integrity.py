@@ -13,6 +13,7 @@ from paddlecrew.agent.probe.checkpoints.journal import Save
 
 _NUMBERS = re.compile(r"\d+")
 _STATE = re.compile(r"opt|sched|scaler|state", re.IGNORECASE)
+_NAMED_FOR_A_SAVE = re.compile(r"(?:^|/)(?:(?:ck|check|step|iter|epoch|global)[^/]*)?0$")
 _ZIP_END, _LONGEST_ZIP_END = b"PK\x05\x06", 2**16 + 22
 _LONGEST_HEADER = 2**26
 
@@ -71,9 +72,7 @@ def _belong(path: str, other: str, known: set[str]) -> bool:
         _STATE.search(os.path.basename(each)) and [_stem(name) for name in known].count(_stem(each)) == 1
         for each in (own, other)
     )
-    return bool(re.search(r"(?:^|/)(?:(?:ck|check|step|iter|epoch|global)[^/]*)?0$", os.path.dirname(own))) or any(
-        lone_states
-    )
+    return bool(_NAMED_FOR_A_SAVE.search(os.path.dirname(own))) or any(lone_states)
 
 
 def _stem(path: str) -> str:
@@ -109,12 +108,8 @@ def _is_cut_short(file: BinaryIO, size: int, name: str) -> bool:
         length = int.from_bytes(start[:8], "little")
         file.seek(8)
         tensors = json.loads(file.read(min(length, _LONGEST_HEADER)))
-        return bool(
-            size
-            < 8
-            + length
-            + max((each["data_offsets"][1] for each in tensors.values() if "data_offsets" in each), default=0)
-        )
+        end = max((each["data_offsets"][1] for each in tensors.values() if "data_offsets" in each), default=0)
+        return bool(size < 8 + length + end)
     # A pickle, unless it is the one that starts PyTorch's old format, where raw numbers come last.
     if re.match(rb"\x80[\x02-\x05]", start) and b"\x8a\x0al\xfc\x9c" not in start + file.read(12):
         file.seek(size - 1)

@@ -96,7 +96,9 @@ class PodEnvironment:
             **_network_defaults(info),
             **framework.defaults,
         }
-        if not _has_account():
+        try:
+            pwd.getpwuid(os.getuid())
+        except KeyError:  # The user has no account.
             defaults["USER"] = "paddlecrew"
         chosen = {name: value for name, value in defaults.items() if name not in self._inherited}
         chosen.update(
@@ -143,13 +145,6 @@ def _network_defaults(info: RankInfo) -> dict[str, object]:
             configured = Path("/etc/nccl.conf").read_text(errors="replace")
         defaults.update({name: value for name, value in nccl.items() if value and f"{name}=" not in configured})
     return defaults
-
-
-def _has_account() -> bool:
-    try:
-        return bool(pwd.getpwuid(os.getuid()))
-    except KeyError:
-        return False
 
 
 def install_probe(site: Path) -> None:

@@ -76,25 +76,21 @@ class _Sampler:
     def __init__(self, name: str, on_line: Callable[[str], None]) -> None:
         self._name, self._on_line = name, on_line
         self._allowance, self._counted_at = float(_BURST_BYTES), time.monotonic()
-        self._waiting = b""
+        self.waiting = b""
         self._failed = False
-
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._waiting)
 
     def offer(self, lines: bytes, urgent: bool = False) -> None:
         now = time.monotonic()
         self._allowance = min(self._allowance + (now - self._counted_at) * _BYTES_PER_SECOND, _BURST_BYTES)
         self._counted_at = now
-        lines = self._waiting + lines
+        lines = self.waiting + lines
         if len(lines) > _LATEST_BYTES and (len(lines) > self._allowance or _cost(lines) > self._allowance):
             lines = lines[lines.rfind(b"\n", 0, -_LATEST_BYTES) + 1 :]
         cost = _cost(lines)
         if cost > self._allowance and not urgent:
-            self._waiting = lines
+            self.waiting = lines
             return
-        self._waiting, self._allowance = b"", max(0, self._allowance - cost)
+        self.waiting, self._allowance = b"", max(0, self._allowance - cost)
         for line in lines.decode(errors="replace").split("\n")[:-1]:
             try:
                 self._on_line(line)
@@ -141,12 +137,7 @@ class Output:
     """Works in a thread of its own, so that a slow volume holds up only its rank."""
 
     def __init__(
-        self,
-        name: str,
-        pipe: int,
-        log: LogFile,
-        on_end: Callable[[], None],
-        on_line: Callable[[str], None] = lambda line: None,
+        self, name: str, pipe: int, log: LogFile, on_end: Callable[[], None], on_line: Callable[[str], None]
     ) -> None:
         self._pipe, self._log, self._on_end = pipe, log, on_end
         self._prefix = f"[{name}] ".encode()
@@ -189,7 +180,7 @@ class Output:
         self._on_end()
 
     def _is_waiting(self) -> bool:
-        return self._terminal.is_waiting or self._sampler.is_waiting
+        return self._terminal.is_waiting or bool(self._sampler.waiting)
 
     def _show(self, lines: bytes, urgent: bool = False) -> None:
         if lines:

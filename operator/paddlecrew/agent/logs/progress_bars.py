@@ -90,7 +90,7 @@ class Bar:
         self.is_erased = False
         # Where in the output its latest frame belongs.
         self.place = 0
-        self._began_at, self._due_at = now, now + _FIRST_SECONDS
+        self._began_at, self.due_at = now, now + _FIRST_SECONDS
         self._shown = b""
         self._changes = 1
 
@@ -102,9 +102,6 @@ class Bar:
     def is_settled(self) -> bool:
         """Whether text that follows comes after its end. tqdm's bars always go on below the text."""
         return self.is_closed or self.frame.is_complete or not (self.frame.is_tqdm or self.is_erased)
-
-    def is_due(self, now: float) -> bool:
-        return now >= self._due_at
 
     def is_steady_as(self, frame: Frame) -> bool:
         return self.frame.shape == frame.shape or (not self._changes and self.may_become(frame))
@@ -137,6 +134,6 @@ class Bar:
         self.frame, self.is_erased = frame, False
 
     def show(self, now: float) -> bytes:
-        self._due_at = now + min(max(_SHORTEST_SECONDS, (now - self._began_at) / 4), _LONGEST_SECONDS)
+        self.due_at = now + min(max(_SHORTEST_SECONDS, (now - self._began_at) / 4), _LONGEST_SECONDS)
         self._shown = self.frame.text
         return self._shown

@@ -226,9 +226,8 @@ class Terminal:
             self._rows_at = self._now
             rows = self._rows + lines[:-1].rsplit(b"\n", self._height)
             staying, self._rows = rows[: -self._height], rows[-self._height :]
-            lines = b"\n".join(staying) + b"\n" if staying else b""
-            if lines:
-                self._out.append(lines)
+            if staying:
+                self._out.append(b"\n".join(staying) + b"\n")
             return
         if self._nested:
             lines = b"".join(line + b"\n" for line in lines.split(b"\n") if line)
@@ -297,7 +296,7 @@ class Terminal:
         if self._rows and self._now - self._rows_at > _HOLD_SECONDS:
             self._end_display()
         for bar in self._all_bars():
-            if bar.is_unseen and (everything or bar.is_due(self._now) or self._is_passed(bar)):
+            if bar.is_unseen and (everything or self._now >= bar.due_at or self._is_passed(bar)):
                 self._reveal(bar)
         for bar in self._bars:
             bar.place = 0

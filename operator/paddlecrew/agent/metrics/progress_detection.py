@@ -88,12 +88,9 @@ class ProgressDetector:
         return name in self._names
 
     def _seconds_a_step(self, count: StepCount | None) -> float | None:
-        first = self._first
-        return (
-            (count.stepped_at - first.stepped_at) / (count.step - first.step)
-            if count and first and count.step > first.step
-            else None
-        )
+        if count and self._first and count.step > self._first.step:
+            return (count.stepped_at - self._first.stepped_at) / (count.step - self._first.step)
+        return None
 
     def _reading(self, metrics: dict[str, float], count: StepCount | None) -> Reading:
         counters = self._totals.counters(count)

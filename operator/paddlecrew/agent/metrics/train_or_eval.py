@@ -85,32 +85,21 @@ class _Series:
         self._rivals.clear()
 
 
-class _Training:
-    """A series for each figure."""
-
-    def __init__(self) -> None:
-        self.series: dict[str, _Series] = {}
-
-    def sift(self, entry: LogEntry, source: object, at: int | None, epoch: int | None) -> LogEntry:
-        doubtful, has_room = set(), len(self.series) < _MOST_REMEMBERED
-        for name in entry.metrics:
-            if name in self.series:
-                if not self.series[name].takes(entry, source, at, epoch):
-                    doubtful.add(name)
-            elif not name.startswith("eval_") and name != "learning_rate" and has_room and "loss" not in doubtful:
-                self.series[name] = _Series(entry, source, at, epoch)
-        if not doubtful:
-            return entry
-        kept = {
-            name: value
-            for name, value in entry.metrics.items()
-            if name.startswith("eval_") or doubtful.isdisjoint((name, "loss"))
-        }
-        return (
-            LogEntry(kept, epoch=entry.epoch, epochs=entry.epochs)
-            if "loss" in doubtful
-            else replace(entry, metrics=kept)
-        )
+def _sift(series: dict[str, _Series], entry: LogEntry, source: object, at: int | None, epoch: int | None) -> LogEntry:
+    """Adds each figure to its series of training, and returns the entry without those that do not fit theirs."""
+    doubtful, has_room = set(), len(series) < _MOST_REMEMBERED
+    for name in entry.metrics:
+        if name in series:
+            if not series[name].takes(entry, source, at, epoch):
+                doubtful.add(name)
+        elif not name.startswith("eval_") and name != "learning_rate" and has_room and "loss" not in doubtful:
+            series[name] = _Series(entry, source, at, epoch)
+    if not doubtful:
+        return entry
+    if "loss" in doubtful:
+        kept = {name: value for name, value in entry.metrics.items() if name.startswith("eval_")}
+        return LogEntry(kept, epoch=entry.epoch, epochs=entry.epochs)
+    return replace(entry, metrics={name: value for name, value in entry.metrics.items() if name not in doubtful})
 
 
 @dataclass
@@ -126,13 +115,13 @@ class PrintedLines:
     """Lines that stay in doubt lose their figures."""
 
     def __init__(self) -> None:
-        self._training = _Training()
+        self._training: dict[str, _Series] = {}
         self._epoch: int | None = None
         self._evaluation: _Evaluation | None = None
 
     @property
     def has_loss(self) -> bool:
-        return "loss" in self._training.series
+        return "loss" in self._training
 
     def sort(self, entry: LogEntry, at: int | None) -> LogEntry:
         if entry.evaluating:
@@ -144,12 +133,12 @@ class PrintedLines:
             return self._within(self._evaluation, entry, at)
         self._evaluation = None
         self._epoch = self._epoch if entry.epoch is None else entry.epoch
-        return self._training.sift(entry, _form(entry), at, self._epoch)
+        return _sift(self._training, entry, _form(entry), at, self._epoch)
 
     def _ends(self, evaluation: _Evaluation, entry: LogEntry, at: int | None) -> bool:
         if entry.says_training or entry.epoch not in (None, self._epoch):
             return True
-        known = self._training.series
+        known = self._training
         lead = known.get("loss") or next(iter(known.values()), None)
         if not lead:
             in_another_form = any(evaluation.forms.get(name, _form(entry)) != _form(entry) for name in entry.metrics)
@@ -175,7 +164,7 @@ class PrintedLines:
             elif evaluation.is_unlabelled and len(evaluation.forms) < _MOST_REMEMBERED:
                 is_first = name not in evaluation.forms
                 is_its_own = evaluation.forms.setdefault(name, _form(entry)) == _form(entry)
-                usual = self._training.series.get(name)
+                usual = self._training.get(name)
                 # Either could as well be training's: the mean of an epoch, or its usual line with nothing to go by.
                 sums_up = entry.epoch is not None and entry.step is None
                 nothing_to_go_by = at is None if entry.step is None else is_first and entry.is_bar
@@ -190,7 +179,7 @@ class LoggedScalars:
     """Two writers may give the same tag, and then only their folders tell training from evaluation."""
 
     def __init__(self) -> None:
-        self._training = _Training()
+        self._training: dict[str, _Series] = {}
         self._folders: set[str] = set()
 
     def meet_writers(self, events: list[dict[str, Any]]) -> None:
@@ -211,7 +200,7 @@ class LoggedScalars:
             if tag and not (tag.evaluating is None and is_in_doubt and (loss_is_printed or not at)):
                 metrics[tag.full_name(evaluating)] = float(value)
                 says_training |= tag.evaluating is False
-        return self._training.sift(LogEntry(metrics, says_training=says_training), folder, at or None, None)
+        return _sift(self._training, LogEntry(metrics, says_training=says_training), folder, at or None, None)
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)

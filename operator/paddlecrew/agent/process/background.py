@@ -25,13 +25,12 @@ _HEADER, _INODE_AT, _ATTRIBUTES_AT, _BYTES_ACKED_AT = struct.Struct("=IHHII"), 6
 
 
 def grace_seconds(environment: dict[str, str]) -> float:
-    try:
+    with suppress(ValueError):
         seconds = float(environment.get("PADDLECREW_IDLE_SECONDS", _GRACE_SECONDS))
-    except ValueError:
-        seconds = math.nan
-    if not seconds >= 0:
-        say(f"PADDLECREW_IDLE_SECONDS is no number of seconds; using {_GRACE_SECONDS:.0f}")
-    return seconds if seconds >= 0 else _GRACE_SECONDS
+        if seconds >= 0:
+            return seconds
+    say(f"PADDLECREW_IDLE_SECONDS is no number of seconds; using {_GRACE_SECONDS:.0f}")
+    return _GRACE_SECONDS
 
 
 class BackgroundProcesses:
@@ -101,10 +100,8 @@ def _dump(family: int) -> Iterator[tuple[int, int]]:
                     return
                 attributes = dict(_records(message[_ATTRIBUTES_AT:], struct.Struct("=HH")))
                 if _INFO in attributes:
-                    (inode,), (count,) = (
-                        struct.unpack_from("=I", message, _INODE_AT),
-                        struct.unpack_from("=Q", attributes[_INFO], _BYTES_ACKED_AT),
-                    )
+                    (inode,) = struct.unpack_from("=I", message, _INODE_AT)
+                    (count,) = struct.unpack_from("=Q", attributes[_INFO], _BYTES_ACKED_AT)
                     yield inode, count
 
 

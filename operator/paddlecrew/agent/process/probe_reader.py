@@ -96,9 +96,8 @@ class ProbeReader:
     def work_counters(self) -> tuple[object, object]:
         """The first changes when one of them steps, draws a batch or runs a model, and the second when one computes."""
         every = self._counters.values()
-        return [(each[channel.STEPPED_AT], each[channel.SIGNS_OF_WORK]) for each in every], [
-            each[channel.BUSY] for each in every
-        ]
+        works = [(each[channel.STEPPED_AT], each[channel.SIGNS_OF_WORK]) for each in every]
+        return works, [each[channel.BUSY] for each in every]
 
     @property
     def can_save(self) -> bool:
