@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import select
 import signal
+import socket
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +18,7 @@ from paddlecrew.protocol.settings import Identity, Settings
 
 from .checkpoints.rank_saves import RankSaves, job_of
 from .checkpoints.resume import Checkpoints
-from .environment.network import ActivationSocket, Ports
+from .environment.network import reserve_ports
 from .environment.variables import PodEnvironment
 from .frameworks.pserver import Rendezvous
 from .frameworks.rank_info import RankInfo
@@ -41,14 +43,14 @@ class Attempt:
     ) -> None:
         self.number, self._settings, self._pod_env = number, settings, pod_env
         self._spawner = spawner
-        self._ports = Ports(settings.processes + 1, settings.declared_ports)
-        self._pod = Peer(int(identity.index), identity.address, self._ports.numbers)
+        self._ports = reserve_ports(settings.processes + 1, settings.declared_ports)
+        self._pod = Peer(int(identity.index), identity.address, list(self._ports))
         self._problem = pod_env.problem()
         self._job = job_of(settings, dict(os.environ), number, "trainer-0")
         self._results = self._take_over_results()
         # With the scheduler process last, if there is one.
-        self._ranks: list[Rank] = []
-        self._on_demand: tuple[ActivationSocket, Callable[[], object]] | None = None
+        self.ranks: list[Rank] = []
+        self._on_demand: tuple[socket.socket, Callable[[], object]] | None = None
         self._rendezvous: Rendezvous | None = None
         # Until when the ranks may save before they get SIGTERM, and when they are killed.
         self._save_until = self._kill_at = 0.0
@@ -70,7 +72,7 @@ class Attempt:
         return results
 
     def run(self, orders: Orders, claim: OutputClaim, wake: Callable[[], None]) -> None:
-        if self._ranks or self._problem or self.state != "active":
+        if self.ranks or self._problem or self.state != "active":
             return
         if self.number:
             say(f"starting attempt {self.number}")
@@ -92,7 +94,7 @@ class Attempt:
             results = self._results if info.name == self._job.rank else None
             job = replace(self._job, rank=info.name, ranks=len(info.trainer_endpoints), claim=claim.path)
             saves = RankSaves(job, results, wake)
-            self._ranks.append(Rank(info, launch, self._spawner, saves, checkpoints, wake))
+            self.ranks.append(Rank(info, launch, self._spawner, saves, checkpoints, wake))
             return launch.needs_scheduler
 
         if not sum(map(start, infos)):
@@ -101,12 +103,14 @@ class Attempt:
             start(scheduler)
         else:
             # A script for one device may never join a cluster, and would train a second time as its scheduler.
-            self._on_demand = ActivationSocket(self._pod.address, scheduler.port), lambda: start(scheduler)
+            address, family = self._pod.address, socket.AF_INET6 if self._pod.has_ipv6 else socket.AF_INET
+            self._on_demand = socket.create_server((address, scheduler.port), family=family), lambda: start(scheduler)
 
     def _start_on_demand(self) -> None:
-        if self._on_demand and self.state == "active" and self._on_demand[0].has_caller():
-            (activation, start), self._on_demand = self._on_demand, None
-            activation.close()
+        """Once someone connects to the scheduler's port. That caller is turned away, and must try again."""
+        if self._on_demand and self.state == "active" and select.select([self._on_demand[0]], [], [], 0)[0]:
+            (listener, start), self._on_demand = self._on_demand, None
+            listener.close()
             start()
 
     def abandon(self, why: Diagnosis) -> None:
@@ -117,7 +121,7 @@ class Attempt:
         send(living, signal.SIGKILL)
         if living:
             say(f"ended the ranks without a save, since {why.message}")
-        for rank in self._ranks:
+        for rank in self.ranks:
             rank.abandon(why, time.monotonic())
         if self.state != "stuck":
             self.state, self._kill_at, self._save_until = "stopping", time.monotonic(), 0
@@ -132,7 +136,7 @@ class Attempt:
         self.update()
         now = time.monotonic()
         self.state, self._kill_at = "stopping", now + grace
-        for rank in self._ranks:
+        for rank in self.ranks:
             rank.stop(now, save)
         # The rest is for a program that has its own handler of SIGTERM.
         self._save_until = self._kill_at - min(grace / 4, _HANDLER_SECONDS) if save else 0
@@ -144,22 +148,22 @@ class Attempt:
 
         A shell would not pass the signal on, so its children get it at once, all but those that carry another's output.
         """
-        if any(rank.is_saving for rank in self._ranks) and time.monotonic() < self._save_until:
+        if any(rank.is_saving for rank in self.ranks) and time.monotonic() < self._save_until:
             return
-        for rank in self._ranks if self._save_until else ():
+        for rank in self.ranks if self._save_until else ():
             rank.give_up_saving()
         self._save_until = 0
         families = self._spawner.families()
         spared = self._terminated | self._pipelines.filters(
             list(chain(*families)),
-            lambda process: any(rank.trains_in(process) for rank in self._ranks),
+            lambda process: any(rank.trains_in(process) for rank in self.ranks),
         )
         for family in families:
             parents = {os.getpid()}
             for process in family:
                 if process.parent not in parents or process.pid in spared:
                     continue
-                if lends_terminal(process, family) and not any(rank.trains_in(process) for rank in self._ranks):
+                if lends_terminal(process, family) and not any(rank.trains_in(process) for rank in self.ranks):
                     parents.add(process.pid)
                     continue
                 if is_shell(process):
@@ -182,7 +186,7 @@ class Attempt:
             time.sleep(_STACK_SECONDS)
             if all(rank.has_written_stack for rank in asked):
                 break
-        for rank in self._ranks:
+        for rank in self.ranks:
             rank.collect_stack()
 
     def update(self) -> None:
@@ -198,15 +202,15 @@ class Attempt:
 
         now = time.monotonic()
         lost = None
-        if self._settings.loses_output and (now > self._check_output_at or any(rank.ending for rank in self._ranks)):
+        if self._settings.loses_output and (now > self._check_output_at or any(rank.ending for rank in self.ranks)):
             self._check_output_at, lost = now + 1, check_nothing_is_lost(self._job.output_dir)
-        for rank in self._ranks:
+        for rank in self.ranks:
             if lost:
                 rank.abandon(lost, now)
             rank.update(partial(processes_of, rank), now)
         if self.state in ("stopping", "stuck"):
             self._finish_stopping(now)
-        elif self.state == "active" and self._ranks and not any(rank.over or rank.ending for rank in self._ranks):
+        elif self.state == "active" and self.ranks and not any(rank.over or rank.ending for rank in self.ranks):
             self._spawner.maintain_standbys()
 
     def _reap(self) -> None:
@@ -217,15 +221,15 @@ class Attempt:
 
     def _owners(self, child: Process) -> list[Rank]:
         """An orphan that cannot be traced, as in the middle of an exec, may be any rank's."""
-        return [rank for rank in self._ranks if rank.owns(child)] or self._ranks
+        return [rank for rank in self.ranks if rank.owns(child)] or self.ranks
 
     def _finish_stopping(self, now: float) -> None:
         left, overdue = self._all_processes(), now - self._kill_at
         if not left:
             self._pipelines.close()
-            for rank in self._ranks:
-                rank.finish()
-        if not left and (overdue > 0 or all(rank.logged for rank in self._ranks)):
+            for rank in self.ranks:
+                rank.saves.end(succeeded=False)
+        if not left and (overdue > 0 or all(rank.logged for rank in self.ranks)):
             self.state = "halted"
         elif overdue > 0:
             send(left, signal.SIGKILL)
@@ -234,15 +238,11 @@ class Attempt:
             self._terminate()
 
     @property
-    def has_ranks(self) -> bool:
-        return bool(self._ranks)
-
-    @property
     def poll_seconds(self) -> float:
-        return 0.02 if self._save_until or any(rank.awaits_port for rank in self._ranks) else 0.25
+        return 0.02 if self._save_until or any(rank.awaits_port for rank in self.ranks) else 0.25
 
     def report(self) -> Report:
-        reports, count = [rank.report() for rank in self._ranks], self._settings.processes
+        reports, count = [rank.report() for rank in self.ranks], self._settings.processes
         return Report(
             self._pod.address,
             self.number,
@@ -255,8 +255,9 @@ class Attempt:
         )
 
     def close(self) -> None:
-        self._ports.release()
-        for rank in self._ranks:
+        for twin in self._ports.values():
+            twin.close()
+        for rank in self.ranks:
             rank.close()
         if self._on_demand:
             self._on_demand[0].close()
@@ -265,6 +266,3 @@ class Attempt:
 
     def _all_processes(self) -> list[Process]:
         return list(chain(*self._spawner.families()))
-
-    def forward(self, number: int) -> None:
-        send((family[0] for family in self._spawner.families()), number)

@@ -20,7 +20,7 @@ from .attempt import Attempt
 from .environment.variables import PodEnvironment
 from .logs.output import say
 from .operator_client import OperatorClient
-from .process.procfs import adopt_orphans
+from .process.procfs import adopt_orphans, send
 from .process.spawning import Spawner, set_limits
 from .storage.fencing import OutputClaim, is_held_by_another
 from .storage.health import VolumeWatch
@@ -71,7 +71,7 @@ class Agent:
 
     def _forward(self, number: int, _: object) -> None:
         if self._attempt:
-            self._attempt.forward(number)
+            send((family[0] for family in self._spawner.families()), number)
 
     def _wake(self) -> None:
         self._inbox.put(None)
@@ -127,15 +127,13 @@ class Agent:
         # Nobody answers once a local run has died.
         hurried = self._leaving_grace != self._settings.stop_seconds
         knows_its_orders = hurried or (self._operator.is_in_touch and self._inbox.empty())
-        told, leaves = (
-            orders.action in ("stop", "exit"),
-            bool(waited) and (knows_its_orders or waited > _CATCH_UP_SECONDS),
-        )
+        told = orders.action in ("stop", "exit")
+        leaves = bool(waited) and (knows_its_orders or waited > _CATCH_UP_SECONDS)
         if claim and attempt.state == "active" and (told or leaves):
             claim.check()
         if attempt.number < orders.attempt:
             attempt.abandon(Diagnosis("Superseded", f"the job has gone on to attempt {orders.attempt}"))
-        elif claim and claim.loss and attempt.has_ranks:
+        elif claim and claim.loss and attempt.ranks:
             attempt.abandon(claim.loss)
         if told:
             hurry = orders.hurry or orders.succeeded

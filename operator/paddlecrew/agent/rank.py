@@ -43,7 +43,7 @@ class Rank:
         checkpoints: Callable[[], Checkpoints],
         wake: Callable[[], None],
     ) -> None:
-        self._info, self._launch, self._saves = info, launch, saves
+        self._info, self._launch, self.saves = info, launch, saves
         self._monitor: RankMonitor | None = None
         self._state: RankState = "running"
         self._main: subprocess.Popen[bytes] | None = None
@@ -83,14 +83,14 @@ class Rank:
         pod_disks = {os.stat(path).st_dev for path in at_risk}
         pod_disks.discard(os.stat(launch.environment["OUTPUT_DIR"]).st_dev)
         monitor = self._monitor = RankMonitor(
-            channel, self._saves, self._progress, trains and is_on(launch.environment), pod_disks
+            channel, self.saves, self._progress, trains and is_on(launch.environment), pod_disks
         )
-        ours = {"PADDLECREW_FACTS": str(channel), "PADDLECREW_CLAIM": self._saves.job.claim} if trains else {}
+        ours = {"PADDLECREW_FACTS": str(channel), "PADDLECREW_CLAIM": self.saves.job.claim} if trains else {}
         words = settings.command
         monitor.exits.orphans_count = settings.traits.installs
-        monitor.resumed = self._saves.prepare(settings, launch.environment, checkpoints()) if trains else None
+        monitor.resumed = self.saves.prepare(settings, launch.environment, checkpoints()) if trains else None
         if monitor.resumed:
-            ours["CHECKPOINT"] = self._saves.job.long(monitor.resumed.checkpoint)
+            ours["CHECKPOINT"] = self.saves.job.long(monitor.resumed.checkpoint)
             words = words + settings.resume_args
             say(f"{self._info.name} resumes from {monitor.resumed.checkpoint}")
         elif settings.checkpoint_pattern:
@@ -133,7 +133,7 @@ class Rank:
 
     @property
     def logged(self) -> bool:
-        return (not self._output or self._output.ended) and self._history.written and self._saves.idle
+        return (not self._output or self._output.ended) and self._history.written and self.saves.idle
 
     def owns(self, child: Process) -> bool:
         # An orphan may have left the rank's session, but seldom its environment.
@@ -164,7 +164,7 @@ class Rank:
             self._history.finish()
         if self.over:
             return
-        self._saves.update(now)
+        self.saves.update(now)
         if self._gpu_check:
             monitor.refusal = monitor.refusal or self._gpu_check.poll(own_processes, monitor.gpu_in_doubt, now)
         if self._stack is None:
@@ -182,13 +182,13 @@ class Rank:
         if waits and not self._only_helpers_remain(monitor, processes, now):
             return
         if waits or not processes:
-            self._saves.end(succeeded=not (self._exit_code or failure))
+            self.saves.end(succeeded=not (self._exit_code or failure))
         # Wait for the last lines, but not for ever: a process that is left may hold the pipe.
         if not (all_read or now - self._ended_at > (0.5 if processes else 10)) or not self._results_are_ready(now):
             return
         no_server = self._readiness.judge_exit(self._exit_code or 0, self._own_diagnosis)
-        if no_server or self._saves.failure or self._exit_code or failure:
-            self._fail(no_server or self._saves.failure or self._own_diagnosis)
+        if no_server or self.saves.failure or self._exit_code or failure:
+            self._fail(no_server or self.saves.failure or self._own_diagnosis)
         else:
             self._succeed(monitor, processes)
 
@@ -197,12 +197,12 @@ class Rank:
         exits = monitor.exits
         if not failure.trains or exits.is_being_retried(failure) or any(e.trains for e in exits.living.values()):
             self._trained_at = now
-        return now - max(self._trained_at, failure.seen, monitor.moved_data_at) > self._grace
+        return now - max(self._trained_at, failure.seen, monitor.activity.moved_data_at) > self._grace
 
     def _results_are_ready(self, now: float) -> bool:
         """Its results should be linked before anyone hears of its end, unless the volume hangs."""
         self._results_due_at = self._results_due_at or now + 10
-        return self._saves.idle or (now > self._results_due_at and not self._saves.rescuing)
+        return self.saves.idle or (now > self._results_due_at and not self.saves.rescuing)
 
     @property
     def _own_diagnosis(self) -> Diagnosis | None:
@@ -260,7 +260,7 @@ class Rank:
             self._fail(self._own_diagnosis)
         elif (
             self._exit_code == 0
-            and not (self._background or self._saves.rescuing)
+            and not (self._background or self.saves.rescuing)
             and not self._info.settings.traits.serves
         ):
             self._succeed(monitor, [])
@@ -271,7 +271,7 @@ class Rank:
                 self._log_tail = self._output.tail
 
     def abandon(self, why: Diagnosis, now: float) -> None:
-        self._saves.abandon()
+        self.saves.abandon()
         if not self.over:
             self._ended_at = now
             self._fail(why)
@@ -285,10 +285,6 @@ class Rank:
         if self._monitor and self.is_saving:
             hint = "raise terminationGracePeriodSeconds in spec.template"
             self._monitor.warn("SaveCutShort", f"was stopped before it could save its latest steps; {hint}")
-
-    def finish(self) -> None:
-        """None of its processes is left."""
-        self._saves.end(succeeded=False)
 
     def close(self) -> None:
         if self._monitor:
@@ -325,5 +321,5 @@ class Rank:
             busy_at=self._busy_at,
             resumed=self._monitor.resumed if self._monitor else None,
             warnings=list(self._monitor.warnings.values()) if self._monitor else [],
-            results=self._saves.results,
+            results=self.saves.results,
         )

@@ -33,7 +33,7 @@ class RankMonitor:
         self.probes, self.exits = ProbeReader(folder, saves.job), ExitTracker(folder)
         self._saves, self._progress, self._pod_disks = saves, progress, pod_disks
         self._detector = ProgressDetector(self.probes) if infers else None
-        self._activity = Activity()
+        self.activity = Activity()
         self._events: list[dict[str, Any]] = []
         self._work_counters: tuple[object, object] = ([], [])
         self._worked_at = self._busy_at = 0.0
@@ -47,15 +47,11 @@ class RankMonitor:
 
     @property
     def active_at(self) -> float:
-        return max(self._worked_at, self._progress.active_at, self._activity.moved_data_at)
-
-    @property
-    def moved_data_at(self) -> float:
-        return self._activity.moved_data_at
+        return max(self._worked_at, self._progress.active_at, self.activity.moved_data_at)
 
     @property
     def busy_at(self) -> float:
-        return max(self._busy_at, self._activity.computed_at)
+        return max(self._busy_at, self.activity.computed_at)
 
     def see_line(self, line: str) -> None:
         self._warned_of_gpu = self._warned_of_gpu or bool(_UNFIT_GPU.search(line))
@@ -121,13 +117,13 @@ class RankMonitor:
     ) -> None:
         living = self.exits.living
         trainers = [pid for pid, program in living.items() if program.trains]
-        self._activity.poll(processes, command, self.probes.pids, trainers, max(output_at, self.active_at), now)
+        self.activity.poll(processes, command, self.probes.pids, trainers, max(output_at, self.active_at), now)
         for program in living.values():
             # A thread that still trains or saves gets to finish.
             if (
                 program.lingers_with
                 and not program.killed
-                and now - max(program.seen_failing, self._worked_at, self._activity.moved_data_at) > _LINGER_SECONDS
+                and now - max(program.seen_failing, self._worked_at, self.activity.moved_data_at) > _LINGER_SECONDS
             ):
                 say(f"ending {program.name}, whose main thread has failed while other threads live on")
                 self.exits.kill(program, program.lingers_with)
