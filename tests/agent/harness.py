@@ -24,6 +24,7 @@ SOURCE = Path(paddlecrew.__file__).parent
 def copy_agent(package):
     for name in ("agent", "protocol"):
         shutil.copytree(SOURCE / name, package / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(SOURCE.with_name("paddlecrew_state"), package.with_name("paddlecrew_state"))
     shutil.copy(SOURCE / "__init__.py", package)
     return package
 

@@ -1,4 +1,4 @@
-.PHONY: frameworks
+.PHONY: frameworks state-faults
 
 # Each has an environment of its own, which stands in for its image. MindSpore takes 2.8 GB.
 .tools/pytorch/installed:
@@ -12,4 +12,7 @@
 	touch $@
 
 frameworks: install cluster-tools .tools/pytorch/installed .tools/mindspore/installed
-	pytest tests/frameworks/real_runs.py
+	STATE_FRAMEWORK=pytorch pytest tests/frameworks/real_runs.py tests/state/test_jobs.py
+
+state-faults: install cluster-tools .tools/pytorch/installed
+	pytest -rP --show-capture=stdout tests/state/faults.py

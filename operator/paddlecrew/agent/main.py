@@ -64,6 +64,7 @@ class Agent:
             self._follow_orders()
             self._publish()
         self._spawner.close()
+        self._pod_env.close()
         code = self._finish()
         if self._claim:
             self._claim.release()

@@ -46,6 +46,7 @@ def zipapp_in_base64(prepares: bool) -> str:
     """All jobs share the text. A copy for each that waits to post its ConfigMap would double the operator's memory."""
     root = Path(__file__).parents[1]
     modules = [root / "__init__.py", *root.glob("protocol/*.py"), *root.glob("agent/**/*.py")]
+    modules += root.with_name("paddlecrew_state").glob("*.py")
     modules = [path for path in modules if prepares or path.parent != root / "agent/prepare"]
     sources = {"__main__.py": _MAIN.encode()} | {
         str(path.relative_to(root.parent)): path.read_bytes() for path in modules

@@ -10,7 +10,9 @@ import shutil
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from paddlecrew.agent import probe
 from paddlecrew.agent.frameworks.rank_info import FrameworkEnv, RankInfo
@@ -53,7 +55,9 @@ class PodEnvironment:
         for name in ("home", "site", "tmp"):
             (self._scratch / name).mkdir(parents=True, exist_ok=True)
         install_probe(self._scratch / "site")
-        self._staged = self._in_shared_memory()
+        # A rank makes it, if it has a State. On a laptop, other pods have theirs beside it.
+        self._snapshots = Path(settings.shared_memory or "/dev/shm", f"paddlecrew-{os.urandom(4).hex()}")
+        self._staged = self._in_shared_memory() | {self._snapshots}
         self._packages = Packages(self._scratch)
         # That program looks after the working folder and the packages itself.
         self._prepares = f"$({PREPARE_PROGRAM})" in settings.command and settings.traits.installs
@@ -71,6 +75,9 @@ class PodEnvironment:
             shutil.rmtree(path, ignore_errors=True)
             with suppress(OSError):
                 path.unlink()
+
+    def close(self) -> None:
+        shutil.rmtree(self._snapshots, ignore_errors=True)
 
     def problem(self) -> Diagnosis | None:
         """Why this pod cannot start its ranks."""
@@ -114,6 +121,9 @@ class PodEnvironment:
             PADDLECREW_STACK=stack_file,
             **framework.variables,
         )
+        if self._settings.traits.trains:
+            chosen["PADDLECREW_STATE_DIR"] = self._output / f"state-{self._settings.lineage[:8]}"
+            chosen["PADDLECREW_STATE_CACHE"] = f"{self._snapshots}:{self._scratch / 'snapshots'}"
         if self._settings.passes:
             chosen["PASSES"] = self._settings.passes
         ours = {name: str(value) for name, value in {**chosen, **self._writable_folders()}.items()}
@@ -148,7 +158,7 @@ def _network_defaults(info: RankInfo) -> dict[str, object]:
 
 
 def install_probe(site: Path) -> None:
-    """Unpacks it, and its sitecustomize, into the folder that starts each rank's PYTHONPATH."""
+    """Unpacks it, its sitecustomize and paddlecrew_state into the folder that starts each rank's PYTHONPATH."""
     files = ["__init__.py"]
     for module in pkgutil.walk_packages(probe.__path__, f"{probe.__name__}."):
         name = module.name[len(probe.__name__) + 1 :].replace(".", "/")
@@ -157,3 +167,9 @@ def install_probe(site: Path) -> None:
         path = site / name if name == "sitecustomize.py" else site / "paddlecrew_probe" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pkgutil.get_data(probe.__name__, name) or b"")
+    # The agent does not import this one, which would load much that it has no use for.
+    state: Any = find_spec("paddlecrew_state")
+    (site / state.name).mkdir(exist_ok=True)
+    for name in ("__init__", *(module.name for module in pkgutil.iter_modules(state.submodule_search_locations))):
+        source = state.loader.get_data(f"{state.submodule_search_locations[0]}/{name}.py")
+        (site / state.name / f"{name}.py").write_bytes(source)

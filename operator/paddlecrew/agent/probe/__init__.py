@@ -17,6 +17,7 @@ HOOKS = {
     "paddle.distributed.spawn": "safeguards.nested_launchers:attach_launcher",
     "torch.distributed.launcher.api": "safeguards.nested_launchers:attach_launcher",
     "deepspeed.launcher.runner": "safeguards.nested_launchers:attach_launcher",
+    "paddlecrew_state.launcher": "training.state:attach",
     "visualdl.writer.writer": "training.tensorboard:attach_visualdl",
     "tensorboardX.writer": "training.tensorboard:attach_tensorboard",
     "torch.utils.tensorboard.writer": "training.tensorboard:attach_tensorboard",

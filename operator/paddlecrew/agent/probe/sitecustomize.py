@@ -131,6 +131,10 @@ class _Imports:
     def find_spec(self, name, path=None, target=None):  # type: (str, Any, Any) -> Any
         if name == "paddle.distributed":
             _prepare_paddles_rendezvous()
+        if name == "paddlecrew_state" and self._probe:
+            from importlib.machinery import PathFinder
+
+            return PathFinder.find_spec(name, [os.path.dirname(self._probe.__path__[0])])
         if name not in self._names or name in self._asking or self not in sys.meta_path:
             return None
         from importlib.machinery import SourceFileLoader

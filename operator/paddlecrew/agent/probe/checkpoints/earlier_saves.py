@@ -122,6 +122,11 @@ class EarlierSaves:
         self._go_on_from(save)
         self._emit_resumed(save, checkpoint)
 
+    def resumed_from_state(self, folder: str, step: int, prefix: str) -> None:
+        """It may have come from memory, so no save of the journal stands for it."""
+        programs = [id for id in self._programs if id.startswith(prefix)]
+        self.resumed(Save("", lineage=job.lineage, program=programs[-1] if programs else "", step=step), folder)
+
     def _emit_resumed(self, save: Save, checkpoint: str) -> None:
         changes = changes_since(self._programs.get(save.program), job)
         emit("resumed", checkpoint=job.short(os.path.realpath(checkpoint)), step=save.step, **changes)
