@@ -681,7 +681,8 @@ spec:
                     minimum: 1
                     type: integer
                     description: 'Restart the job when it shows no progress, output or other work for this long. Unset: 1800,
-                      and only once the job has shown progress.'
+                      and only once the job has shown progress; or about a minute, if its ranks wait for one that is frozen
+                      or deadlocked.'
                 type: object
                 default: {}
                 description: What to do about failures.
@@ -1161,6 +1162,10 @@ spec:
                   divergedRank:
                     type: integer
                     description: A rank that has finished with a loss that is not finite.
+                  longestPause:
+                    type: integer
+                    description: The longest time without a sign of work, in seconds, from which the job has gone on. Short
+                      ones are left out.
                   gaveWay:
                     type: integer
                     description: How often in a row the job gave its pods back to no avail. Each doubles its patience.

@@ -25,7 +25,7 @@ class Agent:
         self.role, self.processes = role, processes
         self.report, self.orders = Report(address=name), None
         self.cut_off = self.dawdles = self.exited = False
-        self.problem, self.stacks, self.listens = None, {}, True
+        self.problem, self.stacks, self.standstills, self.listens = None, {}, {}, True
 
     def obey(self, orders, now):
         self.orders, report = orders, self.report
@@ -41,6 +41,10 @@ class Agent:
         elif orders.action == "run" and not report.ranks and report.state == "active":
             rank = RankReport("running", active_at=now, listened=self.role == "pserver" and self.listens)
             self.report = replace(report, ranks=[rank] * self.processes)
+        elif orders.action == "hold":
+            for local in (local for local, rank in enumerate(report.ranks) if rank.state in LIVE):
+                found = (self.stacks.get(local, ""), self.standstills.get(local)) if orders.stacks else (None, None)
+                self.change(local, stack=found[0], standstill=found[1])
 
     def hang(self):
         self.report = replace(self.report, state="stuck")

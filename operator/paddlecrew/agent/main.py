@@ -97,6 +97,8 @@ class Agent:
         if attempt:
             self._stop_if_due(attempt, orders)
             attempt.update()
+            for rank in attempt.ranks:
+                rank.look_into_pause(orders.stacks, time.monotonic())
         if self._leaving_at or orders.action == "exit":
             if self._claim:
                 self._claim.announce_leaving()

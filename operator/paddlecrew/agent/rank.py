@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -23,14 +24,16 @@ from .logs.output import Output, say
 from .metrics.history import History
 from .metrics.progress import ProgressFile
 from .probe import is_on
+from .probe.channel import STACK_CHARACTERS
 from .process.background import BackgroundProcesses, grace_seconds
 from .process.exit_tracker import TrackedProcess
 from .process.monitor import RankMonitor
+from .process.pauses import Pauses
 from .process.procfs import Process, has_variable
 from .process.spawning import Spawner, diagnose_start_error
 from .storage.health import storage_fault
 
-_STACK_BYTES = _TAIL_CHARACTERS = 8192
+_TAIL_CHARACTERS = 8192
 
 
 class Rank:
@@ -59,6 +62,7 @@ class Rank:
         self._grace, self._trained_at = grace_seconds(launch.environment), 0.0
         self._signal: int | None = None
         self._stack: str | None = None
+        self._logged_pause = 0
         self._log_tail = ""
         self._readiness = PserverReadiness(info, launch.environment, self._active_at)
         self._leftover: str | None = None
@@ -299,13 +303,27 @@ class Rank:
             return
         self._stack, self._log_tail = "", self._output.tail if self._output else ""
         with suppress(OSError), open(self._launch.stack_file, errors="replace") as file:
-            self._stack = file.read(_STACK_BYTES)
-        if self._stack:
-            say(f"the stacks of {self._info.name}:\n{self._stack.rstrip()}")
+            self._stack = file.read(STACK_CHARACTERS)
+        self._log_stack(self._stack)
+
+    def look_into_pause(self, wanted: bool, now: float) -> None:
+        if not self._monitor or self.over:
+            return
+        pauses = self._monitor.pauses
+        pauses.ask(wanted, now)
+        if pauses.stack and self._logged_pause != pauses.asked_at:
+            self._logged_pause = pauses.asked_at
+            # The volume may be what hangs.
+            threading.Thread(target=self._log_stack, args=(pauses.stack,), daemon=True).start()
+
+    def _log_stack(self, stack: str) -> None:
+        if stack:
+            say(f"the stacks of {self._info.name}:\n{stack.rstrip()}")
             with suppress(OSError):
-                (self._launch.log_dir / f"stack-{self._info.orders.attempt}.txt").write_text(self._stack)
+                (self._launch.log_dir / f"stack-{self._info.orders.attempt}.txt").write_text(stack)
 
     def report(self) -> RankReport:
+        pauses = self._monitor.pauses if self._monitor else Pauses()
         return RankReport(
             self._state,
             active_at=self._active_at,
@@ -315,11 +333,13 @@ class Rank:
             log_tail=self._log_tail,
             diagnosis=self._diagnosis,
             progress=self._progress.latest if self._progress else None,
-            stack=self._stack,
+            stack=self._stack if self.over else pauses.stack,
             leftover=self._leftover,
             signal=self._signal if self._state == "failed" else None,
             busy_at=self._busy_at,
             resumed=self._monitor.resumed if self._monitor else None,
             warnings=list(self._monitor.warnings.values()) if self._monitor else [],
             results=self.saves.results,
+            longest_pause=pauses.longest,
+            standstill=pauses.standstill,
         )

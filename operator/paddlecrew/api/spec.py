@@ -131,7 +131,7 @@ class Recovery(SpecModel):
     """What to do about certain failures, in any role. The first rule that matches the root cause applies."""
     stall_seconds: int | None = Field(default=None, ge=1, le=_INT32)
     """Restart the job when it shows no progress, output or other work for this long. Unset: 1800, and only once
-    the job has shown progress."""
+    the job has shown progress; or about a minute, if its ranks wait for one that is frozen or deadlocked."""
 
 
 class Resume(SpecModel):

@@ -147,6 +147,8 @@ class Gang(Model):
     go there only if no other has room."""
     diverged_rank: int | None = None
     """A rank that has finished with a loss that is not finite."""
+    longest_pause: int | None = None
+    """The longest time without a sign of work, in seconds, from which the job has gone on. Short ones are left out."""
     gave_way: int | None = None
     """How often in a row the job gave its pods back to no avail. Each doubles its patience."""
     active_seconds: float = 0

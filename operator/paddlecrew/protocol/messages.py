@@ -23,6 +23,8 @@ GONE = "RequirementsGone"
 # idle: exited 0, and what it left running has had its time.
 # stopped: ended by the agent, whatever its exit code.
 RankState = Literal["running", "idle", "succeeded", "failed", "stopped"]
+# frozen: stopped by a signal. deadlocked: nothing can wake it. spinning: never off the CPU, as in a wait for a GPU.
+Standstill = Literal["frozen", "deadlocked", "spinning"]
 # hold: get ready for the attempt, or carry on with it. The others start it, stop it, and end the agent.
 Action = Literal["hold", "run", "stop", "exit"]
 
@@ -103,6 +105,10 @@ class RankReport:
     warnings: list[Diagnosis] = field(default_factory=list)
     # From rank 0 alone: what the job has written into its working folder.
     results: list[str] = field(default_factory=list)
+    # Once its steps are steady: the longest time without a sign of work from which it has gone on.
+    longest_pause: float | None = None
+    # What holds it, if that shows. Only an agent that is asked for stacks looks.
+    standstill: Standstill | None = None
 
 
 @dataclass(frozen=True)
@@ -131,7 +137,8 @@ class Report:
             (rank.state, rank.listened, rank.leftover, rank.progress is None, rank.resumed, rank.warnings, rank.results)
             for rank in self.ranks
         ]
-        return self.attempt, self.state, self.leaving_at, ranks, self.failed_scheduler is None, self.volume_hangs
+        troubles = self.failed_scheduler is None, self.volume_hangs, [rank.stack is None for rank in self.ranks]
+        return self.attempt, self.state, self.leaving_at, ranks, troubles
 
     def progress(self) -> list[RankProgress | None]:
         return [rank.progress for rank in self.ranks]
@@ -165,8 +172,9 @@ class Orders:
     attempt: int
     trainers: list[Peer] = field(default_factory=list)
     pservers: list[Peer] = field(default_factory=list)
-    # With stop: nothing can be saved, so wait less; and whether to collect stacks first.
+    # With stop: nothing can be saved, so wait less.
     hurry: bool = False
+    # With stop: collect them first. With hold: the gang has paused, so keep telling where each rank stands.
     stacks: bool = False
     # With exit: how the pod should end and, for one agent, the text to leave in OUTPUT_DIR.
     succeeded: bool = False
@@ -177,7 +185,7 @@ class Orders:
 
     @property
     def key(self) -> str:
-        return f"{self.action} {self.attempt} {self.hurry}"
+        return f"{self.action} {self.attempt} {self.hurry}" + " stacks" * (self.stacks and self.action == "hold")
 
     @cached_property
     def encoded(self) -> bytes:

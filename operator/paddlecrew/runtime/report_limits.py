@@ -96,6 +96,7 @@ def _bare(rank: RankReport) -> RankReport:
         progress=RankProgress(loss_not_finite=True) if rank.progress and rank.progress.loss_not_finite else None,
         stack=rank.stack and "",
         signal=rank.signal,
+        longest_pause=rank.longest_pause,
     )
 
 

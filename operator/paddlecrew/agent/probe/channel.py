@@ -21,10 +21,12 @@ SAMPLES = 2
 BATCHES_IN_A_PASS = 3
 SIGNS_OF_WORK = 4
 CAN_SAVE = 5  # It saves a checkpoint when asked, and has not done so yet.
-STOP = 6  # The only one that the agent writes: 0, and then one of the two below.
+STOP = 6  # The agent writes it: 0, and then one of the two below.
 BUSY = 7  # A weaker sign of work.
+ASKED_AT = 8  # The agent writes it, for as long as it wants to hear where the threads stand.
 SAVE_FIRST, AT_ONCE = 1, 2
-COUNTERS_BYTES = 64
+COUNTERS_BYTES = 128
+STACK_CHARACTERS = 8192
 _LOGS_AND_PORTS = re.compile(
     r"(?:[ \d&]>>?|\btee(?: -a)? |--(?:log[-_]?(?:dir|file)|master\w*|master-port|rdzv[-_]\w+)[= ]) ?(?=\S{0,200}\$)\S+"
 )

@@ -46,8 +46,11 @@ counters = Counters()
 def own_modules() -> list[str]:
     """The files of the modules that are the program's own, and not installed."""
     files = [vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is type(os)]
-    installed = ("-packages/", "/paddlecrew_probe/", os.path.dirname(os.__file__) + "/")
-    return [path for path in files if isinstance(path, str) and not any(part in path for part in installed)]
+    return [path for path in files if isinstance(path, str) and is_own(path)]
+
+
+def is_own(path: str) -> bool:
+    return not any(part in path for part in ("-packages/", "/paddlecrew_probe/", os.path.dirname(os.__file__) + "/"))
 
 
 def warn(reason: str, message: str) -> None:

@@ -16,6 +16,7 @@ from paddlecrew.protocol.messages import MAX_WARNINGS, Diagnosis, Resumed
 
 from .activity import Activity
 from .exit_tracker import ExitTracker
+from .pauses import Pauses
 from .probe_reader import ProbeReader
 from .procfs import Process
 
@@ -33,7 +34,7 @@ class RankMonitor:
         self.probes, self.exits = ProbeReader(folder, saves.job), ExitTracker(folder)
         self._saves, self._progress, self._pod_disks = saves, progress, pod_disks
         self._detector = ProgressDetector(self.probes) if infers else None
-        self.activity = Activity()
+        self.activity, self.pauses = Activity(), Pauses()
         self._events: list[dict[str, Any]] = []
         self._work_counters: tuple[object, object] = ([], [])
         self._worked_at = self._busy_at = 0.0
@@ -94,6 +95,8 @@ class RankMonitor:
             )
         elif event["kind"] == "gpu_checked":
             self._gpu_checked = True
+        elif event["kind"] == "stacks":
+            self.pauses.take(event)
         elif event["kind"] == "counters":
             self._saves.is_probed()
         elif event["kind"] == "resumed":
@@ -118,6 +121,10 @@ class RankMonitor:
         living = self.exits.living
         trainers = [pid for pid, program in living.items() if program.trains]
         self.activity.poll(processes, command, self.probes.pids, trainers, max(output_at, self.active_at), now)
+        latest = self._progress.latest
+        self.pauses.measure((latest and latest.step) or 0, max(output_at, self.active_at))
+        self.pauses.examine(trainers, now)
+        self.probes.ask_for_stacks(self.pauses.asked_at)
         for program in living.values():
             # A thread that still trains or saves gets to finish.
             if (

@@ -107,6 +107,10 @@ class ProbeReader:
         for counters in self._counters.values():
             counters[channel.STOP] = channel.SAVE_FIRST if save else channel.AT_ONCE
 
+    def ask_for_stacks(self, asked_at: int) -> None:
+        for counters in self._counters.values():
+            counters[channel.ASKED_AT] = asked_at
+
     def close(self) -> None:
         for file in self._files:
             file.close()

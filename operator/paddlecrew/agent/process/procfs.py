@@ -58,7 +58,12 @@ def reap() -> Iterator[tuple[Process, int, int]]:
 
 
 def is_alive(pid: int) -> bool:
-    return _read(pid, "stat").rpartition(b")")[2].split()[:1] not in ([], [b"Z"], [b"X"])
+    return state_of(pid) not in (b"", b"Z", b"X")
+
+
+def state_of(pid: int) -> bytes:
+    """The kernel's letter for its main thread, or nothing if it is gone."""
+    return _read(pid, "stat").rpartition(b")")[2][1:2]
 
 
 def send(processes: Iterable[Process], number: int) -> None:

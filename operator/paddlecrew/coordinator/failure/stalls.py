@@ -1,13 +1,14 @@
-"""Notices a gang that has gone quiet, and names the rank that the others wait for or gave up on."""
+"""Notices a gang that has gone quiet, tells a hang from a pause, and names the rank that the others wait for."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 
-from paddlecrew.protocol.messages import RankReport
+from paddlecrew.protocol.messages import Orders, RankReport
 
 from ..context import Context, Member
+from ..status.warnings import warn
 from .faults import Fault, Suspect
 from .lost_pods import ANSWER_SECONDS
 from .signatures import SIGNATURES
@@ -15,9 +16,15 @@ from .signatures import SIGNATURES
 _DEFAULT_SECONDS = 1800
 # It may be a long scoring, or an endless loop.
 _LIMITS_OF_MERE_COMPUTING = 10
+# A pause is unusual once it has lasted this long, and twice as long as any before.
+_UNUSUAL_SECONDS = 60
+_LONGEST_KNOWN_PAUSE = 86_400
+_STUCK = {"frozen": "is frozen by a stop signal", "deadlocked": "is deadlocked"}
 _FRAME = re.compile(r'File "([^"]+)", line (\d+) in (\S+)')
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[.\d]*/|/paddlecrew_probe/|^<frozen |/bin/[^/.]+$")
-_WAITS_FOR_PEERS = re.compile(r"paddle/distributed/|torch/distributed/")
+_WAITS_FOR_PEERS = re.compile(
+    r"(paddle|torch)/distributed/|torch/nn/parallel/distributed.py\S* line \d+ in _(distributed|sync)_"
+)
 _IN_BACKWARD_PASS = re.compile(r"^ in \w*backward ")
 _LOST_PEERS = {signature.reason for signature in SIGNATURES if signature.echo}
 _TIMED_OUT = re.compile(r"\bTIMEOUT\b|[Tt]ime[ds] out|operation timeout|timeouted|Socket Timeout")
@@ -28,14 +35,79 @@ def stall_due(ctx: Context, gang: list[Member]) -> float:
     seconds = ctx.spec.recovery.stall_seconds or (_DEFAULT_SECONDS if ctx.status.progress else None)
     if not seconds:
         return math.inf
+    active_at, busy_at = _last_work(ctx, gang)
+    limit = max(active_at, min(busy_at, active_at + seconds * (_LIMITS_OF_MERE_COMPUTING - 1))) + seconds
+    if ctx.spec.recovery.stall_seconds or not _hangs(ctx, gang):
+        return limit
+    return min(limit, max(active_at, busy_at) + _patience(ctx, gang))
+
+
+def _last_work(ctx: Context, gang: list[Member]) -> tuple[float, float]:
+    """When a rank last showed work, and when one last computed. Infinite while that is not known."""
     answering = _answering(ctx, gang)
     received = [member.received for member in answering if member.received and member.rank_reports]
     if not received or len(received) < len(answering):
-        return math.inf
+        return math.inf, math.inf
     ranks = [(rank, each.offset) for each in received for rank in each.report.ranks]
     active_at = max(rank.active_at + offset for rank, offset in ranks)
-    busy_at = max((rank.busy_at + offset for rank, offset in ranks if rank.busy_at), default=active_at)
-    return max(active_at, min(busy_at, active_at + seconds * (_LIMITS_OF_MERE_COMPUTING - 1))) + seconds
+    return active_at, max((rank.busy_at + offset for rank, offset in ranks if rank.busy_at), default=active_at)
+
+
+def _pauses(gang: list[Member]) -> list[float]:
+    return [rank.longest_pause for member in gang for rank in member.rank_reports if rank.longest_pause is not None]
+
+
+def _patience(ctx: Context, gang: list[Member]) -> float:
+    """For how long the gang may be quiet before that is unusual. Until its steps are steady, nothing is."""
+    return max(_UNUSUAL_SECONDS, 2 * (ctx.status.gang.longest_pause or 0)) if _pauses(gang) else math.inf
+
+
+def learn_pace(ctx: Context, gang: list[Member]) -> None:
+    """A rank also pauses while a peer works, so the gang has paused no longer than the rank that paused least."""
+    pause = min(_pauses(gang), default=0)
+    if max(_UNUSUAL_SECONDS / 2, ctx.status.gang.longest_pause or 0) < pause < _LONGEST_KNOWN_PAUSE:
+        ctx.status.gang.longest_pause = math.ceil(pause)
+
+
+def _hangs(ctx: Context, gang: list[Member]) -> bool:
+    """Whether some rank cannot go on, and all the others wait for it. No length of silence proves that."""
+    if _answering(ctx, gang) != gang or any(member.report and member.report.volume_hangs for member in gang):
+        return False
+    ranks = [rank for member in gang if member.traits.runs_to_completion for rank in member.rank_reports]
+    others = [rank for rank in ranks if rank.state == "running" and rank.standstill not in _STUCK]
+    has_stuck = any(rank.state == "running" and rank.standstill in _STUCK for rank in ranks)
+    return has_stuck and bool(others) and all(map(_waits_for_peers, others))
+
+
+def _waits_for_peers(rank: RankReport) -> bool:
+    # A collective on a GPU returns at once, and the rank spins wherever it next needs a result.
+    return rank.standstill == "spinning" or _is_in_collective(rank) or _is_in_backward_pass(rank)
+
+
+def look_into_pause(ctx: Context, gang: list[Member]) -> None:
+    """For as long as an unusual pause lasts, the agents are asked for stacks. The first answer makes a warning."""
+    quiet_since, patience = _last_work(ctx, gang)[0], _patience(ctx, gang)
+    due = quiet_since + patience
+    if not is_stalled(ctx, gang, due):
+        ctx.wake_at(stall_timers(ctx, gang, due))
+        return
+    ctx.order(gang, Orders("hold", ctx.status.attempt, stacks=True))
+    # What the ranks do next comes with mere heartbeats.
+    ctx.wake_at([ctx.now + ANSWER_SECONDS])
+    ranks = [rank for member in _answering(ctx, gang) for rank in member.rank_reports if rank.state == "running"]
+    warned = any(
+        each.reason == "StepsStopped" and each.time.timestamp() > quiet_since for each in ctx.status.warnings or ()
+    )
+    if not warned and all(rank.stack is not None for rank in ranks) and (suspects := _suspects(gang)):
+        member, number, rank, _ = suspects[0]
+        if any(each.report and each.report.volume_hangs for each in gang):
+            what = "the volume does not answer"
+        else:
+            state = _STUCK.get(rank.standstill or "", "is" if rank.stack else "gave no stack")
+            what = f"{member.title(number)} {state}{_own_place(rank.stack)}"
+        step = f" after step {ctx.status.progress.step}" if ctx.status.progress and ctx.status.progress.step else ""
+        pause = f"In attempt {ctx.status.attempt}, the job showed no work for {patience:.0f} s{step}"
+        warn(ctx, "StepsStopped", f"{pause}; {what}. The stacks are in the pods' logs", number)
 
 
 def is_stalled(ctx: Context, gang: list[Member], due: float) -> bool:
@@ -58,8 +130,12 @@ def stall_fault(gang: list[Member]) -> Fault | None:
     if not suspects:
         return None
     member, number, rank, _ = suspects[0]
-    what = f"seems stuck{_own_place(rank.stack)}: the job showed no progress, output or other work for too long"
-    hint = "raise recovery.stallSeconds if such pauses are normal"
+    if rank.standstill in _STUCK:
+        what = f"{_STUCK[rank.standstill]}{_own_place(rank.stack)}, so the job could not go on"
+        hint = "set recovery.stallSeconds if such pauses are normal"
+    else:
+        what = f"seems stuck{_own_place(rank.stack)}: the job showed no progress, output or other work for too long"
+        hint = "raise recovery.stallSeconds if such pauses are normal"
     quiet_since = max(each.at for each in suspects)
     return Fault(member, "Stalled", f"{what}; {hint}", quiet_since, number, log_tail=rank.stack or rank.log_tail)
 
@@ -101,9 +177,9 @@ def _suspects(gang: list[Member]) -> list[Suspect]:
     return sorted(
         suspects,
         key=lambda each: (
+            each.rank.standstill not in _STUCK,
             _is_in_collective(each.rank),
-            # Gradients are reduced inside it, with no frame of their own.
-            bool(_IN_BACKWARD_PASS.search(_place(each.rank.stack))),
+            _is_in_backward_pass(each.rank),
             alike[_place(each.rank.stack)],
             bool(each.rank.stack),
             (each.rank.progress and each.rank.progress.step) or 0,
@@ -114,6 +190,11 @@ def _suspects(gang: list[Member]) -> list[Suspect]:
 
 def _is_in_collective(rank: RankReport) -> bool:
     return bool(_WAITS_FOR_PEERS.search(_main_thread(rank.stack)))
+
+
+def _is_in_backward_pass(rank: RankReport) -> bool:
+    """Gradients are reduced inside it, with no frame of their own."""
+    return bool(_IN_BACKWARD_PASS.search(_place(rank.stack)))
 
 
 def _main_thread(stack: str | None) -> str:

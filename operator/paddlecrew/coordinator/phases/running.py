@@ -10,7 +10,7 @@ from ..failure.lost_pods import loss_timers, pod_loss
 from ..failure.policy import PolicyResult
 from ..failure.restarts import fail_job
 from ..failure.signatures import DIVERGED
-from ..failure.stalls import is_stalled, stall_due, stall_timers
+from ..failure.stalls import is_stalled, learn_pace, look_into_pause, stall_due, stall_timers
 from ..scheduling.deadline import deadline_of
 from ..scheduling.elastic import keep_spares, must_resize, spare_timers
 from ..scheduling.rank_table import rank_table
@@ -49,6 +49,7 @@ def supervise(ctx: Context) -> None:
         update_outputs(ctx, workers)
         collect_warnings(ctx, workers)
         _note_divergence(ctx, workers)
+        learn_pace(ctx, workers)
     if all(states.get(rank) in ("succeeded", "idle") for member in workers for rank in member.ranks):
         _finish(ctx, workers, states)
         return
@@ -72,6 +73,7 @@ def supervise(ctx: Context) -> None:
         stop(ctx, members, busy, faults)
         return
     _run(ctx, pservers, workers)
+    look_into_pause(ctx, busy)
     _explain_running(ctx, busy, spares)
     ctx.wake_at([culprit_due, *loss_timers(busy), *stall_timers(ctx, busy, stall_at)])
     ctx.wake_at(member.silent_since + _WORRY_SECONDS for member in busy)

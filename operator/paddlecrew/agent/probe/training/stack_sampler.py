@@ -1,6 +1,8 @@
 """Sees that a process computes although it takes no step and prints nothing, as in a long evaluation.
 
 CPU time alone cannot tell: a rank that waits for a GPU or in NCCL spins. But such a rank stays in one function.
+
+It also tells the agent where the threads stand in a pause. A signal for that would cut their system calls short.
 """
 
 from __future__ import annotations
@@ -12,12 +14,15 @@ import sys
 from time import clock_gettime, pthread_getcpuclockid, sleep
 from types import CodeType, FrameType
 
-from ..channel import BUSY, SIGNS_OF_WORK, STEPPED_AT
-from ..patching import counters
+from ..channel import ASKED_AT, BUSY, SIGNS_OF_WORK, STACK_CHARACTERS, STEPPED_AT
+from ..events import emit
+from ..patching import counters, guarded
+from .deadlock import is_deadlocked
 
 _PAUSE_SECONDS, _SAMPLE_SECONDS, _SAMPLES = 0.5, 0.02, 25
 # A loop that polls and sleeps stays far below this share of a core.
 _BUSY_SHARE = 0.05
+_MOST_FRAMES = 40
 
 # The code through which a framework calls a model.
 model_calls: set[CodeType] = set()
@@ -33,12 +38,16 @@ def watch_this_thread() -> None:
 
 
 def _watch(thread: int, clock: int) -> None:
+    told = None
     try:
         while True:
             before = counters.values[STEPPED_AT], counters.values[SIGNS_OF_WORK]
             sleep(_PAUSE_SECONDS)
             if before == (counters.values[STEPPED_AT], counters.values[SIGNS_OF_WORK]):
                 _sample(thread, clock)
+            if counters.values[ASKED_AT] and (answer := _describe_threads(thread)) != told:
+                emit("stacks", **answer)
+                told = answer
     except Exception:  # The thread, or the interpreter, has ended.
         return
 
@@ -55,17 +64,37 @@ def _sample(thread: int, clock: int) -> None:
     counters.values[BUSY] += busy and len(stacks) > 1
 
 
+def _describe_threads(trainer: int) -> dict[str, object]:
+    """In the form of faulthandler, which lists the main thread last."""
+    stacks = {thread: _callers(frame) for thread, frame in _current_frames().items() if thread != _thread.get_ident()}
+    lines = []
+    for thread in sorted(stacks, key=trainer.__eq__):
+        lines.append(f"\nThread {thread:#x} (most recent call first):")
+        for frame in stacks[thread][:_MOST_FRAMES]:
+            lines.append(f'  File "{frame.f_code.co_filename}", line {frame.f_lineno} in {frame.f_code.co_name}')
+    stack = "\n".join(lines).strip()[-STACK_CHARACTERS:]
+    deadlocked = guarded(is_deadlocked)(stacks, trainer)
+    return {"asked_at": counters.values[ASKED_AT], "stack": stack, "deadlocked": deadlocked}
+
+
 def _stack_of(thread: int) -> tuple[CodeType, ...]:
+    return tuple(frame.f_code for frame in _callers(_current_frames()[thread]))
+
+
+def _current_frames() -> dict[int, FrameType]:
     # Python 3.11 and 3.12 can deadlock if a collection starts inside this call.
     collects = gc.isenabled()
     gc.disable()
     try:
-        frame: FrameType | None = sys._current_frames()[thread]
+        return sys._current_frames()
     finally:
         if collects:
             gc.enable()
-    stack = []
+
+
+def _callers(frame: FrameType | None) -> list[FrameType]:
+    frames = []
     while frame:
-        stack.append(frame.f_code)
+        frames.append(frame)
         frame = frame.f_back
-    return tuple(stack)
+    return frames
