@@ -4,7 +4,19 @@ import json
 import tempfile
 from pathlib import Path
 
-GROUPS = ("creation", "rounds", "local", "throughput", "probe", "fleet", "staging", "commands", "cmvn", "recipes")
+GROUPS = (
+    "creation",
+    "rounds",
+    "local",
+    "throughput",
+    "probe",
+    "fleet",
+    "staging",
+    "commands",
+    "cmvn",
+    "recipes",
+    "state",
+)
 
 
 def main() -> int:
