@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, Callable
 
 from .errors import StateError
-from .frameworks import Framework, TensorSpec
-from .snapshot import PICKLE, Pieces
+from .frameworks import Framework
+from .snapshot import PICKLE, Pieces, TensorSpec
 
 # No keyword is spelt like these, so they are no object's label.
 NAMES, RANDOM, PLACE = ".names", ".random", ".place"

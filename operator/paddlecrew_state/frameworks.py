@@ -6,20 +6,12 @@ import ctypes
 import os
 import random
 import sys
-from typing import Any, Callable, NamedTuple, TypeVar
+from typing import Any, Callable, TypeVar
 
 from .errors import StateError
+from .snapshot import TensorSpec
 
 T = TypeVar("T")
-
-
-class TensorSpec(NamedTuple):
-    """Stands for a tensor whose bytes are kept under `label`."""
-
-    label: str
-    dtype: str
-    shape: tuple[int, ...]
-    on_device: bool
 
 
 class Framework:

@@ -28,6 +28,15 @@ class Key(NamedTuple):
     run: str
 
 
+class TensorSpec(NamedTuple):
+    """Stands for a tensor whose bytes are kept under `label`. Stored pickles name this class, so it cannot move."""
+
+    label: str
+    dtype: str
+    shape: tuple[int, ...]
+    on_device: bool
+
+
 class Header(NamedTuple):
     key: Key
     # Whose state it is. What a later job finds in the same memory is not its own.
