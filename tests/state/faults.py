@@ -37,7 +37,7 @@ def test_a_loop_ends_bit_for_bit_as_an_unbroken_one(here, cluster, framework):
         if kind == "delete":
             here.kubectl("delete", "pod", here.pod_name(f"trainer-{rank}"), "--grace-period=1", "--wait=false")
         elif kind == "node":
-            cluster.power_off_node(here.pods()[f"trainer-{rank}"]["spec"]["nodeName"])
+            cluster.reboot_node(here.pods()[f"trainer-{rank}"]["spec"]["nodeName"])
     here.reaches("Succeeded", timeout=900)
     here.apply(training(framework, "whole", epochs, name="whole"))
     here.reaches("Succeeded", "whole", timeout=900)
