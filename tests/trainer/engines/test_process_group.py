@@ -1,8 +1,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+from paddlecrew_trainer.checkpoint.arrays import LazyState
 from paddlecrew_trainer.engines.process_group import NUMBERS_AT_ONCE, ProcessGroup
 from paddlecrew_trainer.errors import TrainerError
 
@@ -39,6 +41,26 @@ def test_a_long_broadcast_is_summed_a_piece_at_a_time():
     assert on_three_ranks(lambda group: group.broadcast(content), lambda: sums.append(1)) == [content] * 3
     # The lengths, and four pieces. The ranks meet twice for each.
     assert len(sums) == 2 * 5
+
+
+@pytest.mark.parametrize("source", [0, 2])
+def test_a_state_reaches_every_rank_bit_for_bit_and_is_read_only_as_it_is_taken(source):
+    state = {
+        "odd": np.arange(3, dtype=np.int8),
+        "empty": np.zeros((0, 2)),
+        "large": np.random.default_rng(0).random((3, NUMBERS_AT_ONCE), np.float32).T,
+        "scalar": np.array(-0.0, np.float32),
+    }
+    read = []
+
+    def act(group):
+        lazy = LazyState(state if group.rank == source else [], lambda name: read.append(name) or state[name])
+        for name, array in group.stream(lazy, source):
+            assert name != "odd" or "scalar" not in read
+            yield name, array.dtype, array.shape, array.tobytes()
+
+    expected = [(name, array.dtype, array.shape, array.tobytes()) for name, array in state.items()]
+    assert on_three_ranks(lambda group: list(act(group))) == [expected] * 3
 
 
 def test_rank_0_gets_the_records_of_all():

@@ -1,6 +1,5 @@
 """Checkpoints on disk: one folder for each, which appears whole or not at all."""
 
-import io
 import json
 import logging
 import re
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from paddlecrew_trainer.checkpoint.arrays import State, write_npz
 from paddlecrew_trainer.checksums import Inventory, crc_of, read_object, take_inventory, unchanged_files
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.storage.output_folder import OutputFolder, in_the_way, is_vacant
@@ -43,8 +42,10 @@ class Checkpoint:
         paths = {self.folder / name: crc for name, crc in self.files.items()}
         return STATE in self.files and all(path.is_file() and crc_of(path) == crc for path, crc in paths.items())
 
-    def read_state(self) -> dict[str, NDArray[Any]]:
-        return unpack((self.folder / STATE).read_bytes())
+    def read_state(self) -> State:
+        """Each array is read when it is asked for."""
+        state: State = np.load(self.folder / STATE)
+        return state
 
 
 class Checkpoints:
@@ -59,13 +60,13 @@ class Checkpoints:
         self,
         step: int,
         loss: float,
-        state: Mapping[str, NDArray[Any]],
+        state: State,
         add_files: Callable[[Path], None],
         provenance: Mapping[str, Any] | None = None,
     ) -> None:
         target = self._folder / f"step-{step:09d}"
         with self._output.temporary_folder(target.name) as temp:
-            (temp / STATE).write_bytes(pack(state))
+            write_npz(temp / STATE, state)
             add_files(temp)
             manifest = {"format": self._format, "step": step, "loss": loss, "run": self._run, "origin": provenance}
             manifest["files"] = take_inventory(temp)
@@ -147,14 +148,3 @@ def read_manifest(folder: Path) -> Checkpoint | None:
 
 def _checksum(manifest: Mapping[str, object]) -> int:
     return zlib.crc32(json.dumps(manifest, sort_keys=True).encode())
-
-
-def pack(arrays: Mapping[str, Any]) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
-    return buffer.getvalue()
-
-
-def unpack(content: bytes) -> dict[str, NDArray[Any]]:
-    with np.load(io.BytesIO(content)) as archive:
-        return dict(archive)

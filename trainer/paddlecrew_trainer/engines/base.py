@@ -2,15 +2,19 @@
 
 import functools
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import paddle
+from numpy.typing import NDArray
 
-from paddlecrew_trainer.checkpoint.store import Checkpoint, pack, unpack
+from paddlecrew_trainer.checkpoint.arrays import LazyState, State, section
+from paddlecrew_trainer.checkpoint.store import Checkpoint
 from paddlecrew_trainer.engines.process_group import ProcessGroup
+from paddlecrew_trainer.engines.serialization import decode, encode
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipe import Arrays, MakeEmbedding, Recipe
+from paddlecrew_trainer.recipe import MakeEmbedding, Recipe
 from paddlecrew_trainer.settings import Settings
 
 EMBEDDING_RANGE = 0.05
@@ -62,12 +66,12 @@ class Engine(ABC):
         """Gives every rank the same model, with all updates so far. Rank 0's batch-norm statistics stand for all."""
         statistics = {name: value for name, value in self.model.state_dict().items() if value.stop_gradient}
         if statistics and self.group.size > 1:
-            set_weights(self.model, self._from_leader({name: value.numpy() for name, value in statistics.items()}))
+            set_weights(self.model, decode(self.group.broadcast(encode(dict(as_state(statistics))))))
 
-    def state(self) -> Arrays:
+    def tensors(self) -> dict[str, paddle.Tensor]:
         """What this process holds of a checkpoint."""
         parts = {"model": self.model.state_dict(), "optimizer": self._optimizer.state_dict()}
-        return {f"{part}/{name}": value.numpy() for part, values in parts.items() for name, value in values.items()}
+        return {f"{part}/{name}": value for part, values in parts.items() for name, value in values.items()}
 
     def save_remote_state(self, folder: Path) -> None:  # noqa: B027
         """Adds what other processes hold of a checkpoint. Called on rank 0 only."""
@@ -80,7 +84,7 @@ class Engine(ABC):
         self.start_with(self.group.on_leader(lambda: self._load(checkpoint) if checkpoint else {}) or {})
 
     @abstractmethod
-    def start_with(self, state: Arrays) -> None:
+    def start_with(self, state: State) -> None:
         """Takes over those weights of the whole model that `state` has. Called on every rank; only rank 0 has any."""
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -94,14 +98,20 @@ class Engine(ABC):
     def close(self) -> None:  # noqa: B027
         """Leaves the job."""
 
-    def _set_optimizer(self, moments: Arrays) -> None:
+    def take(self, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
+        """Sets this process's weights and moments, which are named as in a checkpoint."""
+        weights, moments = self.model.state_dict(), {}
+        for label, array in arrays:
+            part, _, name = label.partition("/")
+            if part == "optimizer":
+                moments[name] = paddle.to_tensor(array)
+            elif name in weights:
+                weights[name].set_value(array)
+            del array  # Before the next is read.
         if moments:
-            self._optimizer.set_state_dict({name: paddle.to_tensor(array) for name, array in moments.items()})
+            self._optimizer.set_state_dict(moments)
 
-    def _from_leader(self, arrays: Arrays) -> Arrays:
-        return unpack(self.group.broadcast(pack(arrays))) if self.group.size > 1 else arrays
-
-    def _load(self, checkpoint: Checkpoint) -> Arrays:
+    def _load(self, checkpoint: Checkpoint) -> State:
         """Gives other processes their part of the checkpoint, and returns the rest."""
         state, shapes = checkpoint.read_state(), Engine.shapes(self)  # Without what other processes hold.
         saved = {name: array.shape for name, array in section(state, "model").items()}
@@ -139,7 +149,11 @@ def trainable(model: paddle.nn.Layer) -> list[paddle.Tensor]:
     return weights
 
 
-def set_weights(model: paddle.nn.Layer, arrays: Arrays) -> None:
+def as_state(tensors: Mapping[str, paddle.Tensor]) -> State:
+    return LazyState(tensors, lambda name: tensors[name].numpy())
+
+
+def set_weights(model: paddle.nn.Layer, arrays: State) -> None:
     for name, value in model.state_dict().items():
         if name in arrays:
             value.set_value(arrays[name])
@@ -152,7 +166,3 @@ def flatten(tensors: list[paddle.Tensor]) -> paddle.Tensor:
 def unflatten(flat: paddle.Tensor, into: list[paddle.Tensor]) -> None:
     for piece, tensor in zip(flat.split([int(tensor.size) for tensor in into]), into, strict=True):
         paddle.assign(piece.reshape(tensor.shape), tensor)
-
-
-def section(state: Arrays, prefix: str) -> Arrays:
-    return {name.partition("/")[2]: array for name, array in state.items() if name.startswith(f"{prefix}/")}

@@ -6,9 +6,10 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from paddlecrew_trainer.engines.base import Engine, Share, flatten, local_embedding, section, set_weights, unflatten
+from paddlecrew_trainer.checkpoint.arrays import State
+from paddlecrew_trainer.engines.base import Engine, Share, flatten, local_embedding, unflatten
 from paddlecrew_trainer.engines.process_group import ProcessGroup
-from paddlecrew_trainer.recipe import Arrays, Recipe
+from paddlecrew_trainer.recipe import Recipe
 from paddlecrew_trainer.settings import Placement, Settings
 
 
@@ -38,10 +39,8 @@ class CollectiveEngine(Engine):
             unflatten(flat if units == share.of_samples else flat * (share.of_samples / units), gradients)
         self._apply_gradients(learning_rate)
 
-    def start_with(self, state: Arrays) -> None:
-        state = self._from_leader(state)
-        set_weights(self.model, section(state, "model"))
-        self._set_optimizer(section(state, "optimizer"))
+    def start_with(self, state: State) -> None:
+        self.take(self.group.stream(state))
 
 
 def _join_ranks() -> None:

@@ -8,15 +8,18 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import paddle
+from numpy.typing import NDArray
 
+from paddlecrew_trainer.checkpoint.arrays import LazyState
 from paddlecrew_trainer.checkpoint.provenance import Provenance
 from paddlecrew_trainer.checkpoint.store import Checkpoint, Checkpoints
 from paddlecrew_trainer.data.loaders import Loaders, Request
 from paddlecrew_trainer.data.sharding import Sharding, pass_random, step_random
-from paddlecrew_trainer.engines.base import Engine, Share
+from paddlecrew_trainer.engines.base import Engine, Share, as_state
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Batch, Recipe
 from paddlecrew_trainer.reporting.reporter import Position, Reporter
@@ -165,16 +168,23 @@ class Loop:
             self.recipe.save_files(folder)
             self.engine.save_remote_state(folder)
 
-        def write() -> None:
+        def finite(name: str) -> NDArray[Any]:
             # The loss is taken before the update, so it says nothing of the last one.
-            if not all(np.isfinite(array).all() for array in state.values()):
+            if not np.isfinite(array := state[name]).all():
                 raise self._diverged("the weights are no longer finite")
+            return array
+
+        def write() -> None:
             if self.checkpoints:
-                self.checkpoints.save(self._at.step, self._loss, state, add_files, self.provenance.to_json())
+                checked = LazyState(state, finite)
+                self.checkpoints.save(self._at.step, self._loss, checked, add_files, self.provenance.to_json())
+            else:
+                for name in state:
+                    finite(name)
 
         with self._saving.running():
             self.engine.synchronize()
-            state = self.engine.state() if self._group.is_leader else {}
+            state = as_state(self.engine.tensors())
             self._group.on_leader(write)
         self._saved_step = self._at.step
 

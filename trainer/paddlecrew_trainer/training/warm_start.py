@@ -5,12 +5,13 @@ from pathlib import Path
 
 import paddle
 
+from paddlecrew_trainer.checkpoint.arrays import State, section
 from paddlecrew_trainer.checkpoint.model_folder import Saved, find_saved
 from paddlecrew_trainer.checkpoint.store import Checkpoint, read_checkpoint
-from paddlecrew_trainer.engines.base import Engine, section
+from paddlecrew_trainer.engines.base import Engine
 from paddlecrew_trainer.engines.pserver.table_files import TABLES, read_table, table_number
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipe import Arrays, Recipe
+from paddlecrew_trainer.recipe import Recipe
 from paddlecrew_trainer.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -21,14 +22,14 @@ def warm_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -
     engine.start_with(engine.group.on_leader(lambda: _load_start(path, recipe, settings, engine)) or {})
 
 
-def _load_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -> Arrays:
+def _load_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) -> State:
     """A state as in a checkpoint, less the weights that stay fresh, and those that it has given to the pservers."""
     saved = find_saved(path)
     if saved.about.get("recipe", settings.recipe) != settings.recipe:
         raise TrainerError("ModelMismatch", f"{saved.folder} is of {saved.about['recipe']}, not of {settings.recipe}")
     fresh = tuple(recipe.adopt(saved.about)) if saved.about else ()
     checkpoint, state = _read(saved)
-    weights, shapes = section(state, "model"), engine.shapes()
+    weights, shapes = dict(section(state, "model")), engine.shapes()
     if checkpoint and saved.about.get("mode") == "pserver":
         for index, name in enumerate(engine.embeddings):
             if not name.startswith(fresh):
@@ -50,7 +51,7 @@ def _load_start(path: Path, recipe: Recipe, settings: Settings, engine: Engine) 
     return {f"model/{name}": array for name, array in weights.items()}
 
 
-def _read(saved: Saved) -> tuple[Checkpoint | None, Arrays]:
+def _read(saved: Saved) -> tuple[Checkpoint | None, State]:
     if saved.weights is None:
         if checkpoint := read_checkpoint(saved.folder):
             return checkpoint, checkpoint.read_state()

@@ -13,15 +13,16 @@ from pathlib import Path
 
 import paddle
 
+from paddlecrew_trainer.checkpoint.arrays import LazyState, State, section
 from paddlecrew_trainer.checkpoint.store import Checkpoint
-from paddlecrew_trainer.engines.base import Engine, Share, flatten, local_embedding, section, set_weights, unflatten
+from paddlecrew_trainer.engines.base import Engine, Share, flatten, local_embedding, set_weights, unflatten
 from paddlecrew_trainer.engines.process_group import ProcessGroup
 from paddlecrew_trainer.engines.pserver import table_files
 from paddlecrew_trainer.engines.pserver.embedding import RemoteEmbedding
 from paddlecrew_trainer.engines.pserver.fleet import Floats
 from paddlecrew_trainer.engines.pserver.server import tables_for, take_marker
 from paddlecrew_trainer.errors import TrainerError
-from paddlecrew_trainer.recipe import Arrays, Recipe
+from paddlecrew_trainer.recipe import Recipe
 from paddlecrew_trainer.settings import Placement, Settings
 from paddlecrew_trainer.storage.atomic_write import explain_write_errors
 
@@ -94,12 +95,12 @@ class PserverEngine(Engine):
             table_files.convert_tables(checkpoint, [embedding.width for embedding in self.embeddings.values()], folder)
             self._load_tables(folder)
 
-    def start_with(self, state: Arrays) -> None:
+    def start_with(self, state: State) -> None:
         self.group.on_leader(lambda: self._upload(section(state, "model")))
         # Trainer 0's moments stand for all. Where a checkpoint has none, they begin anew.
-        self._set_optimizer(self._from_leader(section(state, "optimizer")))
+        moments = [name for name in state if name.startswith("optimizer/")]
+        self.take(self.group.stream(LazyState(moments, state.__getitem__)))
         if self.group.is_leader:
-            set_weights(self.model, section(state, "model"))
             self._tables.overwrite_dense(flatten(self._weights).numpy())
         self.synchronize()
 
@@ -127,7 +128,8 @@ class PserverEngine(Engine):
         with paddle.no_grad():
             unflatten(paddle.to_tensor(weights), self._weights)
 
-    def _upload(self, weights: Arrays) -> None:
+    def _upload(self, weights: State) -> None:
+        set_weights(self.model, weights)
         for table, name in enumerate(self.embeddings):
             if name in weights:
                 with self._shared_folder() as folder:
