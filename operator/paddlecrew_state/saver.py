@@ -14,13 +14,13 @@ from .frameworks import Framework
 from .launcher import Launcher
 from .pace import SHARE, Pace
 from .slots import Slots
-from .snapshot import FIRST_BYTE, Header, Key, Snapshot, seal
+from .snapshot import Header, Key, Snapshot, seal
 from .volume import Checkpoints
 
 _LEAST_WRITE_SECONDS, _MOST_WRITE_SECONDS = 10, 600
 # Of all ranks' private pieces together. More than this stays with its rank.
 _MOST_SHARED_BYTES = 32 << 20
-_SAMPLE_BYTES, _ALIGNMENT = 512, 64
+_SAMPLE_BYTES = 512
 
 # By label, the pickled outlines and the tensors.
 Source = Callable[[], Tuple[Dict[str, bytes], Dict[str, Any]]]
@@ -96,19 +96,9 @@ class Saver:
 
     def _take_snapshot(self, step: int) -> Snapshot:
         framework, (outlines, tensors) = self._framework, self._source()
-        # The tensors come first, since their sizes seldom change.
-        lengths = {label: framework.size_of(tensor) for label, tensor in tensors.items()}
-        lengths.update({label: len(outline) for label, outline in outlines.items()})
-        places, end = {}, FIRST_BYTE
-        for label, length in lengths.items():
-            places[label], end = (end, length), end + length + -length % _ALIGNMENT
-        slot = self._slots.take(end, self._write.snapshot.path if self._write else None)
+        busy = self._write.snapshot.path if self._write else None
+        slot, places, end = self._slots.fill(framework, outlines, tensors, busy)
         views = {label: slot.view[offset : offset + length] for label, (offset, length) in places.items()}
-        for label, tensor in tensors.items():
-            if lengths[label]:
-                framework.copy_out(tensor, views[label])
-        for label, outline in outlines.items():
-            views[label][:] = outline
         of_ranks = self._share_private_pieces(views, outlines) if framework.size > 1 else [{}]
         who = Key(step, self._run), self._slots.owner, framework.rank, framework.size
         header = Header(*who, places, self._private, of_ranks, self._write_at, checksums={})

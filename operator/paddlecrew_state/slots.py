@@ -11,16 +11,19 @@ import os
 import shutil
 import time
 from contextlib import suppress
+from typing import Any
 
 from . import memory
 from .errors import StateError
-from .snapshot import Snapshot, unseal
+from .frameworks import Framework
+from .snapshot import FIRST_BYTE, Snapshot, unseal
 
 # The mmap module names it only from Python 3.10.
 _MAP_POPULATE = 0x8000
 _MEASURE_SECONDS = 1
 # So that an outline which grows by a digit needs no new mapping.
 _SPARE_BYTES = 1 << 16
+_ALIGNMENT = 64
 
 
 class Slot:
@@ -64,6 +67,24 @@ class Slots:
                 else:
                     with suppress(FileNotFoundError), open(path, "r+b") as file:
                         unseal(file.fileno())
+
+    def fill(
+        self, framework: Framework, outlines: dict[str, bytes], tensors: dict[str, Any], busy: str | None
+    ) -> tuple[Slot, dict[str, tuple[int, int]], int]:
+        """Takes one and copies the pieces into it. Also gives their places, and where they end."""
+        # The tensors come first, since their sizes seldom change.
+        lengths = {label: framework.size_of(tensor) for label, tensor in tensors.items()}
+        lengths.update({label: len(outline) for label, outline in outlines.items()})
+        places, end = {}, FIRST_BYTE
+        for label, length in lengths.items():
+            places[label], end = (end, length), end + length + -length % _ALIGNMENT
+        slot = self.take(end, busy)
+        for label, (offset, length) in places.items():
+            if label in outlines:
+                slot.view[offset : offset + length] = outlines[label]
+            elif length:
+                framework.copy_out(tensors[label], slot.view[offset : offset + length])
+        return slot, places, end
 
     def take(self, size: int, busy: str | None = None) -> Slot:
         """The older one, wiped and large enough, unless someone is still reading it at the path `busy`."""

@@ -55,6 +55,15 @@ def test_a_killed_job_ends_bit_for_bit_as_an_unbroken_one(unbroken, tmp_path):
     np.testing.assert_equal(job.weights, unbroken.weights)
 
 
+def test_a_rank_that_has_lost_its_memory_goes_on_from_a_peers(unbroken, tmp_path):
+    # In the first pass, so that nothing is on the volume.
+    plan_fault(tmp_path, rank=0, step=12, signal_number=signal.SIGKILL)
+    forget = 'IFS=:; [ "$RANK_ID" = 1 ] || rm -rf ${PADDLECREW_STATE_CACHE:?}; exec "$@"'
+    job = run_through_fault(tmp_path, "sequences", trainers=2, prefix=["sh", "-c", forget, "sh"])
+    assert re.search(r"resumed from step \d+ of 52, in memory", job.log(0))
+    np.testing.assert_equal(job.weights, unbroken.weights)
+
+
 def test_sigterm_to_one_rank_makes_all_save_and_stop(unbroken, tmp_path):
     plan_fault(tmp_path, rank=1, step=1, signal_number=signal.SIGTERM)
     job = run_through_fault(tmp_path, "sequences", trainers=2)

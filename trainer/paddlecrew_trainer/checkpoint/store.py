@@ -52,7 +52,7 @@ class Checkpoints:
     def __init__(self, output: OutputFolder, run: Mapping[str, object], format: int = 1) -> None:
         """`run` holds the facts that a checkpoint must share with this run to be continued by it."""
         self._output, self._format = output, format
-        self._run = json.loads(json.dumps(run))  # As it will be read back.
+        self.run = json.loads(json.dumps(run))  # As it will be read back.
         self._folder = output.folder / "checkpoints"
         output.check_folder(self._folder)
 
@@ -68,7 +68,7 @@ class Checkpoints:
         with self._output.temporary_folder(target.name) as temp:
             write_npz(temp / STATE, state)
             add_files(temp)
-            manifest = {"format": self._format, "step": step, "loss": loss, "run": self._run, "origin": provenance}
+            manifest = {"format": self._format, "step": step, "loss": loss, "run": self.run, "origin": provenance}
             manifest["files"] = take_inventory(temp)
             (temp / MANIFEST).write_text(json.dumps(manifest | {"checksum": _checksum(manifest)}, indent=2) + "\n")
             self._output.publish(temp, target, record=MANIFEST, keystone=STATE)
@@ -110,7 +110,7 @@ class Checkpoints:
         return sorted(self._folder.glob(STEP_FOLDERS), reverse=True)
 
     def _check(self, checkpoint: Checkpoint) -> None:
-        for name, value in self._run.items():
+        for name, value in self.run.items():
             if checkpoint.run.get(name) != value:
                 raise TrainerError(
                     "CheckpointMismatch",

@@ -1,6 +1,7 @@
 """The one training loop, for every recipe and engine."""
 
 import itertools
+import json
 import logging
 import math
 import threading
@@ -14,9 +15,10 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from paddlecrew_trainer.checkpoint.arrays import LazyState
+from paddlecrew_trainer.checkpoint.arrays import LazyState, State
 from paddlecrew_trainer.checkpoint.provenance import Provenance
 from paddlecrew_trainer.checkpoint.store import Checkpoint, Checkpoints
+from paddlecrew_trainer.checksums import short_hash
 from paddlecrew_trainer.data.loaders import Loaders, Request
 from paddlecrew_trainer.data.sharding import Sharding, pass_random, step_random
 from paddlecrew_trainer.engines.base import Engine, Share, as_state
@@ -26,6 +28,7 @@ from paddlecrew_trainer.reporting.reporter import Position, Reporter
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.training.evaluation import digest_batches, evaluate
 from paddlecrew_trainer.training.intervals import PeriodicTask, SyncSchedule
+from paddlecrew_trainer.training.snapshots import Snapshots
 from paddlecrew_trainer.training.warm_start import warm_start
 
 log = logging.getLogger(__name__)
@@ -55,6 +58,7 @@ class Loop:
         self._loss = self._recent_loss = self._seconds_waiting = self._seconds_training = 0.0
         self._recent_units = self._saved_step = 0
         self._figures: dict[str, float] = {}
+        self._snapshots: Snapshots | None = None
 
     def run(self) -> dict[str, float]:
         """Trains to the last pass, and returns the final figures."""
@@ -84,6 +88,7 @@ class Loop:
         checkpoint = self._group.on_leader(lambda: self.checkpoints.latest() if self.checkpoints else None)
         self.provenance.data = self._group.gather(self._group.on_leader(self.recipe.data_digest))[0]
         self._group.on_leader(self.provenance.digest_start)
+        self._snapshots = self._open_snapshots()
         if position := self._group.gather(checkpoint and [checkpoint.step, checkpoint.loss])[0]:
             self._at.step, self._loss = position
             self._saved_step = self._at.step
@@ -94,11 +99,29 @@ class Loop:
                     f"{self.settings.passes} were asked for; raise --passes, or use another output folder",
                 )
             self._check_provenance(checkpoint)
+        if self._snapshots and (in_memory := self._snapshots.restore(self._saved_step)):
+            self._at.step, self._loss = in_memory
+            log.info("resumed from step %d of %d, in memory", self._at.step, self._at.steps)
+        elif position:
             self.engine.restore(checkpoint)
             log.info("resumed from step %d of %d", self._at.step, self._at.steps)
         elif path := self.settings.start_from:
             warm_start(path, self.recipe, self.settings, self.engine)
             self._at.step = self.settings.start_passes * self._sharding.batches
+
+    def _open_snapshots(self) -> Snapshots | None:
+        """With pservers, no trainer holds the whole state."""
+        if self.engine.mode != "collective" or not Snapshots.are_offered():
+            return None
+        # After any change, it is for the checkpoint on the volume to say whether the run may go on.
+        facts = [
+            self.checkpoints and self.checkpoints.run,
+            self.provenance.to_json(),
+            self._at.steps,
+            self.engine.shapes(),
+        ]
+        owner = self._group.gather(short_hash(json.dumps(facts).encode()))[0]
+        return Snapshots(self.engine, self.settings.output, owner)
 
     def _check_provenance(self, checkpoint: Checkpoint | None) -> None:
         if self._group.gather(bool(checkpoint and checkpoint.provenance and checkpoint.provenance["data"]))[0]:
@@ -137,18 +160,16 @@ class Loop:
 
     def _synchronize(self) -> None:
         """Each rank has its own clock and its own signals, so they decide together what happens after this step."""
-        at, saving, testing = self._at, self._saving, self._testing
-        save, test = (
-            at.is_end or task.is_set_for(at.step) or (at.ends_a_pass and task.is_affordable)
-            for task in (saving, testing)
-        )
-        overdue = saving.seconds_since >= self.settings.save_seconds
+        at, testing, snapshots = self._at, self._testing, self._snapshots
+        test = at.is_end or testing.is_set_for(at.step) or (at.ends_a_pass and testing.is_affordable)
         mine = [self._recent_loss, self._recent_units, self._seconds_waiting / (self._seconds_training or math.nan)]
-        notes = self._group.gather([*mine, save or overdue, test, self.stop.is_set(), self._syncs.propose_gap(at.step)])
-        losses, units, waits, saves, tests, stops, gaps = zip(*notes, strict=True)
+        wishes = [self._is_time_to_save(), test, self.stop.is_set(), self._syncs.propose_gap(at.step)]
+        notes = self._group.gather([*mine, *wishes, snapshots and snapshots.times])
+        losses, units, waits, saves, tests, stops, gaps, times = zip(*notes, strict=True)
         self._loss = sum(losses) / max(sum(units), 1)
         self._recent_loss, self._recent_units = 0.0, 0
         if not math.isfinite(self._loss):
+            self._wait_for_write()
             raise self._diverged(f"the loss became {self._loss}")
         rate = self.settings.learning_rate_at(at.step - 1, self._sharding.batches)
         self.reporter.trained(at, {"loss": self._loss, "data_wait": max(waits)}, rate)
@@ -158,35 +179,56 @@ class Loop:
         if saves[0]:
             if at.is_end and not self.engine.cannot_save:
                 self._digest_data()
-            self._save()
+            self._save(may_go_on=not at.is_end)
+        elif snapshots and not self.settings.save_steps:
+            snapshots.meet(at.step, self._loss, list(times))
+        if snapshots and at.is_end:
+            snapshots.remove()
         if tests[0]:
             self._test()
         self._syncs.advance(at.step, min(gaps))
 
-    def _save(self) -> None:
+    def _is_time_to_save(self) -> bool:
+        at, saving, snapshots = self._at, self._saving, self._snapshots
+        # A save begins by raising the error of the one before.
+        if at.is_end or saving.is_set_for(at.step) or (snapshots and snapshots.write_has_failed):
+            return True
+        is_due = (at.ends_a_pass and saving.is_affordable) or saving.seconds_since >= self.settings.save_seconds
+        return is_due and not (snapshots and snapshots.is_writing)
+
+    def _save(self, may_go_on: bool = False) -> None:
+        """If the training may go on, it does so while the checkpoint is written from a snapshot."""
+        step, loss, origin = self._at.step, self._loss, self.provenance.to_json()
+
         def add_files(folder: Path) -> None:
             self.recipe.save_files(folder)
             self.engine.save_remote_state(folder)
 
-        def finite(name: str) -> NDArray[Any]:
-            # The loss is taken before the update, so it says nothing of the last one.
-            if not np.isfinite(array := state[name]).all():
-                raise self._diverged("the weights are no longer finite")
-            return array
+        def write(state: State) -> None:
+            checked = LazyState(state, lambda name: self._finite(state[name]))
+            with self._saving.running():
+                if self.checkpoints:
+                    self.checkpoints.save(step, loss, checked, add_files, origin)
+                else:
+                    for name in state:
+                        self._finite(state[name])
 
-        def write() -> None:
-            if self.checkpoints:
-                checked = LazyState(state, finite)
-                self.checkpoints.save(self._at.step, self._loss, checked, add_files, self.provenance.to_json())
-            else:
-                for name in state:
-                    finite(name)
-
-        with self._saving.running():
+        if not (may_go_on and self._snapshots and self._snapshots.write_in_background(step, loss, write)):
+            self._wait_for_write()
             self.engine.synchronize()
             state = as_state(self.engine.tensors())
-            self._group.on_leader(write)
-        self._saved_step = self._at.step
+            self._group.on_leader(lambda: write(state))
+        self._saved_step = step
+
+    def _wait_for_write(self) -> None:
+        if self._snapshots:
+            self._snapshots.wait_for_write()
+
+    def _finite(self, array: NDArray[Any]) -> NDArray[Any]:
+        """The loss is taken before the update, so it says nothing of the last one."""
+        if not np.isfinite([array.min(initial=0), array.max(initial=0)]).all():
+            raise self._diverged("the weights are no longer finite")
+        return array
 
     def _test(self) -> None:
         with self._testing.running():
@@ -201,6 +243,7 @@ class Loop:
     def _stopped(self) -> Stopped:
         if self._saved_step != self._at.step:
             self._save()
+        self._wait_for_write()
         outcome = "which could not be saved" if self.engine.cannot_save else "which is saved"
         return Stopped(f"stopped by a signal at step {self._at.step}, {outcome}")
 

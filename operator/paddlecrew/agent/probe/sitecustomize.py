@@ -131,7 +131,8 @@ class _Imports:
     def find_spec(self, name, path=None, target=None):  # type: (str, Any, Any) -> Any
         if name == "paddle.distributed":
             _prepare_paddles_rendezvous()
-        if name == "paddlecrew_state" and self._probe:
+        # The trainer uses its insides, and so needs the version that it was installed with.
+        if name == "paddlecrew_state" and self._probe and "paddlecrew_trainer" not in sys.modules:
             from importlib.machinery import PathFinder
 
             return PathFinder.find_spec(name, [os.path.dirname(self._probe.__path__[0])])
