@@ -7,6 +7,7 @@ from pathlib import Path
 GROUPS = (
     "creation",
     "rounds",
+    "nodes",
     "local",
     "throughput",
     "probe",

@@ -355,6 +355,12 @@ spec:
                     minimum: 1
                     type: integer
                     description: Run with as few pods as this while the rest cannot be scheduled, and grow when they arrive.
+                  spares:
+                    maximum: 256
+                    minimum: 0
+                    type: integer
+                    description: More pods that stand by while the job runs, each with a trainer's resources. One takes the
+                      place of a lost or faulty pod at once. The job never waits for them. Changing it restarts nothing.
                   gpuResource:
                     default: nvidia.com/gpu
                     description: 'The resource that gpu counts, for every role: also amd.com/gpu, huawei.com/Ascend910 and
@@ -943,6 +949,16 @@ spec:
               replicas:
                 description: Trainer pods that take part in this attempt.
                 type: integer
+              spares:
+                properties:
+                  ready:
+                    description: How many could take a place now.
+                    type: integer
+                  message:
+                    type: string
+                    description: Why another is not ready.
+                type: object
+                description: The pods that stand by, if the spec asks for any.
               ranks:
                 properties:
                   total:
@@ -1123,6 +1139,10 @@ spec:
                   members:
                     description: The indexes of the trainer pods that take part. Ranks are numbered in this order.
                     type: string
+                  places:
+                    type: string
+                    description: 'Once a spare has taken a place: the indexes of the trainer pods that are no spares, in the
+                      order of the ranks.'
                   since:
                     format: date-time
                     type: string

@@ -21,6 +21,7 @@ BAD = {
     "half a gpu": ({"trainer": {"gpu": 0.5}}, "spec.trainer.gpu"),
     "uneven processes": ({"trainer": {"gpu": 4, "processes": 3}}, "spec.trainer.processes"),
     "too many ranks": ({"trainer": {"replicas": 1000, "gpu": 8}}, "spec.trainer.replicas"),
+    "negative spares": ({"trainer": {"spares": -1}}, "spec.trainer.spares"),
     "minimum above replicas": ({"trainer": {"replicas": 2, "minReplicas": 3}}, "spec.trainer.minReplicas"),
     "cpu in words": ({"trainer": {"cpu": "four"}}, "spec.trainer.cpu"),
     "negative cpu": ({"trainer": {"cpu": -1}}, "spec.trainer.cpu"),

@@ -2,6 +2,7 @@ import pytest
 
 from paddlecrew.cli.display.status_screen import draw_curve, screen
 from paddlecrew.client.jobs.resource import parse_job
+from paddlecrew.manifests.labels import INDEX, ROLE
 from tests.jobs import job
 
 MESSAGE = "trainer 5 on node gpu-7 ran out of GPU memory (exit code 1): [bold]Out of memory; lower the batch size. " * 2
@@ -42,3 +43,14 @@ def test_any_job_fits_one_small_screen_with_its_failed_rank_and_diagnosis(ranks,
 def test_a_falling_curve_runs_from_the_top_left_to_the_bottom_right():
     assert draw_curve([(0, 1.0), (10, 0.0)], 4, 2) == ["⠑⢄  ", "  ⠑⢄"]
     assert draw_curve([(0, 1.0), (10, 1.0)], 2, 1) == ["⠤⠤"]
+
+
+def test_the_screen_tells_the_spare_and_the_ranks_of_a_pod_that_was_one():
+    status = {"gang": {"members": "2,1", "places": "2,1"}, "ranks": {"total": 8}, "spares": {"message": "No room."}}
+    pods = [
+        {"metadata": {"labels": {ROLE: "trainer", INDEX: str(index)}}, "spec": {}, "status": {"phase": "Running"}}
+        for index in range(3)
+    ]
+    text = screen(parse_job(job(trainer={"replicas": 2, "spares": 1}) | {"status": status}), pods, 80, 23).plain
+    shown = "trainer-0 Running spare trainer-1 Running trainer-2 Running ranks 0-3 Spares 0 of 1 ready; No room."
+    assert shown in " ".join(text.split())

@@ -35,10 +35,11 @@ class Cluster(NodeFaults, ClusterBase):
     # Where pods reach a server of the test's.
     host_address = "127.0.0.1"
 
-    def __init__(self, folder: Path, nodes: int = 3) -> None:
+    def __init__(self, folder: Path, nodes: int = 3, node_grace_seconds: int = NODE_GRACE_SECONDS) -> None:
         if not 0 <= nodes <= MAX_NODES:
             raise ValueError(f"a test cluster has 0 to {MAX_NODES} nodes, not {nodes}")
         super().__init__(folder, nodes)
+        self._node_grace_seconds = node_grace_seconds
 
     def _start(self, stack: contextlib.ExitStack) -> None:
         subnet = stack.enter_context(reserve_subnet())
@@ -53,7 +54,7 @@ class Cluster(NodeFaults, ClusterBase):
         controllers: dict[str, object] = {
             # The endpoint controllers would retry loopback pod addresses for ever.
             "controllers": "*,-endpoints-controller,-endpointslice-controller,-endpointslice-mirroring-controller",
-            "node_monitor_grace_period": f"{NODE_GRACE_SECONDS}s",
+            "node_monitor_grace_period": f"{self._node_grace_seconds}s",
         }
         self._start_control_plane(Network(list(map(subnet.node, range(len(self.nodes)))), api_server, controllers))
         plane = self._plane

@@ -68,7 +68,7 @@ class NodeFaults:
         self._ask("cut_off_node", node=node)
 
     def freeze_node(self, node: str) -> None:
-        """Cuts it off and stops its processes."""
+        """Cuts it off and stops its processes, and a spare's knocks get no answer."""
         self._ask("freeze_node", node=node)
 
     def thaw_node(self, node: str) -> None:

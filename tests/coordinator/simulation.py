@@ -25,6 +25,8 @@ class Agent:
         self.role, self.processes = role, processes
         self.report, self.orders = Report(address=name), None
         self.cut_off = self.dawdles = self.exited = False
+        # Whether its node answers the knocks of spares, and whether it is of a version that knocks.
+        self.answers_knocks = self.knocks = True
         self.problem, self.stacks, self.standstills, self.listens = None, {}, {}, True
 
     def obey(self, orders, now):
@@ -40,7 +42,7 @@ class Agent:
             self.report = Report(report.address, orders.attempt, list(range(self.processes + 1)), self.problem)
         elif orders.action == "run" and not report.ranks and report.state == "active":
             rank = RankReport("running", active_at=now, listened=self.role == "pserver" and self.listens)
-            self.report = replace(report, ranks=[rank] * self.processes)
+            self.report, self.ran_with = replace(report, ranks=[rank] * self.processes), orders
         elif orders.action == "hold":
             for local in (local for local, rank in enumerate(report.ranks) if rank.state in LIVE):
                 found = (self.stacks.get(local, ""), self.standstills.get(local)) if orders.stacks else (None, None)
@@ -108,6 +110,12 @@ class Simulation:
     def end(self, name, termination):
         self.agents.pop(name, None)
         self.change_worker(name, termination=termination, released=True)
+
+    def kill_node_of(self, name):
+        """Kubernetes has yet to notice."""
+        for each, agent in self.agents.items():
+            if self.workers[each].node == self.workers[name].node:
+                agent.cut_off, agent.answers_knocks = True, False
 
     def delete(self, name):
         self.change_worker(name, deleting=True)
@@ -179,7 +187,10 @@ class Simulation:
                 self.received[name] = replace(before, silent_since=self.now, hung_up=not agent)
             return
         key = agent.orders.key if agent.orders else ""
-        self.received[name] = ReceivedReport(agent.report, self.now, 0, key)
+        watched = (agent.orders and agent.orders.watch) or []
+        silent = [each for each in watched if each in self.agents and not self.agents[each].answers_knocks]
+        report = replace(agent.report, out_of_reach=silent if agent.knocks else None)
+        self.received[name] = ReceivedReport(report, self.now, 0, key)
 
     def deliver(self, name):
         agent = self.agents.get(name)

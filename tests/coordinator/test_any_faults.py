@@ -4,6 +4,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from paddlecrew.coordinator.status.indexes import parse_indexes, places_of
 from paddlecrew.coordinator.types import BlockedJob, Termination
 from paddlecrew.protocol.messages import Diagnosis
 from tests.coordinator.queueing import QueuedSimulation
@@ -17,6 +18,8 @@ class CheckedSimulation(QueuedSimulation):
         super().__init__(**spec)
         # By attempt: the trainer ranks that were ordered to run, and those that exited 0 by themselves.
         self.gangs, self.own_zeros, self.own_faults = {}, {}, 0
+        # The pods whose nodes have ever ignored a knock.
+        self.missed = set()
 
     def decide(self):
         before, reports = self.status, self._reports_of_the_gang()
@@ -37,6 +40,14 @@ class CheckedSimulation(QueuedSimulation):
             if orders.action == "run" and orders.trainers:
                 gang = {(peer.address, local) for peer in orders.trainers for local in range(len(peer.ports) - 1)}
                 assert self.gangs.setdefault(orders.attempt, gang) == gang
+        if after.failures[-1:] != before.failures[-1:] and after.failures[-1].reason == "NodeLost":
+            pod = after.failures[-1].pod
+            assert self.workers[pod].unreachable or pod in self.missed, "silence alone shows no dead node"
+        if before.started and after.attempt == before.attempt:
+            assert after.gang.members == before.gang.members or before.phase == "Preparing"
+        elif after.started and not before.started:
+            members = parse_indexes(after.gang.members)
+            assert len(set(members)) == len(members) <= self.job.spec.trainer.replicas
         if after.phase == "Succeeded":
             assert self.own_zeros[after.attempt] == self.gangs[after.attempt]
         return decision
@@ -46,7 +57,8 @@ class CheckedSimulation(QueuedSimulation):
             (each.role, each.index): each for each in sorted(self.workers.values(), key=lambda w: w.attempt)
         }
         gang = [each for each in newest_workers.values() if each.role != "prepare"]
-        names = [each.name for each in gang if each.index < self.job.spec.trainer.replicas]
+        places = places_of(self.job.spec, self.status)
+        names = [each.name for each in gang if each.role == "pserver" or each.index in places]
         reports = [self.received[name].report for name in names if name in self.received]
         return [report for report in reports if report.attempt == self.status.attempt]
 
@@ -87,14 +99,15 @@ class Faults(RuleBasedStateMachine):
         prepare=st.booleans(),
         pip=st.sampled_from([None, None, ["visualdl"]]),
         elastic=st.booleans(),
+        spares=st.sampled_from([None, None, 1, 2]),
         restarts=st.integers(0, 3),
         system=st.sampled_from([None, None, "kueue", "kueue", "volcano"]),
     )
-    def start(self, pserver, prepare, pip, elastic, restarts, system):
+    def start(self, pserver, prepare, pip, elastic, spares, restarts, system):
         elastic = elastic and system != "kueue"
         self.sim = CheckedSimulation(
             system=system,
-            trainer={"replicas": 2, "processes": 2, "minReplicas": 1 if elastic else None},
+            trainer={"replicas": 2, "processes": 2, "minReplicas": 1 if elastic else None, "spares": spares},
             pserver={} if pserver else None,
             prepare={"command": ["make"]} if prepare else None,
             pip=pip,
@@ -116,7 +129,7 @@ class Faults(RuleBasedStateMachine):
         for name, local in set(ranks) - set(self.one_of(ranks, which)):
             self.sim.finish(name, local, 0)
 
-    @rule(which=pick, fault=st.sampled_from(["delete", "evict", "kill", "cut", "lose", "dawdle", "heal"]))
+    @rule(which=pick, fault=st.sampled_from(["delete", "evict", "kill", "cut", "lose", "die", "dawdle", "heal"]))
     def a_pod_has_a_fault(self, which, fault):
         for name in self.one_of(self.sim.agents, which):
             agent = self.sim.agents[name]
@@ -126,7 +139,9 @@ class Faults(RuleBasedStateMachine):
                 self.sim.end(name, Termination(fault, "ended", disruption=fault == "evict"))
                 self.sim.own_faults += fault == "kill"
             else:
-                agent.cut_off, agent.dawdles = fault in ("cut", "lose"), fault == "dawdle"
+                agent.cut_off, agent.dawdles = fault in ("cut", "lose", "die"), fault == "dawdle"
+                agent.answers_knocks = fault != "die"
+                self.sim.missed |= {name} if fault == "die" else set()
                 self.sim.change_worker(name, unreachable=fault == "lose")
 
     @rule(
@@ -142,7 +157,7 @@ class Faults(RuleBasedStateMachine):
         for name in self.one_of(self.sim.agents, which):
             self.sim.agents[name].problem = problem
 
-    @rule(index=st.integers(0, 2), full=st.booleans())
+    @rule(index=st.integers(0, 3), full=st.booleans())
     def room_comes_or_goes(self, index, full):
         self.sim.waits[f"trainer-{index}"] = Diagnosis("InsufficientGpus", "no room") if full else None
 
@@ -162,6 +177,10 @@ class Faults(RuleBasedStateMachine):
     @rule(suspend=st.booleans(), replicas=st.integers(1, 3))
     def the_user_edits(self, suspend, replicas):
         self.sim.edit(suspend=suspend, trainer={"replicas": replicas})
+
+    @rule(spares=st.integers(0, 2))
+    def the_user_changes_the_spares(self, spares):
+        self.sim.edit(trainer={"spares": spares})
 
     @rule(which=pick, action=st.sampled_from(["hear", "deliver", "tend"]))
     def one_message_gets_through(self, which, action):
@@ -200,7 +219,7 @@ class Faults(RuleBasedStateMachine):
         sim.full = False
         sim.edit(suspend=False)
         for name, agent in sim.agents.items():
-            agent.cut_off, agent.dawdles, agent.problem = False, False, None
+            agent.cut_off, agent.dawdles, agent.problem, agent.answers_knocks = False, False, None, True
             sim.change_worker(name, unreachable=False)
         for _ in range(5):
             for name, local in sim.wait(130).running_ranks():

@@ -30,7 +30,11 @@ class Walk(QueuedSimulation):
         system = pick(None, None, "kueue", "volcano")
         super().__init__(
             system,
-            trainer={"replicas": 3, "minReplicas": None if system == "kueue" else pick(None, 1, 2)},
+            trainer={
+                "replicas": 3,
+                "minReplicas": None if system == "kueue" else pick(None, 1, 2),
+                "spares": pick(None, 1, 2),
+            },
             pserver=pick(None, {}),
             prepare=pick(None, None, None, {"command": ["make"]}),
             recovery={"maxRestarts": 20, "stallSeconds": pick(None, 45, 2000)},
@@ -67,11 +71,11 @@ class Walk(QueuedSimulation):
     def change_cluster(self):
         change = self.pick("room", "room", "rival", "size", "suspend", "restart")
         if change == "room":
-            self.waits[f"trainer-{self.pick(0, 1, 2)}"] = self.pick(*WAITS)
+            self.waits[f"trainer-{self.pick(0, 1, 2, 3)}"] = self.pick(*WAITS)
         elif change == "rival":
             self.rivals["rival"] = self.pick(None, BlockedJob("rival", (0, 0, ""), 0, QUOTA, QUOTA))
         elif change == "size":
-            self.edit(trainer={"replicas": self.pick(2, 3, 4)})
+            self.edit(trainer={"replicas": self.pick(2, 3, 4), "spares": self.pick(0, 1, 2)})
         elif change == "suspend":
             self.edit(suspend=self.pick(True, False, False))
         else:
@@ -81,7 +85,7 @@ class Walk(QueuedSimulation):
         if not self.agents:
             return
         name, agent = self.pick(*self.agents.items())
-        fault = self.pick("end", "kill", "delete", "cut", "lose", "dawdle", "check", "heal", "heal")
+        fault = self.pick("end", "kill", "delete", "cut", "lose", "die", "dawdle", "check", "heal", "heal")
         if fault == "end":
             self.end(name, self.pick(*TERMINATIONS))
         elif fault == "kill":
@@ -90,7 +94,8 @@ class Walk(QueuedSimulation):
         elif fault == "delete":
             self.delete(name)
         else:
-            agent.cut_off, agent.dawdles = fault in ("cut", "lose"), fault == "dawdle"
+            agent.cut_off, agent.dawdles = fault in ("cut", "lose", "die"), fault == "dawdle"
+            agent.answers_knocks = fault != "die"
             agent.problem = self.pick(*PROBLEMS) if fault == "check" else None
             agent.listens = fault == "heal"
             self.change_worker(name, unreachable=fault == "lose")
@@ -109,16 +114,16 @@ def test_time_alone_changes_no_decision_before_its_wake_up(seed):
         walk.step()
 
 
-def test_a_job_wakes_to_replace_a_spare_that_has_fallen_silent():
+def test_a_job_wakes_to_replace_a_joiner_that_has_fallen_silent():
     sim = running(trainer={"replicas": 2})
     sim.edit(trainer={"replicas": 3})
     sim.decide()
-    spare = sim.worker("trainer-2").name
-    sim.tend(spare)
-    sim.hear(spare)
-    sim.agents[spare].cut_off = True
-    assert not sim.wait(590).workers[spare].deleting
-    assert sim.wait(20).workers[spare].deleting
+    joiner = sim.worker("trainer-2").name
+    sim.tend(joiner)
+    sim.hear(joiner)
+    sim.agents[joiner].cut_off = True
+    assert not sim.wait(590).workers[joiner].deleting
+    assert sim.wait(20).workers[joiner].deleting
 
 
 def test_a_job_wakes_to_judge_a_stall_without_an_agent_that_has_hung_up():

@@ -150,7 +150,7 @@ def test_every_job_ends_in_the_right_phase_and_leaves_nothing_running(here, clus
                 name,
                 command=SCRIPTS[(number + SEED) % len(SCRIPTS)] + python(RANK),
                 env=[{"name": "DOOMED", "value": str(doomed[name])}, {"name": "PADDLECREW_IDLE_SECONDS", "value": "2"}],
-                trainer={"replicas": 2, "processes": generator.choice([1, 2])},
+                trainer={"replicas": 2, "processes": generator.choice([1, 2]), "spares": number % 2},
                 **generator.choice([{}, {"pserver": {"command": python(RANK)}}]),
                 volume={"output": name},
                 recovery={"maxRestarts": FAULTS},

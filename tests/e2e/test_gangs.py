@@ -45,6 +45,7 @@ def test_a_higher_priority_preempts_and_the_other_job_goes_on_afterwards(here, c
         ({}, {"scheduling": {"gang": "coscheduling"}}, "SchedulerMissing", "Coscheduling is not installed"),
         (KUEUE, {}, "SchedulerMissing", "Kueue is not installed"),
         (KUEUE, {"trainer": {"replicas": 2, "minReplicas": 1}}, "InvalidSpec", "minReplicas: Kueue admits all"),
+        (KUEUE, {"trainer": {"spares": 1}}, "InvalidSpec", "spares: Kueue admits all"),
     ],
 )
 def test_what_cannot_be_queued_is_refused_before_any_pod_exists(here, cluster, labels, spec, reason, words):

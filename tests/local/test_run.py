@@ -160,3 +160,9 @@ def test_launchers_in_two_pods_find_each_other(runs):
     result = runs.finish(job(command=command, trainer={"replicas": 2}, volume={}, recovery={"maxRestarts": 0}))
     assert result.returncode == 0, result.stdout
     assert "[trainer-1] rank 2 of 4: ranks add up to 6, weights [2, -3]" in result.stdout
+
+
+def test_a_local_run_does_without_spares_and_says_so(runs):
+    result = runs.finish(job(trainer={"spares": 1}), "-o", "json")
+    assert (result.returncode, "trainer.spares has no effect" in result.stderr) == (0, True)
+    assert "spares" not in json.loads(result.stdout)["spec"]["trainer"]

@@ -39,15 +39,18 @@ _SLOW_STACK_SECONDS = 3
 
 class Attempt:
     def __init__(
-        self, number: int, settings: Settings, identity: Identity, pod_env: PodEnvironment, spawner: Spawner
+        self, first: Orders, settings: Settings, identity: Identity, pod_env: PodEnvironment, spawner: Spawner
     ) -> None:
-        self.number, self._settings, self._pod_env = number, settings, pod_env
+        self.number, self._settings, self._pod_env = first.attempt, settings, pod_env
         self._spawner = spawner
         self._ports = reserve_ports(settings.processes + 1, settings.declared_ports)
         self._pod = Peer(int(identity.index), identity.address, list(self._ports))
+        # Among the pods of its role, once it runs.
+        self.position = 0
         self._problem = pod_env.problem()
-        self._job = job_of(settings, dict(os.environ), number, "trainer-0")
-        self._results = self._take_over_results()
+        self._job = job_of(settings, dict(os.environ), self.number, "trainer-0")
+        # A pod that only stands by leaves the results to those that run.
+        self._results = self._take_over_results() if first.watch is None else None
         # With the scheduler process last, if there is one.
         self.ranks: list[Rank] = []
         self._on_demand: tuple[socket.socket, Callable[[], object]] | None = None
@@ -81,6 +84,7 @@ class Attempt:
         *infos, scheduler = (
             RankInfo(self._settings, orders, self._pod, at) for at in range(self._settings.processes + 1)
         )
+        self.position = scheduler.pod_rank
 
         @lru_cache(maxsize=None)
         def checkpoints() -> Checkpoints:

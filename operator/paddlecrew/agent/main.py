@@ -19,6 +19,7 @@ from paddlecrew.protocol.settings import Identity, Settings
 from .attempt import Attempt
 from .environment.variables import PodEnvironment
 from .logs.output import say
+from .lookout import Lookout
 from .operator_client import OperatorClient
 from .process.procfs import adopt_orphans, send
 from .process.spawning import Spawner, set_limits
@@ -45,6 +46,7 @@ class Agent:
         self._leaving_at: float | None = None
         self._leaving_grace = settings.stop_seconds
         self._sent, self._sent_at = Report(identity.address), 0.0
+        self._lookout = Lookout()
         volumes = VolumeWatch([environment["DATA_DIR"], *settings.datasets])
         self._operator = OperatorClient(identity, self._sent, self._inbox.put, volumes)
 
@@ -85,6 +87,7 @@ class Agent:
         if isinstance(item, Orders):
             if not self._orders or (self._orders.action != "exit" and item.attempt >= self._orders.attempt):
                 self._orders = item
+                self._lookout.watch(item.watch or [])
         elif item is not None:
             self._leaving_at = self._leaving_at or time.monotonic()
             self._leaving_grace = min(self._leaving_grace, item)
@@ -104,7 +107,7 @@ class Agent:
                 self._claim.announce_leaving()
             return
         if outdated and (not attempt or attempt.state == "halted"):
-            self._attempt = Attempt(orders.attempt, self._settings, self._identity, self._pod_env, self._spawner)
+            self._attempt = Attempt(orders, self._settings, self._identity, self._pod_env, self._spawner)
             if attempt:
                 attempt.close()
                 self._pod_env.clear_shared_memory()
@@ -145,15 +148,14 @@ class Agent:
             attempt.stop(self._leaving_grace - waited, save=not hurried)
 
     def _publish(self) -> None:
-        report = replace(self._attempt.report() if self._attempt else self._sent, leaving_at=self._leaving_at)
-        now = time.monotonic()
-        prompt = (
-            int(self._identity.index) < self._operator.pace.pods and now - self._sent_at > self._operator.pace.progress
-        )
+        attempt, pace, now = self._attempt, self._operator.pace, time.monotonic()
+        report = attempt.report() if attempt else self._sent
+        report = replace(report, leaving_at=self._leaving_at, out_of_reach=self._lookout.out_of_reach)
+        prompt = attempt and attempt.position < pace.pods and now - self._sent_at > pace.progress
         urgent = report.gist() != self._sent.gist() or (prompt and report.progress() != self._sent.progress())
         if urgent:
             self._sent, self._sent_at = report, now
-        self._operator.publish(report, urgent)
+        self._operator.publish(report, bool(urgent))
 
     def _done(self) -> bool:
         ending = self._leaving_at or (self._orders and self._orders.action == "exit")

@@ -26,10 +26,18 @@ Command = Annotated[
 Requirement = Annotated[str, Field(max_length=32768, pattern=r"^[^\r\n\x00]*[^\s\x00][^\r\n\x00]*$")]
 
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+KUEUE_TAKES_NO_SPARES = f"spec.trainer.spares: Kueue admits all pods or none; remove it, or the label {KUEUE_LABEL}"
 # Every rank gets all addresses in one variable, which Linux limits to 128 KiB.
 MAX_RANKS = 4096
 # These may change at any time. All other fields change only while the job is suspended.
-LIVE_FIELDS = ("suspend", "recovery", "activeDeadlineSeconds", "ttlSecondsAfterFinished", "trainer.replicas")
+LIVE_FIELDS = (
+    "suspend",
+    "recovery",
+    "activeDeadlineSeconds",
+    "ttlSecondsAfterFinished",
+    "trainer.replicas",
+    "trainer.spares",
+)
 # Their mere presence changes the job. A key with nothing under it is null in YAML, which a cluster takes for absent.
 SWITCHING_SECTIONS = ("pserver", "prepare", "volume")
 BARE_SECTION = "is empty; indent its fields, write {} for the defaults, or remove it"
@@ -68,6 +76,9 @@ class Trainer(RoleSpec):
     """The number of trainer pods. Changing it restarts the ranks at the new size."""
     min_replicas: int | None = Field(default=None, ge=1, le=MAX_RANKS)
     """Run with as few pods as this while the rest cannot be scheduled, and grow when they arrive."""
+    spares: int | None = Field(default=None, ge=0, le=256)
+    """More pods that stand by while the job runs, each with a trainer's resources. One takes the place of a lost or
+    faulty pod at once. The job never waits for them. Changing it restarts nothing."""
     gpu_resource: ResourceName = "nvidia.com/gpu"
     """The resource that gpu counts, for every role: also amd.com/gpu, huawei.com/Ascend910 and so on."""
     processes: int | None = Field(default=None, ge=1, le=256)

@@ -123,11 +123,20 @@ class Resumed(Model):
     """Whether the job's command, args, env or passes have changed since."""
 
 
+class Spares(Model):
+    ready: int = 0
+    """How many could take a place now."""
+    message: str | None = None
+    """Why another is not ready."""
+
+
 class Gang(Model):
     revision: str = ""
     """A digest of the spec that the ranks started with."""
     members: str = ""
     """The indexes of the trainer pods that take part. Ranks are numbered in this order."""
+    places: str | None = None
+    """Once a spare has taken a place: the indexes of the trainer pods that are no spares, in the order of the ranks."""
     since: datetime | None = None
     """When the ranks started or, before that, when they may start."""
     stopping: Literal["Fault", "Stall", "Request"] | None = None
@@ -185,6 +194,8 @@ class JobStatus(Model):
     """The restarts that count toward maxRestarts."""
     replicas: int = 0
     """Trainer pods that take part in this attempt."""
+    spares: Spares | None = None
+    """The pods that stand by, if the spec asks for any."""
     ranks: Ranks = Field(default_factory=Ranks)
     """The trainer ranks of this attempt."""
     progress: Progress | None = None

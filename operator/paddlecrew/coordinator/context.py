@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -34,6 +34,8 @@ class Member:
     report: Report | None
     # Since when its agent owes a report. Infinite if it owes none.
     silent_since: float
+    # A spare gets no answer from its node.
+    out_of_reach: bool = False
 
     @property
     def traits(self) -> Traits:
@@ -140,6 +142,10 @@ class Context:
             members.append(Member(role, index, ranks, worker, received, report, self._silent_since(worker, received)))
         return members
 
+    def bystanders(self, indexes: Sequence[int]) -> list[Member]:
+        """Trainer pods that have no ranks."""
+        return [replace(member, ranks=range(0)) for member in self.members("trainer", indexes)]
+
     def _silent_since(self, worker: Worker | None, received: ReceivedReport | None) -> float:
         listening = self.snapshot.listening_since
         since = received.silent_since if received else (worker and worker.started_at) or listening
@@ -157,14 +163,15 @@ class Context:
     def order(self, members: list[Member], orders: Orders) -> None:
         self.decision.orders.update({member.worker.name: orders for member in members if member.worker})
 
-    def create(self, member: Member) -> None:
+    def create(self, member: Member, apart: bool = False) -> None:
         attempt = self.status.attempt
         place = member.role if member.traits.is_step else f"{member.role}-{member.index}"
         name = f"{self.snapshot.job.stem}-{place}" + (f"-a{attempt}" if attempt else "")
         again = member.traits.installs and self.status.holds("Prepared")
-        self.decision.create.append(
-            Worker(name, member.role, member.index, attempt, self.revision, group=self.group, only_installs=again)
+        worker = Worker(
+            name, member.role, member.index, attempt, self.revision, group=self.group, only_installs=again, apart=apart
         )
+        self.decision.create.append(worker)
 
     def remove(self, worker: Worker) -> None:
         # The host keeps the record of a worker that is gone until it is told to remove it.

@@ -13,6 +13,7 @@ from .scheduling.deadline import count_active_time, deadline_of, fail_if_overdue
 from .scheduling.pod_groups import replace_all_workers, reservations
 from .scheduling.readiness import explain_hung_volume
 from .status.conditions import set_phase_conditions, stamp_conditions
+from .status.indexes import places_of
 from .status.progress import rank_states, store_ranks
 from .types import Decision, Snapshot
 
@@ -27,7 +28,7 @@ def decide(snapshot: Snapshot) -> Decision:
         ctx.decision.reservations = reservations(ctx)
         return ctx.decision
     status.start_time = status.start_time or ctx.whole_second()
-    status.output_dir = snapshot.job.output_dir
+    status.output_dir, status.spares = snapshot.job.output_dir, None
     if status.started:
         supervise(ctx)
     elif ctx.spec.suspend:
@@ -43,7 +44,7 @@ def decide(snapshot: Snapshot) -> Decision:
     update_prepare_status(ctx, before)
     explain_hung_volume(ctx)
     if status.finished:
-        status.completion_time = ctx.whole_second()
+        status.completion_time, status.spares = ctx.whole_second(), None
         ended = {rank: state for rank, state in rank_states(ctx, []).items() if state != "running"}
         store_ranks(ctx, status.ranks.total, ended)
     count_active_time(ctx)
@@ -81,14 +82,15 @@ def _remove_surplus(ctx: Context) -> None:
     status, prepared = ctx.status, prepared_at(ctx)
     # A step's pod stays for its logs.
     present = [role for role, traits in ROLES.items() if traits.is_step or traits.phase == ctx.stage]
-    places = {role: ctx.spec.replicas_of(role) for role in present}
+    trainers = set(places_of(ctx.spec, status))
+    places = {role: trainers if ROLES[role].trains else range(ctx.spec.replicas_of(role)) for role in present}
     for worker in ctx.snapshot.workers.values():
         if status.phase == "Suspended" or ctx.newest_workers[worker.role, worker.index] is not worker:
             ctx.remove(worker)
         elif ROLES[worker.role].installs and prepared:
             release_worker(ctx, worker, Orders("exit", status.attempt, succeeded=True), prepared)
-        # A member that the job was scaled down from has orders: it goes once the gang has stopped.
-        elif worker.index >= places.get(worker.role, 0) and worker.name not in ctx.decision.orders:
+        # A spare has orders. So has a member that the job was scaled down from, which goes once the gang has stopped.
+        elif worker.index not in places.get(worker.role, ()) and worker.name not in ctx.decision.orders:
             ctx.remove(worker)
         received = ctx.snapshot.received.get(worker.name) if worker.deleting else None
         if received and received.report.attempt < status.attempt and received.report.state != "halted":

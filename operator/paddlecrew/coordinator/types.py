@@ -68,6 +68,8 @@ class Worker:
     group: Group | None = None
     # For a prepare step that is to be created: its command has succeeded before.
     only_installs: bool = False
+    # For a trainer that is to be created: it may become a spare, so it prefers a node without the job's other pods.
+    apart: bool = False
     image: str = ""
     priority: int = 0
     # The resources that it asks for, and those of them that the scheduler found too little of.

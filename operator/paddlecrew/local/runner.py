@@ -37,6 +37,10 @@ async def run_job(
 ) -> TrainingJob:
     """Returns the final resource. An interrupt suspends the job, so that its ranks can save. Raises SpecError."""
     job = job.model_copy(update={"metadata": job.metadata.model_copy(update={"uid": str(uuid.uuid4())})})
+    if job.spec.trainer.spares:
+        display.note("trainer.spares has no effect here, where there is no other node.")
+        trainer = job.spec.trainer.model_copy(update={"spares": None})
+        job = job.model_copy(update={"spec": job.spec.model_copy(update={"trainer": trainer})})
     adopt_orphans()
     with tempfile.TemporaryDirectory(prefix="paddlecrew-", ignore_cleanup_errors=True) as scratch:
         folders = folders_of(job, volume, datasets, Path(scratch))

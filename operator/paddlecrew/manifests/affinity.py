@@ -11,18 +11,27 @@ from .strategic_merge import merge
 
 _HOSTNAME = "kubernetes.io/hostname"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def on_one_node(job: TrainingJob, template: Json) -> Json:
     """For a claim that only one node can mount."""
-    term = {"labelSelector": {"matchLabels": {labels.JOB_UID: job.metadata.uid}}, "topologyKey": _HOSTNAME}
-    return _with_term(template, "podAffinity", _REQUIRED, term)
+    return _with_term(template, "podAffinity", _REQUIRED, _own_nodes(job))
+
+
+def away_from_own_pods(job: TrainingJob, template: Json) -> Json:
+    """For a spare, which should outlive the node of any other pod."""
+    return _with_term(template, "podAntiAffinity", _PREFERRED, {"weight": 100, "podAffinityTerm": _own_nodes(job)})
+
+
+def _own_nodes(job: TrainingJob) -> Json:
+    return {"labelSelector": {"matchLabels": {labels.JOB_UID: job.metadata.uid}}, "topologyKey": _HOSTNAME}
 
 
 def away_from_bad_nodes(job: TrainingJob, template: Json, now: float) -> Json:
     if avoided := avoided_nodes(job.status):
         term = {"weight": 100, "preference": {"matchFields": _other_than(avoided)}}
-        template = _with_term(template, "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution", term)
+        template = _with_term(template, "nodeAffinity", _PREFERRED, term)
     if excluded := excluded_nodes(job.status, now):
         # Any one term admits a node, so each must have the bar.
         required = template["spec"].get("affinity", {}).get("nodeAffinity", {}).get(_REQUIRED, {})

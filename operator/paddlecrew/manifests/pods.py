@@ -18,6 +18,7 @@ from paddlecrew.protocol.roles import ROLES, Role
 from paddlecrew.protocol.settings import PREPARED, variable_for
 
 from . import labels
+from .affinity import away_from_own_pods
 from .agent import PYTHON_FLAGS, ZIPAPP, runs_prepare_program, settings_of, settings_text, zipapp_in_base64
 from .containers import check_layer, may_have_gpus, settle_containers
 from .gang_schedulers import join, scheduling_layer
@@ -140,6 +141,7 @@ def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Js
 
 
 def pod_of(job: TrainingJob, worker: Worker, template: Json) -> Json:
+    template = away_from_own_pods(job, template) if worker.apart else template
     place = {
         labels.ROLE: worker.role,
         labels.INDEX: str(worker.index),

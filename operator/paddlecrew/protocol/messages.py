@@ -130,6 +130,8 @@ class Report:
     # The user has chosen the rank table, so the orders need none.
     has_rank_table: bool = False
     volume_hangs: bool = False
+    # Of the addresses that it was told to watch, those that have stopped answering.
+    out_of_reach: list[str] | None = None
 
     def gist(self) -> object:
         """The part whose change is news at once. Later steps and the times of output can wait."""
@@ -137,7 +139,8 @@ class Report:
             (rank.state, rank.listened, rank.leftover, rank.progress is None, rank.resumed, rank.warnings, rank.results)
             for rank in self.ranks
         ]
-        troubles = self.failed_scheduler is None, self.volume_hangs, [rank.stack is None for rank in self.ranks]
+        stackless = [rank.stack is None for rank in self.ranks]
+        troubles = self.failed_scheduler is None, self.volume_hangs, stackless, self.out_of_reach
         return self.attempt, self.state, self.leaving_at, ranks, troubles
 
     def progress(self) -> list[RankProgress | None]:
@@ -172,7 +175,7 @@ class Orders:
     attempt: int
     trainers: list[Peer] = field(default_factory=list)
     pservers: list[Peer] = field(default_factory=list)
-    # With stop: nothing can be saved, so wait less.
+    # With stop: nothing can be saved, so wait less. Otherwise it only makes the orders new, so that the agent reports.
     hurry: bool = False
     # With stop: collect them first. With hold: the gang has paused, so keep telling where each rank stands.
     stacks: bool = False
@@ -182,10 +185,13 @@ class Orders:
     # With run: the text of Ascend's hccl.json, and recovery.maxRestarts.
     rank_table: str | None = None
     max_restarts: int = 0
+    # With hold, if the attempt runs without this pod: the addresses to watch.
+    watch: list[str] | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.action} {self.attempt} {self.hurry}" + " stacks" * (self.stacks and self.action == "hold")
+        stacks = " stacks" * (self.stacks and self.action == "hold")
+        return f"{self.action} {self.attempt} {self.hurry}{stacks}" + (f" {len(self.watch)}" if self.watch else "")
 
     @cached_property
     def encoded(self) -> bytes:

@@ -62,6 +62,7 @@ def trim(envelope: Envelope, has_room: bool) -> Envelope:
         address=report.address[:_LONGEST_NAME],
         ports=report.ports[: _MOST_RANKS + 1],
         problem=_short(report.problem),
+        out_of_reach=report.out_of_reach and [each[:_LONGEST_NAME] for each in report.out_of_reach[:_MOST_RANKS]],
         ranks=[_cut(rank, size) if has_room or rank is ranks[0] or rank is culprit else _bare(rank) for rank in ranks],
         failed_scheduler=report.failed_scheduler and _cut(report.failed_scheduler, size),
     )

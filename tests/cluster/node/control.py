@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import uuid
+from collections import defaultdict
 
 from tests.cluster.node.faults import Faults, Image, Refusal
 from tests.cluster.node.formats import quantity
@@ -12,11 +13,13 @@ from tests.cluster.node.machine import Machine
 from tests.cluster.node.pids import live_pids
 from tests.cluster.node.pod import Pod
 from tests.cluster.node.status import Failure
+from tests.knocks import drop_knocks
 
 
 class Control:
     def __init__(self, machine: Machine) -> None:
         self._machine, self._faults = machine, machine.faults
+        self._silenced: dict[str, contextlib.ExitStack] = defaultdict(contextlib.ExitStack)
 
     async def set_image(self, image: str, pullable: bool, python: bool) -> None:
         self._faults.images[image] = Image(pullable, python)
@@ -74,10 +77,14 @@ class Control:
         while running := set(self._pids(node)) - stopped:  # One may have forked meanwhile.
             _signal(running, signal.SIGSTOP)
             stopped |= running
+        # This kernel would go on answering for the node.
+        for pod in self._pods(node):
+            drop_knocks(pod.context.address, self._silenced[node])
 
     async def thaw_node(self, node: str) -> None:
         if not self._machine.nodes[node].awake.is_set():
             _signal(set(self._pids(node)), signal.SIGCONT)
+        self._silenced[node].close()
         self._machine.nodes[node].heal()
 
     async def reboot_node(self, node: str) -> None:

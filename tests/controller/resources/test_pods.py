@@ -54,3 +54,24 @@ def test_the_server_is_not_asked_to_send_the_agent_back(against):
         return await host.create(reconciler.job, WORKERS)
 
     assert (against(answer, scenario), asked) == (None, {"configmaps": True, "pods": False})
+
+
+@pytest.mark.parametrize(("mode", "tied"), [("ReadWriteMany", False), ("ReadWriteOnce", True)])
+def test_a_spare_prefers_another_node_unless_only_one_can_mount_the_claim(against, mode, tied):
+    posted = []
+
+    async def answer(request):
+        if request.method == "GET":
+            return web.json_response({"spec": {"accessModes": [mode]}})
+        posted.append(await request.json())
+        return web.json_response(pod(5))
+
+    async def scenario(kube):
+        host, reconciler = host_with_a_job(kube)
+        host.cache.see(PLURAL, stored_job(2, trainer={"spares": 1}, volume={}))
+        return await host.create(reconciler.job, [Worker("spare", "trainer", 1, 0, "", apart=True)])
+
+    assert against(answer, scenario) is None
+    affinity = posted[-1]["spec"]["affinity"]
+    assert list(affinity["podAntiAffinity"]) == ["preferredDuringSchedulingIgnoredDuringExecution"]
+    assert ("podAffinity" in affinity) == tied

@@ -144,7 +144,7 @@ def test_an_edit_right_after_a_suspension_leaves_the_pserver_to_the_trainers_tha
     assert (sim.settle().status.phase, sim.workers) == ("Suspended", {})
 
 
-def test_a_spare_that_never_starts_keeps_no_other_from_joining():
+def test_a_joiner_that_never_starts_keeps_no_other_from_joining():
     sim = Simulation(trainer={"replicas": 2, "minReplicas": 1}).settle()
     sim.waits["trainer-2"] = NO_IMAGE
     sim.edit(trainer={"replicas": 4})
@@ -152,7 +152,7 @@ def test_a_spare_that_never_starts_keeps_no_other_from_joining():
     assert "trainer pod 2 cannot pull" in sim.status.message
 
 
-def test_a_spare_on_a_lost_node_gets_a_successor():
+def test_a_joiner_on_a_lost_node_gets_a_successor():
     sim = Simulation().settle()
     sim.waits["trainer-1"] = NO_IMAGE
     sim.edit(trainer={"replicas": 2})

@@ -10,7 +10,9 @@ from contextlib import suppress
 from typing import Iterable
 
 # Below NodePorts and Linux's ephemeral ports, so no outgoing connection takes one before its rank listens.
-_PORTS = range(20_000, 30_000)
+_PORTS = range(20_000, 29_999)
+# No rank gets it. It is next to theirs, so that a firewall between nodes lets it pass.
+KNOCK_PORT = _PORTS.stop
 _SIOCGIFADDR = 0x8915
 
 

@@ -19,10 +19,10 @@ class RankInfo:
 
     @property
     def pod_rank(self) -> int:
-        """A job that runs with fewer pods has gaps in their indexes, but none in its ranks."""
+        """The pods' indexes may have gaps and, once a spare has taken a place, be in any order."""
         if not self.settings.traits.trains:
             return self.pod.index
-        return sum(peer.index < self.pod.index for peer in self.orders.trainers)
+        return [peer.index for peer in self.orders.trainers].index(self.pod.index)
 
     @property
     def is_scheduler(self) -> bool:

@@ -15,7 +15,7 @@ from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import ForbiddenError
-from paddlecrew.client.jobs.resource import main_state, place_of
+from paddlecrew.client.jobs.resource import is_spare, main_state, place_of
 from paddlecrew.coordinator.status.indexes import parse_indexes
 from paddlecrew.coordinator.text import count, plain
 from paddlecrew.kube.api import Json
@@ -69,7 +69,7 @@ def screen(job: TrainingJob, pods: list[Json], width: int, height: int | None) -
     """With a height, the curve and then the log lines give way until it fits."""
     status, room = job.status, max(20, min(width, 120) - _MARGIN)
     top = [_title(job), *(Text(line) for line in textwrap.wrap(plain(status.message), room + _MARGIN)), Text()]
-    top += [*_progress(status, room), *_ranks(status, pods, room), *_places(job, room)]
+    top += [*_progress(status, room), *_ranks(job, pods, room), *_spares(job, room), *_places(job, room)]
     top += _wrapped("Resumed", describe_resumed(status.resumed), room)
     for warning in status.warnings or ():
         first, *rest = _wrapped("Warning", f"{age(warning.time)} ago, {warning.reason}: {warning.message}", room)
@@ -130,17 +130,40 @@ def _progress(status: JobStatus, room: int) -> Iterator[Text]:
     yield from (Text(row.plain.replace("\xa0", " "), spans=row.spans) for row in _wrapped("Metrics", metrics, room, 3))
 
 
-def _ranks(status: JobStatus, pods: list[Json], room: int) -> Iterator[Text]:
-    ranks, label = status.ranks, "Pods"
+def _ranks(job: TrainingJob, pods: list[Json], room: int) -> Iterator[Text]:
+    ranks, label = job.status.ranks, "Pods"
     if ranks.total:
         failed = f" ({ranks.failed_indexes.replace(',', ', ')})" if ranks.failed else ""
         yield from _wrapped("Ranks", ranks.summary + failed, room, 1)
-        yield from _rank_map(status, room)
-    cells = [("{}-{}".format(*place_of(pod)), _pod_state(pod), pod["spec"].get("nodeName", "")) for pod in pods]
+        yield from _rank_map(job.status, room)
+    cells = [
+        ("{}-{}".format(*place_of(pod)), _pod_state(pod), pod["spec"].get("nodeName", ""), _duty(job, pod))
+        for pod in pods
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield _row(label, "  ".join(map(str.ljust, row, widths))[:room])
         label = ""
+
+
+def _duty(job: TrainingJob, pod: Json) -> str:
+    """For a pod whose name does not tell."""
+    (role, index), members = place_of(pod), parse_indexes(job.status.gang.members)
+    if role != "trainer" or "deletionTimestamp" in pod["metadata"]:
+        return ""
+    if index not in members:
+        return "spare" if is_spare(job, pod) else ""
+    if members.index(index) == index:
+        return ""
+    each = job.status.ranks.total // len(members)
+    first = members.index(index) * each
+    return f"rank {first}" if each == 1 else f"ranks {first}-{first + each - 1}"
+
+
+def _spares(job: TrainingJob, room: int) -> Iterator[Text]:
+    if (spares := job.status.spares) and job.spec.trainer.spares:
+        why = f"; {spares.message}" if spares.message else ""
+        yield from _wrapped("Spares", f"{spares.ready} of {job.spec.trainer.spares} ready{why}", room, 3)
 
 
 def _pod_state(pod: Json) -> str:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from paddlecrew.api.job import PLURAL, TrainingJob
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
+from paddlecrew.coordinator.status.indexes import places_of
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.watch import watch
@@ -84,6 +85,11 @@ def pod_selector(job: TrainingJob) -> str:
 def place_of(pod: Json) -> tuple[str, int]:
     marks = pod["metadata"]["labels"]
     return marks[labels.ROLE], int(marks[labels.INDEX])
+
+
+def is_spare(job: TrainingJob, pod: Json) -> bool:
+    role, index = place_of(pod)
+    return bool(job.spec.trainer.spares) and role == "trainer" and index not in places_of(job.spec, job.status)
 
 
 def main_state(pod: Json) -> Json:

@@ -62,7 +62,7 @@ def _have_whole_log(pods: list[Json], job: TrainingJob) -> bool:
     marks = [pod["metadata"]["labels"] for pod in pods]
     roles = [each[labels.ROLE] for each in marks]
     pservers = job.spec.pserver.replicas if job.spec.pserver and status.replicas else 0
-    first = all(each[labels.ATTEMPT] == "0" for each in marks)
+    first = all(each[labels.ATTEMPT] == "0" for each in marks) and not status.gang.places
     # A restart that no failure accounts for may have been to a smaller size, which leaves no trace among the pods.
     same_size = status.attempt <= status.restarts
     present = roles.count("trainer") >= status.replicas and roles.count("pserver") >= pservers

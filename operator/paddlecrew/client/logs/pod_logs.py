@@ -15,7 +15,7 @@ from urllib3 import BaseHTTPResponse
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.errors import ForbiddenError, PaddlecrewError
-from paddlecrew.client.jobs.resource import main_state, place_of
+from paddlecrew.client.jobs.resource import is_spare, main_state, place_of
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.labels import MAIN
@@ -39,8 +39,9 @@ class PodLogs:
         self._tallies: dict[str, LineCounter] = defaultdict(lambda: LineCounter(from_start=True))
         trainer, status, ranks = job.spec.trainer, job.status, job.status.ranks
         self._ranks_began = bool(ranks.running or ranks.succeeded or ranks.failed)
-        # A job that runs with fewer pods than it asked for gives its ranks to those that it has.
-        self._ranks_move = trainer.min_replicas is not None
+        # A job that runs with fewer pods than it asked for gives its ranks to those that it has, or to a spare.
+        self._ranks_move = bool(trainer.min_replicas or trainer.spares or status.gang.places)
+        self._job = job
         self._ranks_in_pod = trainer.processes or (0 if trainer.gpu > 1 else 1)
         if not self._ranks_in_pod and status.replicas:
             self._ranks_in_pod = ranks.total // status.replicas
@@ -55,7 +56,7 @@ class PodLogs:
 
     def lacking(self, pods: list[Json]) -> list[str]:
         """The pods whose node no longer has all that is asked for. It silently keeps only the last 10 MiB or so."""
-        wanted = [pod for pod in pods if self.wants(pod) and has_log(pod)]
+        wanted = [pod for pod in pods if self.wants(pod) and has_log(pod) and not is_spare(self._job, pod)]
         with ThreadPoolExecutor(_BATCH) as pool:
             verdicts = list(pool.map(self._has_all, wanted))
         names = [pod["metadata"]["name"] for pod, has_all in zip(wanted, verdicts, strict=True) if not has_all]

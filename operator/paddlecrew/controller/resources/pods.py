@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.model import Json, SpecError
-from paddlecrew.api.spec import KUEUE_LABEL
+from paddlecrew.api.spec import KUEUE_LABEL, KUEUE_TAKES_NO_SPARES
 from paddlecrew.coordinator.context import STARTING
 from paddlecrew.coordinator.types import Group, Worker
 from paddlecrew.errors import NotFoundError, PaddlecrewError
@@ -110,6 +110,9 @@ class PodCreator:
         if self._job.spec.trainer.min_replicas:
             clash = f"spec.trainer.minReplicas: Kueue admits all pods or none; remove it, or the label {KUEUE_LABEL}"
             raise self._cannot_queue(clash, "InvalidSpec")
+        # A job that is under way goes on without them.
+        if self._job.spec.trainer.spares and not self._job.status.gang.revision:
+            raise self._cannot_queue(KUEUE_TAKES_NO_SPARES, "InvalidSpec")
         pod = await self._post_pod(worker, self._templates, dryRun="All")
         if pod and {"name": KUEUE_GATE} not in pod["spec"].get("schedulingGates", []):
             lacking = f"Kueue is not installed, or its pod integration is off for namespace {self._namespace}"
@@ -145,7 +148,7 @@ class PodCreator:
                 raise BlockedError("ClaimSingleNode", f"only one pod can mount the claim {name}; {ONE_NODE_HINT}")
             written = spec.volume and spec.volume.claim_name == name
             shared = "ReadWriteMany" in modes or ("ReadOnlyMany" in modes and not written)
-            one_node = one_node or (pods > 1 and not shared)
+            one_node = one_node or ((pods > 1 or bool(spec.trainer.spares)) and not shared)
         return one_node
 
     async def _create(self, workers: Iterable[Worker]) -> None:

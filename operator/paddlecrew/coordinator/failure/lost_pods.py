@@ -9,6 +9,8 @@ from .faults import Fault
 
 # An agent that has new orders answers within milliseconds.
 ANSWER_SECONDS = 10
+# Once its node has stopped answering a spare, too.
+_ROLL_CALL_SECONDS = 2
 # An agent that hung up or said goodbye has a live node. Its kubelet will say whose fault it was, once the pod is down.
 _KUBELET_SECONDS = 60
 # Silence alone may be a fault of the way to the operator, which training does not need.
@@ -24,9 +26,11 @@ def loss_timers(members: list[Member]) -> Iterator[float]:
 
 
 def _answer_due(member: Member) -> float:
+    told = member.received and (member.received.hung_up or member.received.report.leaving_at)
+    if member.out_of_reach and not told:
+        return member.silent_since + _ROLL_CALL_SECONDS
     if member.worker and member.worker.unreachable:
         return member.silent_since + ANSWER_SECONDS / 2
-    told = member.received and (member.received.hung_up or member.received.report.leaving_at)
     return member.silent_since + (_KUBELET_SECONDS if told else ANSWER_SECONDS)
 
 
@@ -79,7 +83,7 @@ def _termination(ctx: Context, member: Member, awaited: bool) -> Termination | N
         return Termination("PodDeleted", "lost its pod, which was deleted", disruption=True)
     if member.received and member.received.report.state == "stuck":
         return Termination("Stuck", "hangs, and cannot be stopped; a volume or a driver may be at fault")
-    if worker.unreachable and fails_to_answer(ctx, member):
+    if (worker.unreachable or member.out_of_reach) and fails_to_answer(ctx, member):
         return Termination("NodeLost", "was lost with its node", disruption=True)
     if not member.received and not ctx.status.started:
         return None

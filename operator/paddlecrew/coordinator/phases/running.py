@@ -12,9 +12,10 @@ from ..failure.restarts import fail_job
 from ..failure.signatures import DIVERGED
 from ..failure.stalls import is_stalled, learn_pace, look_into_pause, stall_due, stall_timers
 from ..scheduling.deadline import deadline_of
-from ..scheduling.elastic import keep_spares, must_resize, spare_timers
+from ..scheduling.elastic import joiner_timers, keep_joiners, must_resize
 from ..scheduling.rank_table import rank_table
 from ..scheduling.readiness import explain_pending, is_ready
+from ..scheduling.spares import call_the_roll, keep_spares, mark_out_of_reach
 from ..status.conditions import set_condition
 from ..status.indexes import parse_indexes
 from ..status.progress import rank_states, store_ranks, update_outputs, update_progress
@@ -41,9 +42,10 @@ def supervise(ctx: Context) -> None:
         gang.stopping = "Request"
         stop(ctx, everyone, everyone, [])
         return
-    states, spares = rank_states(ctx, workers), []
+    states, joiners = rank_states(ctx, workers), []
     if not ctx.preparing:
-        spares = keep_spares(ctx, workers)
+        mark_out_of_reach(ctx, members, keep_spares(ctx, members))
+        joiners = keep_joiners(ctx, workers)
         store_ranks(ctx, sum(len(member.ranks) for member in workers), states)
         update_progress(ctx, workers)
         update_outputs(ctx, workers)
@@ -59,13 +61,13 @@ def supervise(ctx: Context) -> None:
     busy = [member for member in pservers if not _has_succeeded(member)] + busy_workers
     faults = rank_faults(ctx, busy)
     culprit_due, stall_at = _culprit_due(ctx, workers, faults), stall_due(ctx, busy)
-    ctx.wake_at([*spare_timers(ctx, spares), *(listen_due(ctx, member) for member in pservers)])
+    ctx.wake_at([*joiner_timers(ctx, joiners), *(listen_due(ctx, member) for member in pservers)])
     if not gang.stopping:
         if any(pod_loss(ctx, member) for member in busy):
             gang.stopping = "Fault"
         elif faults:
             gang.stopping = "Fault" if ctx.passed(culprit_due) else None
-        elif ctx.spec.suspend or ctx.passed(deadline_of(ctx)) or must_resize(ctx, workers, spares):
+        elif ctx.spec.suspend or ctx.passed(deadline_of(ctx)) or must_resize(ctx, workers, joiners):
             gang.stopping = "Request"
         elif is_stalled(ctx, busy, stall_at):
             gang.stopping = "Stall"
@@ -74,7 +76,8 @@ def supervise(ctx: Context) -> None:
         return
     _run(ctx, pservers, workers)
     look_into_pause(ctx, busy)
-    _explain_running(ctx, busy, spares)
+    call_the_roll(ctx, busy)
+    _explain_running(ctx, busy, joiners)
     ctx.wake_at([culprit_due, *loss_timers(busy), *stall_timers(ctx, busy, stall_at)])
     ctx.wake_at(member.silent_since + _WORRY_SECONDS for member in busy)
 
@@ -141,14 +144,14 @@ def _only_leftovers(busy: list[Member]) -> str | None:
     return left[0] if left and all(left) else None
 
 
-def _explain_running(ctx: Context, busy: list[Member], spares: list[Member]) -> None:
+def _explain_running(ctx: Context, busy: list[Member], joiners: list[Member]) -> None:
     if silent := next((member for member in busy if ctx.passed(member.silent_since + _WORRY_SECONDS)), None):
         ctx.explain("AgentNotReporting", f"{silent.title()} has stopped reporting; its ranks may still be training")
     elif any(rank.progress and rank.progress.loss_not_finite for member in busy for rank in member.rank_reports):
         ctx.explain("LossNotFinite", "The latest loss is not finite; lower the learning rate, or clip the gradients")
     elif leftover := _only_leftovers(busy):
         ctx.explain("WaitingForLeftovers", f"The command has exited 0; waiting for {leftover}, which it left running")
-    elif explain_pending(ctx, spares):
+    elif explain_pending(ctx, joiners):
         size = f"{ctx.status.replicas} of {ctx.spec.trainer.replicas}"
         ctx.explain(ctx.status.reason, f"Training on {size} pods. {ctx.status.message}")
     else:

@@ -1,12 +1,10 @@
 """Before an attempt starts: gets a ready worker into every place."""
 
-import math
 from collections.abc import Iterator
 
 from paddlecrew.protocol.messages import Orders
 
 from ..context import STARTING, Context, Member
-from ..failure.bad_nodes import avoided_nodes, excluded_nodes
 from ..failure.faults import Fault, root_cause
 from ..failure.lost_pods import awaits_kubelet, pod_loss
 from ..failure.restarts import fail_attempt, next_attempt
@@ -16,7 +14,9 @@ from ..scheduling.output_conflict import output_conflict
 from ..scheduling.pod_groups import blocks_successor, must_regroup, replace_all_workers, termination_due
 from ..scheduling.preflight import preflight_fault
 from ..scheduling.readiness import explain_pending, is_ready, pending_reason, ready_due, seconds_to_get_ready
-from ..status.indexes import format_indexes
+from ..scheduling.replacement import exclusion_ends, is_outdated
+from ..scheduling.spares import keep_spares
+from ..status.indexes import format_in_order, places_of
 from ..status.progress import update_ranks
 from ..types import Worker
 
@@ -26,7 +26,8 @@ def assemble(ctx: Context) -> None:
     if obstacle and not obstacle.retry:
         ctx.enter("Failed", obstacle.reason, obstacle.message)
         return
-    gang = ctx.gang(range(ctx.spec.trainer.replicas))
+    spares = keep_spares(ctx, running=[])
+    gang = ctx.gang(places_of(ctx.spec, ctx.status))
     trainers = [member for member in gang if member.traits.trains]
     late_at = [ready_due(ctx, member) for member in gang]
     ctx.wake_at([ctx.since, *late_at, *arrival_timers(ctx, gang), *_replacement_timers(ctx, gang)])
@@ -59,7 +60,7 @@ def assemble(ctx: Context) -> None:
         if member.worker:
             ctx.remove(member.worker)
         if due and not (member.worker and blocks_successor(ctx, member.worker)):
-            ctx.create(member)
+            ctx.create(member, apart=bool(spares) and member.traits.trains)
     ctx.order(fit, Orders("hold", status.attempt))
 
     ready = {member for member in fit if is_ready(ctx, member)}
@@ -79,27 +80,13 @@ def assemble(ctx: Context) -> None:
 
 def _replacement_timers(ctx: Context, gang: list[Member]) -> Iterator[float]:
     for worker in (member.worker for member in gang if member.worker):
-        yield _exclusion_ends(ctx, worker)
+        yield exclusion_ends(ctx, worker)
         if worker.group:
             yield termination_due(ctx, worker)
 
 
-def _exclusion_ends(ctx: Context, worker: Worker) -> float:
-    """A pod that has found no node by then is made anew, so that it may use the nodes that it had to leave out."""
-    if worker.node or not ctx.status.failures:
-        return math.inf
-    return max(excluded_nodes(ctx.status, worker.created_at).values(), default=math.inf)
-
-
 def _is_unusable(ctx: Context, member: Member, worker: Worker) -> bool:
-    if worker.attempt < ctx.status.gang.first_kept_attempt:
-        return True
-    moved = any(failure.moved and failure.pod == worker.name for failure in ctx.status.failures)
-    # A failure names one pod, but several may have failed their checks together.
-    failed_before = member.received and member.received.report.problem and not member.report
-    if (failed_before and worker.node in avoided_nodes(ctx.status)) or ctx.passed(_exclusion_ends(ctx, worker)):
-        return True
-    return moved or worker.revision != ctx.revision or pod_loss(ctx, member, awaited=True) is not None
+    return is_outdated(ctx, member, worker) or pod_loss(ctx, member, awaited=True) is not None
 
 
 def _lateness(ctx: Context, member: Member) -> Fault:
@@ -111,7 +98,7 @@ def _lateness(ctx: Context, member: Member) -> Fault:
 def _start(ctx: Context, indexes: list[int]) -> None:
     ctx.enter(ctx.stage)
     gang = ctx.status.gang
-    gang.members, gang.revision, gang.since = format_indexes(indexes), ctx.revision, ctx.moment()
+    gang.members, gang.revision, gang.since = format_in_order(indexes), ctx.revision, ctx.moment()
     gang.gave_way = None
     ctx.status.replicas = len(indexes)
     update_ranks(ctx, ctx.members("trainer", indexes))

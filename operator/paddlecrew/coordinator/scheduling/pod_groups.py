@@ -12,7 +12,7 @@ def replace_all_workers(ctx: Context) -> None:
     # Their successors must not need the names of those that are still terminating.
     if any(worker.attempt == ctx.status.attempt for worker in ctx.snapshot.workers.values()):
         next_attempt(ctx)
-    ctx.status.gang.first_kept_attempt = ctx.status.attempt
+    ctx.status.gang.first_kept_attempt, ctx.status.gang.places = ctx.status.attempt, None
 
 
 def must_regroup(ctx: Context, gang: list[Member], fit: list[Member], spent: list[Member]) -> bool:
