@@ -1,5 +1,6 @@
 """On the cluster, with real Paddle and Kubernetes' default grace for a node: the recovery from a node's death."""
 
+import random
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -33,10 +34,9 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
 
 def _recovery(cluster: Cluster, namespace: str, spares: int, options: Namespace) -> float:
     marks, ranks = cluster.create_claim(namespace), options.ranks
-    # A pod takes all of a node's pretend GPUs, and so has the node to itself.
-    main = {"name": "main", "resources": {"limits": {"nvidia.com/gpu": 8}}}
-    trainer = {"replicas": PODS, "processes": ranks // PODS, "spares": spares}
-    resource = job(command=SCRIPT, trainer=trainer, volume={}, template={"spec": {"containers": [main]}})
+    # A pod takes most of a node's pretend cores, and so has the node to itself.
+    trainer = {"replicas": PODS, "processes": ranks // PODS, "cpu": 40, "spares": spares}
+    resource = job(command=SCRIPT, trainer=trainer, volume={}, env=[{"name": "OMP_NUM_THREADS", "value": "1"}])
     cluster.api.request("POST", jobs_path(namespace), resource)
     last_mark(marks, "step", ranks)
 
@@ -44,6 +44,8 @@ def _recovery(cluster: Cluster, namespace: str, spares: int, options: Namespace)
         return cluster.api.request("GET", f"{jobs_path(namespace)}/job")["status"].get("spares", {}).get("ready", 0)
 
     wait_until(lambda: ready_spares() == spares, "the spare")
+    # A real fault comes at any moment between two knocks, and not before the first.
+    time.sleep(random.uniform(2, 3))
     victim = f"{labels.INDEX}%3D{0 if options.untuned else 1}"
     (pod,) = cluster.api.request("GET", f"{pods_path(namespace)}?labelSelector={victim}")["items"]
     died = time.time()

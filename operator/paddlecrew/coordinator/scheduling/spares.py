@@ -134,7 +134,7 @@ def _order(ctx: Context, spares: list[Member], running: list[Member]) -> None:
 
 
 def _knows_spares(spare: Member) -> bool:
-    """A job keeps its agents through an upgrade. Those up to version 0.3 watch nobody, and number ranks by pod index."""
+    """A job keeps its agents through an upgrade. Up to version 0.3 they watch nobody, and number ranks by index."""
     return bool(spare.received and spare.received.report.out_of_reach is not None)
 
 
