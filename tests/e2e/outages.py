@@ -13,10 +13,7 @@ _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{OPERATOR_NAMESPACE}/leases/p
 
 
 def ranks_in(cluster, namespace, pod):
-    found = [(process, process.read("environ")) for process in cluster.processes(namespace, pod)]
-    # A rank that began as a standby still shows a standby's variables. The one that waits now is younger.
-    standbys = [process for process, variables in found if b"PADDLECREW_STANDBY=" in variables]
-    return [process for process, variables in found if b"RANK_ID=" in variables] or standbys[:1]
+    return [process for process in cluster.processes(namespace, pod) if b"\0RANK_ID=" in b"\0" + process.read("environ")]
 
 
 def kill_rank(cluster, namespace, pod):

@@ -1,6 +1,5 @@
 """The entry point of `paddlecrew-train`."""
 
-import json
 import logging
 import os
 import pkgutil
@@ -20,8 +19,6 @@ _TRAIN = "paddlecrew_trainer.training.run:train"
 
 def main(arguments: Sequence[str] | None = None, recipes: Mapping[str, Listing] = RECIPES) -> int:
     """Returns the exit code. A script can offer recipes of its own by passing them here."""
-    if os.environ.get("PADDLECREW_STANDBY"):
-        _stand_by()
     progress_file = os.environ.get("PADDLECREW_PROGRESS")
     progress = Progress(Path(progress_file) if progress_file else None)
     _log_to_stdout()
@@ -58,13 +55,3 @@ def _log_to_stdout() -> None:
     log.handlers = [logging.StreamHandler(sys.stdout)]
     log.setLevel(logging.INFO)
     log.propagate = False
-
-
-def _stand_by() -> None:
-    """The agent starts the next attempt's process early, and sends its environment when that attempt begins."""
-    first = dict(os.environ)
-    import_with_paddle(_TRAIN)
-    environment = json.loads(sys.stdin.read() or sys.exit(0))
-    del os.environ["PADDLECREW_STANDBY"]
-    # Only what differs, so that what Paddle has set meanwhile stays.
-    os.environ.update(environment.items() - first.items())

@@ -26,7 +26,7 @@ from .logs.output import say
 from .probe import sitecustomize
 from .process.pipelines import Pipelines, lends_terminal
 from .process.procfs import Process, handles, is_shell, reap, send
-from .process.spawning import Spawner
+from .process.standbys import Spawner
 from .rank import Rank
 from .storage.fencing import OutputClaim
 from .storage.results import Results, check_nothing_is_lost, remove_links

@@ -22,7 +22,8 @@ from .logs.output import say
 from .lookout import Lookout
 from .operator_client import OperatorClient
 from .process.procfs import adopt_orphans, send
-from .process.spawning import Spawner, set_limits
+from .process.spawning import set_limits
+from .process.standbys import Spawner
 from .storage.fencing import OutputClaim, is_held_by_another
 from .storage.health import VolumeWatch
 from .storage.results import write_job_file
@@ -37,7 +38,7 @@ class Agent:
     def __init__(self, settings: Settings, identity: Identity, environment: dict[str, str]) -> None:
         self._settings, self._identity, self._output = settings, identity, environment["OUTPUT_DIR"]
         self._pod_env = PodEnvironment(settings, identity, environment)
-        self._spawner = Spawner(settings.standby_seconds, int(identity.memory))
+        self._spawner = Spawner(int(identity.memory))
         # A SimpleQueue may be filled from a signal handler. None only wakes the loop, and a number is a grace period.
         self._inbox: SimpleQueue[Orders | float | None] = SimpleQueue()
         self._orders: Orders | None = None

@@ -30,7 +30,8 @@ from .process.exit_tracker import TrackedProcess
 from .process.monitor import RankMonitor
 from .process.pauses import Pauses
 from .process.procfs import Process, has_variable
-from .process.spawning import Spawner, diagnose_start_error
+from .process.spawning import diagnose_start_error
+from .process.standbys import Spawner
 from .storage.health import storage_fault
 
 _TAIL_CHARACTERS = 8192

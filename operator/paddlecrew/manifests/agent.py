@@ -29,8 +29,6 @@ _PREPARE_PROGRAM = ["python3", *PYTHON_FLAGS, "-u", f"$({PREPARE_PROGRAM})"]
 # Three roles and the zipapp share a ConfigMap of 1 MiB.
 _LONGEST_COMMAND = 2**18
 
-_OUR_TRAINER, _STANDBY_SECONDS = "paddlecrew-train", 20
-
 _MAIN = """\
 import sys
 if sys.version_info < (3, 8):
@@ -101,7 +99,6 @@ def settings_of(job: TrainingJob, role: Role, pod: Json) -> Settings:
         scratch=spec.scratch,
         # The agent needs the rest of the pod's grace period to kill what is left, and to say so.
         stop_seconds=max(grace_seconds - 10, grace_seconds / 2),
-        standby_seconds=_STANDBY_SECONDS if not traits.is_step and spec.command_of(role)[0] == _OUR_TRAINER else None,
         shared_memory="/dev/shm" if mounts.get("/dev/shm") == "paddlecrew-shm" else None,
         job=job.stem,
         uid=job.metadata.uid,

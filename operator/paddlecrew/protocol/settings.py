@@ -35,8 +35,6 @@ class Settings:
     loses_output: bool = False
     scratch: bool = False
     stop_seconds: float = 20
-    # How long after the ranks' start to get the next attempt's processes ready, for a program that knows how.
-    standby_seconds: float | None = None
     # A folder of the pod's own, to clear of what each attempt leaves in it.
     shared_memory: str | None = None
     # End when standard input does. That is how a local run's agents notice its death.

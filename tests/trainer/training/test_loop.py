@@ -190,14 +190,6 @@ def test_momentum_is_refused_for_embeddings_on_pservers(train, monkeypatch):
     assert train("tally", "--optimizer", "momentum").error["reason"] == "UnsupportedSetting"
 
 
-def test_a_standby_trains_with_the_environment_that_it_is_sent(digits, tmp_path):
-    early = os.environ | {"PADDLECREW_STANDBY": "1", "PASSES": "9", "OUTPUT_DIR": str(tmp_path)}
-    real = {"PASSES": "1", "PADDLECREW_PROGRESS": str(tmp_path / "progress")}
-    command = [Path(sys.executable).with_name("paddlecrew-train"), "mnist", "--data", digits]
-    subprocess.run(command, env=early, input=json.dumps(real), text=True, check=True)
-    assert json.loads((tmp_path / "progress").read_text().splitlines()[-1])["passes"] == 1
-
-
 def test_a_card_whose_kernels_do_nothing_is_refused_before_training(train, monkeypatch):
     monkeypatch.setattr("paddle.get_device", lambda: "gpu:0")
     monkeypatch.setattr("paddle.device.cuda.get_device_name", lambda: "NVIDIA H100")

@@ -16,6 +16,7 @@ from typing import Any
 
 from paddlecrew.agent import probe
 from paddlecrew.agent.frameworks.rank_info import FrameworkEnv, RankInfo
+from paddlecrew.agent.probe.standby import PLAN_VARIABLE
 from paddlecrew.agent.storage.health import check_volume, storage_fault
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.protocol.settings import PREPARE_PROGRAM, Identity, Settings, own_rank_table
@@ -124,6 +125,8 @@ class PodEnvironment:
         if self._settings.traits.trains:
             chosen["PADDLECREW_STATE_DIR"] = self._output / f"state-{self._settings.lineage[:8]}"
             chosen["PADDLECREW_STATE_CACHE"] = f"{self._snapshots}:{self._scratch / 'snapshots'}"
+        if not self._settings.traits.is_step and probe.is_on(self._inherited, "PADDLECREW_STANDBY"):
+            chosen[PLAN_VARIABLE] = self._scratch / "site" / f"{info.local}.imports"
         if self._settings.passes:
             chosen["PASSES"] = self._settings.passes
         ours = {name: str(value) for name, value in {**chosen, **self._writable_folders()}.items()}

@@ -42,7 +42,7 @@ class GpuCheck:
 
     def _import_with_our_hook(self, process: Process) -> None:
         """With the same Python and the same Paddle. A refusal arrives among the rank's events."""
-        program, theirs = how_started(process)
+        (program, *_), theirs = how_started(process)
         # Another program may have Paddle built in, and must not be started twice.
         if not os.path.basename(program).startswith("python"):
             return

@@ -5,6 +5,11 @@ imports only from itself and the standard library; the agent shares `channel`, `
 """
 
 import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
 
 # After the program has imported the module, this function of the probe is called with it.
 HOOKS = {
@@ -37,8 +42,45 @@ SAFEGUARDS = {
 }
 
 
-def is_on(environment: "os._Environ[str] | dict[str, str]") -> bool:
-    return environment.get("PADDLECREW_PROBE", "").strip().lower() not in ("0", "false", "no", "off")
+# What a standby must not do before its attempt.
+deferred: "list[Callable[[], object]]" = []
+_stands_by = False
+
+
+def is_on(environment: "os._Environ[str] | dict[str, str]", switch: str = "PADDLECREW_PROBE") -> bool:
+    return environment.get(switch, "").strip().lower() not in ("0", "false", "no", "off")
+
+
+def is_own(path: str) -> bool:
+    """Whether a file is the program's own, and not installed. What is in the pod's private folder is ours."""
+    ours = os.path.dirname(os.path.dirname(__path__[0]))
+    return not ("-packages/" in path or is_standard(path) or path.startswith((f"{ours}/site/", f"{ours}/packages/")))
+
+
+def is_standard(path: str) -> bool:
+    return path.startswith(os.path.dirname(os.__file__) + "/") and "-packages/" not in path
+
+
+def once_running(action: "Callable[[], object]") -> None:
+    """In a standby, that is when the program asks for the import that has led to this."""
+    if _stands_by:
+        deferred.append(action)
+    else:
+        action()
+
+
+def start_deferring() -> None:
+    global _stands_by
+    _stands_by = True
+
+
+def join_attempt() -> None:
+    """A standby has loaded the probe under the variables of the attempt before."""
+    global _stands_by
+    _stands_by = False
+    for name in ("events", "exit_hooks", "patching"):
+        if module := sys.modules.get(f"{__name__}.{name}"):
+            module.read_attempt()
 
 
 def start() -> None:

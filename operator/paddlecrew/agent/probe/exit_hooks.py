@@ -8,14 +8,13 @@ import os
 import sys
 import time
 
-from .events import FOLDER, emit
+from .events import emit, folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
     from typing import Any, Callable
 
-_PROGRESS = os.environ.get("PADDLECREW_PROGRESS")
 # multiprocessing soon replaces the arguments with its parent's.
 _SPAWNED = "--multiprocessing-fork" in getattr(sys, "argv", ())
 _TRACEBACK_CHARACTERS = 6000
@@ -23,7 +22,8 @@ _usual_exit, _usual_hard_exit, _clock = sys.exit, os._exit, time.monotonic
 _usual_quit: Any = _sitebuiltins.Quitter.__call__
 # SIGINT, SIGKILL and SIGTERM.
 _ENDING_SIGNALS = (2, 9, 15)
-_CLAIM, _FENCE_SECONDS = os.environ.get("PADDLECREW_CLAIM", ""), 0.25
+_FENCE_SECONDS = 0.25
+_progress = _claim = ""
 _VOLUME = tuple(os.path.join(os.environ[name], "") for name in ("DATA_DIR", "OUTPUT_DIR") if name in os.environ)
 # The audit events that change a file, and which of their arguments names it.
 _CHANGES = {"os.rename": 1, "os.remove": 0, "os.truncate": 0, "shutil.rmtree": 0}
@@ -58,7 +58,14 @@ class _Builtin:
 _life = _Life()
 
 
+def read_attempt() -> None:
+    global _progress, _claim
+    _progress, _claim = os.environ.get("PADDLECREW_PROGRESS", ""), os.environ.get("PADDLECREW_CLAIM", "")
+    _life.started = _clock()
+
+
 def install() -> None:
+    read_attempt()
     sys.addaudithook(_audit)
     atexit.register(_at_exit)
     os.register_at_fork(after_in_child=_life.__init__)  # type: ignore[misc]
@@ -116,7 +123,7 @@ def _see(event: str, args: Any) -> None:
     if event == "open":
         if not args[2] & (os.O_WRONLY | os.O_RDWR):
             return
-        if type(args[0]) is str and args[0] == _PROGRESS:
+        if type(args[0]) is str and args[0] == _progress:
             announce("reports")
         else:
             _fence(args[0])
@@ -139,15 +146,15 @@ def _see(event: str, args: Any) -> None:
 
 def _fence(path: Any) -> None:
     """Only before a change on the volume, so that nothing else waits for one that hangs."""
-    if not _CLAIM or _clock() - _life.fenced_at < _FENCE_SECONDS or isinstance(path, int):
+    if not _claim or _clock() - _life.fenced_at < _FENCE_SECONDS or isinstance(path, int):
         return
     if os.path.join(os.path.abspath(os.fsdecode(path)), "").startswith(_VOLUME):
         _life.fenced_at = _clock()
-        folder, name = os.path.split(_CLAIM)
+        folder, name = os.path.split(_claim)
         if os.listdir(folder) != [name]:
             from .checkpoints.folder_owners import end_if_superseded
 
-            end_if_superseded(_CLAIM)
+            end_if_superseded(_claim)
 
 
 def _ask_to_exit(status: Any) -> None:
@@ -194,7 +201,7 @@ def _at_exit() -> None:
 
         libc, pointer = ctypes.CDLL(None), ctypes.c_void_p
         libc.fopen.restype = pointer
-        stream = libc.fopen(os.fsencode(os.path.join(FOLDER, f"{os.getpid()}.exit")), b"we")
+        stream = libc.fopen(os.fsencode(os.path.join(folder(), f"{os.getpid()}.exit")), b"we")
         if stream:
             # It is called with the status and this argument, which is what fputc takes.
             libc.on_exit(ctypes.cast(libc.fputc, pointer), pointer(stream))

@@ -11,13 +11,23 @@ import re
 import sys
 from typing import Any, Callable, TypeVar
 
+from . import events, is_own
 from .channel import COUNTERS_BYTES, JOB_FILE, JobInfo, counters_file
-from .events import FOLDER, emit
+from .events import emit
 
 T = TypeVar("T")
 
-with open(os.path.join(FOLDER, JOB_FILE), encoding="ascii") as _file:
-    job = JobInfo(**json.load(_file))
+
+def _read_job() -> JobInfo:
+    with open(os.path.join(events.folder(), JOB_FILE), encoding="ascii") as file:
+        return JobInfo(**json.load(file))
+
+
+job = _read_job()
+
+
+def read_attempt() -> None:
+    vars(job).update(vars(_read_job()))
 
 
 class Counters:
@@ -34,7 +44,7 @@ class Counters:
         if self.shared:
             return
         self.shared = True
-        with open(counters_file(FOLDER, os.getpid()), "w+b", buffering=0) as file:
+        with open(counters_file(events.folder(), os.getpid()), "w+b", buffering=0) as file:
             file.write(self.values.tobytes())
             self.values = memoryview(mmap.mmap(file.fileno(), COUNTERS_BYTES)).cast("q")
         emit("counters")
@@ -47,10 +57,6 @@ def own_modules() -> list[str]:
     """The files of the modules that are the program's own, and not installed."""
     files = [vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is type(os)]
     return [path for path in files if isinstance(path, str) and is_own(path)]
-
-
-def is_own(path: str) -> bool:
-    return not any(part in path for part in ("-packages/", "/paddlecrew_probe/", os.path.dirname(os.__file__) + "/"))
 
 
 def warn(reason: str, message: str) -> None:

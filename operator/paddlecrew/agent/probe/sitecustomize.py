@@ -177,14 +177,46 @@ def _install():  # type: () -> None
     if sys.version_info[0] >= 3:  # noqa: UP036
         _write_stacks_on_signal()
         sys.meta_path.insert(0, _Imports(probe))
+    if probe and "PADDLECREW_WAITING" in os.environ:
+        _stand_by(probe)
+        return
     if probe:
         probe.start()
+    try:
+        _run_the_images_own()
+    finally:
+        if probe and "PADDLECREW_IMPORTS" in os.environ:
+            __import__("paddlecrew_probe.standby.recorder", fromlist=["record"]).record(os.environ["PADDLECREW_IMPORTS"])
+
+
+def _run_the_images_own():  # type: () -> None
     hook = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")
     finally:
         # If the image has none, site ignores the ImportError, as it would without us.
         sys.modules.setdefault("sitecustomize", hook)
+
+
+def _stand_by(probe):  # type: (Any) -> None
+    def customize():  # type: () -> None
+        try:
+            _run_the_images_own()
+        except ImportError as error:
+            if error.name != "sitecustomize":
+                raise
+
+    try:
+        # No file of the program's may pass for a standard module that the standby needs.
+        path = sys.path[:]
+        sys.path[:] = [entry for entry in path if probe.is_standard(entry + "/")]
+        standby = __import__("paddlecrew_probe.standby.waiting", fromlist=["Standby"]).Standby(path)
+        probe.start()
+        standby.wait(customize)
+    except BaseException:
+        # After an error here, Python would go on to run the program.
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)
 
 
 if __name__ == "sitecustomize":

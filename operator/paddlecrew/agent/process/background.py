@@ -25,12 +25,17 @@ _HEADER, _INODE_AT, _ATTRIBUTES_AT, _BYTES_ACKED_AT = struct.Struct("=IHHII"), 6
 
 
 def grace_seconds(environment: dict[str, str]) -> float:
-    with suppress(ValueError):
-        seconds = float(environment.get("PADDLECREW_IDLE_SECONDS", _GRACE_SECONDS))
-        if seconds >= 0:
-            return seconds
-    say(f"PADDLECREW_IDLE_SECONDS is no number of seconds; using {_GRACE_SECONDS:.0f}")
-    return _GRACE_SECONDS
+    return seconds_in(environment, "PADDLECREW_IDLE_SECONDS", _GRACE_SECONDS)
+
+
+def seconds_in(environment: dict[str, str], name: str, default: float) -> float:
+    try:
+        seconds = float(environment.get(name, default))
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        say(f"{name} is no number of seconds; using {default:.0f}")
+    return seconds if seconds >= 0 else default
 
 
 class BackgroundProcesses:

@@ -86,19 +86,20 @@ def has_mapped(process: Process, file: str) -> bool:
     return os.fsencode(file) in _read(process.pid, "maps")
 
 
-def how_started(process: Process) -> tuple[str, dict[str, str]]:
-    """Its program as it was named, and its environment."""
+def how_started(process: Process) -> tuple[list[str], dict[str, str]]:
+    """Its command, and its environment."""
     entries = (os.fsdecode(entry).partition("=") for entry in _read(process.pid, "environ").split(b"\0"))
-    program = os.fsdecode(_read(process.pid, "cmdline").partition(b"\0")[0])
-    return program, {name: value for name, _, value in entries if name}
+    words = os.fsdecode(_read(process.pid, "cmdline")).split("\0")
+    return words[:-1] or words, {name: value for name, _, value in entries if name}
 
 
 def handles(process: Process, number: int) -> bool:
     return bool(_number(process, "status", b"SigCgt:", 16) >> (number - 1) & 1)
 
 
-def resident_bytes(process: Process) -> int:
-    return _number(process, "status", b"VmRSS:", 10) * 1024
+def memory_of(process: Process) -> tuple[int, int]:
+    """The bytes that are resident, and the most that ever were."""
+    return _number(process, "status", b"VmRSS:", 10) * 1024, _number(process, "status", b"VmHWM:", 10) * 1024
 
 
 def bytes_read(process: Process) -> int:

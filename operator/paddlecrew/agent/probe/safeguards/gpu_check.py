@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from typing import Any
+
+from .. import once_running
 
 NO_CODE = "{} has no working code for this {}; use an image with a Paddle that is built for it, or run on other cards"
 # Builds before 3.0 do not say what they hold. Each one for CUDA 11 or later has these.
@@ -21,6 +24,15 @@ os._exit(0 if right else {_WRONG})
 
 
 def check_gpus(paddle: Any) -> None:
+    def check() -> None:
+        with suppress(Exception):
+            _check(paddle)
+
+    # The trial takes memory on a GPU.
+    once_running(check)
+
+
+def _check(paddle: Any) -> None:
     """It makes no CUDA context, which would take memory on each GPU."""
     if _IN_TRIAL in os.environ or not paddle.is_compiled_with_cuda():
         return

@@ -14,7 +14,7 @@ import threading
 import time
 from types import FrameType
 
-from ..patching import is_own
+from .. import is_own
 
 _CALLS = {
     "x86_64": {"202": "futex", "230": "clock_nanosleep", "23": "select", "270": "select"},

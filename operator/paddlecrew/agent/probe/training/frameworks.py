@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from typing import Any, Callable
 
-from .. import exit_hooks
+from .. import exit_hooks, once_running
 from ..channel import STOP
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
@@ -139,23 +139,22 @@ def attach_lightning(module: Any) -> None:
 
 
 def attach_other(framework: Any) -> None:
-    exit_hooks.announce("framework")
+    once_running(lambda: exit_hooks.announce("framework"))
 
 
 def _start(name: str, framework: Any) -> bool:
     version = str(getattr(framework, "__version__", ""))
     if name in attached or not version:
         return False
-    exit_hooks.announce("framework")
+    once_running(lambda: exit_hooks.announce("framework"))
     if not is_between(version, *_KNOWN[name]):
         warn_unknown_version(f"{name} {version}", "counts no steps, and neither guards nor resumes its checkpoints")
         return False
     if not attached:
         atexit.register(guarded(_end))
         steps.before_first += [stack_sampler.watch_this_thread, earlier.settle, _begin_training]
-        guarded(counters.share)()
-        guarded(stack_sampler.watch_this_thread)()
-        guarded(earlier.read)()
+        for action in (counters.share, stack_sampler.watch_this_thread, earlier.read):
+            once_running(guarded(action))
     attached.add(name)
     return True
 
