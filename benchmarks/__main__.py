@@ -9,6 +9,7 @@ GROUPS = (
     "rounds",
     "nodes",
     "local",
+    "restarts",
     "throughput",
     "probe",
     "fleet",

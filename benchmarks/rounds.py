@@ -85,7 +85,7 @@ def _recipe_recovery(cluster: Cluster, namespace: str, contender: str, ranks: in
     time.sleep(_TRAINING_SECONDS if contender == US else 0)
     environments = {pid: Path(f"/proc/{pid}/environ").read_bytes() for pid in cluster.pids(namespace)}
     (victim,) = (
-        pid for pid, text in environments.items() if b"PADDLE_TRAINER_ID=1\0" in text and b"PADDLECREW_WAITING" not in text
+        pid for pid, text in environments.items() if b"PADDLE_TRAINER_ID=1\0" in text and b"_WAITING=" not in text
     )
     with _recovering(cluster, namespace, contender, ranks, MNIST):
         os.kill(victim, signal.SIGKILL)

@@ -13,7 +13,7 @@ _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{OPERATOR_NAMESPACE}/leases/p
 
 
 def ranks_in(cluster, namespace, pod):
-    return [process for process in cluster.processes(namespace, pod) if b"\0RANK_ID=" in b"\0" + process.read("environ")]
+    return [process for process in cluster.processes(namespace, pod) if b"RANK_ID=" in process.read("environ")]
 
 
 def kill_rank(cluster, namespace, pod):

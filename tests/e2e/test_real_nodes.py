@@ -277,3 +277,27 @@ def test_mnist_ends_with_the_weights_of_an_unbroken_run_after_30_faults(here, cl
     wait_until(lambda: not cluster.processes(here.name), "every process to end", 400, 1)
     assert not any(b"\0" in log.read_bytes() for log in data.glob("job/logs/*/log.txt"))
     assert len(seen) == 2 * FAULTS and all(logs()[place].startswith(earlier) for place, earlier in seen)
+
+
+@pytest.mark.parametrize(("ballast", "standbys"), [(0, 1), (330, 0)], ids=["room", "a tight fit"])
+def test_a_standby_takes_only_memory_that_the_job_can_spare(here, cluster, ballast, standbys):
+    source = f"""
+        import numpy
+        ballast = b"x" * {ballast} * 2**20
+        for tick in range(10**6):
+            print(attempt, tick, time.time())
+            report(step=attempt * 10**6 + tick)
+            time.sleep(0.1)
+    """
+    log = cluster.create_claim(here.name) / "out/logs/trainer-0/log.txt"
+    env = [{"name": "PADDLECREW_STANDBY_SECONDS", "value": "2"}]
+    here.apply(job(command=python(source), volume={"output": "out"}, trainer={"memory": "400Mi"}, env=env))
+    pod = None
+    for attempt in (0, 1):
+        wait_until(lambda at=attempt: log.exists() and len(ticks(log).get(at, [])) > 50, "some lines", 240, 0.2)
+        pod = pod or here.pod_name("trainer-0")
+        found = [each for each in cluster.processes(here.name, pod) if b"PADDLECREW_WAITING=" in each.read("environ")]
+        assert (len(found), here.status()["attempt"]) == (standbys, attempt)
+        kill_rank(cluster, here.name, pod)
+    here.runs(attempt=2)
+    assert here.pod_name("trainer-0") == pod

@@ -38,7 +38,7 @@ class Agent:
     def __init__(self, settings: Settings, identity: Identity, environment: dict[str, str]) -> None:
         self._settings, self._identity, self._output = settings, identity, environment["OUTPUT_DIR"]
         self._pod_env = PodEnvironment(settings, identity, environment)
-        self._spawner = Spawner(int(identity.memory))
+        self._spawner = Spawner(int(identity.memory), Path(identity.scratch, "site"))
         # A SimpleQueue may be filled from a signal handler. None only wakes the loop, and a number is a grace period.
         self._inbox: SimpleQueue[Orders | float | None] = SimpleQueue()
         self._orders: Orders | None = None

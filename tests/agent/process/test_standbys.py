@@ -53,7 +53,7 @@ class Job:
         return None
 
     def await_standby(self, holding="library"):
-        ready = self._scratch / "site/0.imports.ready"
+        ready = self._scratch / "site/0.imports.done"
         until(lambda: ready.exists() and holding in ready.read_text() and self.standby())
         return self.standby()
 
@@ -111,7 +111,9 @@ def test_a_standby_has_a_standby_and_the_probe_sees_how_it_ends(job):
 
 
 def test_what_a_script_sets_before_its_import_is_in_place_for_it(job):
-    job.install(NATIVE + "import sys\nvalue = [os.getenv('FLAGS_a'), getenv(b'CUDA_VISIBLE_DEVICES').decode(), sys.path[0]]")
+    job.install(
+        NATIVE + "import sys\nvalue = [os.getenv('FLAGS_a'), getenv(b'CUDA_VISIBLE_DEVICES').decode(), sys.path[0]]"
+    )
     before = """
         assert "FLAGS_a" not in os.environ
         os.environ.update(FLAGS_a="1", CUDA_VISIBLE_DEVICES=os.environ["RANK_ID"])

@@ -1,15 +1,12 @@
 import itertools
-import json
 import math
 import os
 import pkgutil
 import re
 import shutil
 import signal
-import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest

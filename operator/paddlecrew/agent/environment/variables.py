@@ -125,7 +125,9 @@ class PodEnvironment:
         if self._settings.traits.trains:
             chosen["PADDLECREW_STATE_DIR"] = self._output / f"state-{self._settings.lineage[:8]}"
             chosen["PADDLECREW_STATE_CACHE"] = f"{self._snapshots}:{self._scratch / 'snapshots'}"
-        if not self._settings.traits.is_step and probe.is_on(self._inherited, "PADDLECREW_STANDBY"):
+        # A launcher's workers would start cold anyway.
+        is_restarted = not (self._settings.traits.is_step or self._settings.launcher)
+        if is_restarted and probe.is_on(self._inherited, "PADDLECREW_STANDBY"):
             chosen[PLAN_VARIABLE] = self._scratch / "site" / f"{info.local}.imports"
         if self._settings.passes:
             chosen["PASSES"] = self._settings.passes

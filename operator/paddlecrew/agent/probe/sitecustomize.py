@@ -185,8 +185,9 @@ def _install():  # type: () -> None
     try:
         _run_the_images_own()
     finally:
-        if probe and "PADDLECREW_IMPORTS" in os.environ:
-            __import__("paddlecrew_probe.standby.recorder", fromlist=["record"]).record(os.environ["PADDLECREW_IMPORTS"])
+        plan = os.environ.get("PADDLECREW_IMPORTS")
+        if probe and plan:
+            __import__("paddlecrew_probe.standby.recorder", fromlist=["record"]).record(plan)
 
 
 def _run_the_images_own():  # type: () -> None

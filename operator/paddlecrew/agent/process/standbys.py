@@ -11,10 +11,10 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from runpy import run_path
 
 from paddlecrew.agent.environment.variables import Launch
 from paddlecrew.agent.probe.standby import PLAN_VARIABLE, WAITING_VARIABLE
-from paddlecrew_state.memory import free_bytes
 
 from .background import seconds_in
 from .procfs import Process, families, how_started, memory_of
@@ -38,8 +38,11 @@ class _Running:
 
 
 class Spawner:
-    def __init__(self, memory_bytes: int) -> None:
+    def __init__(self, memory_bytes: int, site: Path) -> None:
+        """`site` is the folder into which paddlecrew_state has been unpacked."""
         self._memory = memory_bytes
+        # An import would load all of that package, for which the agent has no use.
+        self._free_bytes = run_path(str(site / "paddlecrew_state/memory.py"))["free_bytes"]
         self._running: dict[int, _Running] = {}
         self._standbys: dict[int, tuple[Child, socket.socket]] = {}
 
@@ -72,15 +75,15 @@ class Spawner:
         due = {local: each for local, each in self._running.items() if each.due_at and each.due_at < now}
         if not (due or self._standbys):
             return
-        ranks = [memory_of(each.process) for each in self._running.values()]
-        waiting = [memory_of(Process(child.process.pid, 0, 0, 0)) for child, _ in self._standbys.values()]
+        idle = {child.process.pid for child, _ in self._standbys.values()}
+        sizes = {process.pid: memory_of(process) for family in families() for process in family}
         # A sandbox may hide the cgroup, and the pods of a local run have none.
-        free = min(free_bytes(), self._memory - sum(resident for resident, _ in ranks + waiting))
-        reserve = sum(peak for _, peak in ranks)
+        free = min(self._free_bytes(), self._memory - sum(resident for resident, _ in sizes.values()))
+        reserve = sum(peak for pid, (_, peak) in sizes.items() if pid not in idle)
         if free < reserve:
             self.close()
         # A standby is no larger than its rank.
-        elif free > 2 * reserve:
+        elif free - reserve > sum(memory_of(each.process)[1] for each in self._running.values()):
             for local, running in due.items():
                 with suppress(OSError):
                     self._start_standby(local, running)

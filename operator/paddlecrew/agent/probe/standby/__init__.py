@@ -6,3 +6,5 @@ program when that asks for it. Python starts the program only after the wait, so
 
 # The path of a rank's plan, and the mark of a process that the agent has started as a standby.
 PLAN_VARIABLE, WAITING_VARIABLE = "PADDLECREW_IMPORTS", "PADDLECREW_WAITING"
+# They do not come from sys.path.
+OUR_PACKAGES = ("paddlecrew_probe", "paddlecrew_state")

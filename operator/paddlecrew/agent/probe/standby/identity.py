@@ -1,4 +1,4 @@
-"""Gives this process other variables, and makes /proc show them, and its command, as if it had started with them."""
+"""Makes /proc show a command and variables as if this process had started with them."""
 
 from __future__ import annotations
 
@@ -10,11 +10,6 @@ import sys
 _PR_SET_MM, _PR_SET_MM_MAP = 35, 14
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.sbrk.restype = _libc.malloc.restype = ctypes.c_void_p
-
-
-def take_variables(variables: dict[str, str]) -> None:
-    os.environ.clear()
-    os.environ.update(variables)
 
 
 def show_in_proc(command: list[str], variables: dict[str, str]) -> None:

@@ -7,6 +7,7 @@ import os
 import sys
 
 from .. import is_own, is_standard
+from . import OUR_PACKAGES
 from .import_hook import watch_imports
 from .plan import Step, append, changes, namespace, stamp
 from .shared_state import changed_parts, shared_state
@@ -46,7 +47,7 @@ class _Recorder:
 
     def _prepare(self, name: str) -> Callable[[bool], None] | None:
         place = _place_of(name.partition(".")[0])
-        if not place or is_own(place) or name.startswith("paddlecrew_probe"):
+        if not place or is_own(place) or name.startswith(OUR_PACKAGES):
             return None
         if is_standard(place):
             return self._end_standard

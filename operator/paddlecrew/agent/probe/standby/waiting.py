@@ -12,13 +12,14 @@ import time
 import warnings
 from ast import literal_eval
 from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from importlib import import_module, invalidate_caches
 from typing import Any, Callable, Iterator, NoReturn
 
 from .. import deferred, is_own, is_standard, join_attempt, start_deferring
-from . import PLAN_VARIABLE, WAITING_VARIABLE
+from . import OUR_PACKAGES, PLAN_VARIABLE, WAITING_VARIABLE
 from .handover import Handover, Imported
-from .identity import show_in_proc, take_variables
+from .identity import show_in_proc
 from .import_hook import watch_imports
 from .plan import Step, changes, namespace, rule_out, set_variables, stamp, steps_in
 from .reads import Arguments, watch_reads
@@ -60,14 +61,24 @@ class Standby:
 
     def wait(self, customize: Callable[[], None]) -> None:
         """Returns when this process is the rank. `customize` runs the image's own sitecustomize."""
+        try:
+            self._become_rank(self._follow_plan(customize))
+        except Exception as error:
+            self._start_cold(f"its standby has met {error!r}")
+
+    def _follow_plan(self, customize: Callable[[], None]) -> Imported:
+        """Until it is called. The rank may still be adding to the plan."""
+        if "PADDLECREW_FACTS" in os.environ:
+            # It reads a file that goes with the running attempt.
+            import_module("..patching", __package__)
         site = self._repeat(Step("sitecustomize", {}, self._path, self._folder, sys.argv[:], [], {}), customize)
         while True:
             for step in list(steps_in(self._plan))[len(self._imports) :]:
-                self._imports.append(self._repeat(step, lambda: import_module(step.module)))  # noqa: B023
-            with open(self._plan + ".ready", "w") as file:
-                file.write(" ".join(each.step.module for each in self._imports))
+                self._imports.append(self._repeat(step, partial(import_module, step.module)))
+                with open(self._plan + ".done", "w") as file:
+                    file.writelines(f"{each.step.module}\n" for each in self._imports)
             if self._is_called(_POLL_SECONDS):
-                return self._become_rank(site)
+                return site
 
     def _is_called(self, seconds: float) -> bool:
         return bool(select.select([self._agent], [], [], seconds)[0])
@@ -123,7 +134,8 @@ class Standby:
         stop()
 
     def _before_import(self, name: str) -> None:
-        self._sought.add(name.partition(".")[0])
+        if not name.startswith(OUR_PACKAGES):
+            self._sought.add(name.partition(".")[0])
         # A lower priority could not be raised again without privilege, so it rests instead.
         if (worked := time.thread_time() - self._rested_at) > 0.02:
             self._is_called(worked / self._cpu_share - worked)
@@ -147,42 +159,38 @@ class Standby:
         """Half an import cannot be undone, so a new standby does those before it."""
         self._importing = None
         rule_out(self._plan, module)
-        _redirect(self._output, 1, 2)
-        _say(f"a standby leaves {module} and later imports to the program, since that import {why}")
         if module == "sitecustomize":
-            self._start_cold(*self._await_order())
+            self._start_cold(f"the image's sitecustomize {why}")
+        _say(self._output, f"a standby leaves {module} and later imports to the program, since that import {why}")
+        _redirect(self._output, 1, 2)
         _redirect(self._agent.detach(), 0)
         self._execute(*self._own_start)
 
-    def _await_order(self) -> tuple[list[str], dict[str, str]]:
+    @cached_property
+    def _order(self) -> tuple[list[str], dict[str, str]]:
+        """It waits for the attempt."""
         with self._agent, self._agent.makefile("rb") as file:
             command, variables = marshal.load(file)
+        _redirect(self._output, 1, 2)
         return command, variables
 
+    def _start_over(self, module: str, difference: str) -> None:
+        rule_out(self._plan, module)
+        self._start_cold(f"{difference} has changed for the import of {module}")
+
     def _become_rank(self, site: Imported) -> None:
-        command, variables = self._await_order()
-        _redirect(self._output, 1, 2)
+        command, variables = self._order
         # With a #! line, the kernel has put an interpreter before the command.
         started, arguments = self._own_start[0], command[self._head :]
         shown = started[: len(started) - len(self._arguments) + 1] + arguments
-        try:
-            stale = self._stale_file() or self._stale_variable(site, variables, shown != started)
-            if stale or shown[len(shown) - len(command) + 1 :] != command[1:]:
-                _say(f"starting cold, since {stale or 'the command'} has changed")
-                self._start_cold(command, variables)
-            os.chdir(self._folder)
-            show_in_proc(shown, variables)
-        except OSError as error:
-            _say(f"starting cold, since {error.strerror}")
-            self._start_cold(command, variables)
-
-        def start_over(module: str, difference: str) -> None:
-            rule_out(self._plan, module)
-            _say(f"starting over, cold, since {difference} has changed for the import of {module}")
-            self._start_cold(command, variables)
-
-        Handover(self._imports, start_over)
-        take_variables(variables)
+        stale = self._stale_file() or self._stale_variable(site, variables, shown != started)
+        if stale or shown[len(shown) - len(command) + 1 :] != command[1:]:
+            self._start_cold(f"{stale or 'the command'} has changed")
+        os.chdir(self._folder)
+        show_in_proc(shown, variables)
+        Handover(self._imports, self._start_over)
+        os.environ.clear()
+        os.environ.update(variables)
         join_attempt()
         set_variables(site.sets)
         sys.path[:] = site.path_after
@@ -192,6 +200,8 @@ class Standby:
         warnings.filters[:] = [entry for entry in warnings.filters if entry not in added]  # type: ignore[index]
         invalidate_caches()
         os.write(1, site.output)
+        for action in site.deferred:
+            action()
 
     def _stale_variable(self, site: Imported, variables: dict[str, str], arguments_differ: bool) -> str | None:
         changed = changes(self._variables, variables)
@@ -217,8 +227,10 @@ class Standby:
                     return os.path.join(folder, name)
         return None
 
-    def _start_cold(self, command: list[str], variables: dict[str, str]) -> NoReturn:
+    def _start_cold(self, why: str) -> NoReturn:
         """In this very process, which the agent already takes for the rank. It records a new plan."""
+        command, variables = self._order
+        _say(2, f"starting cold, since {why}")
         with suppress(OSError):
             os.truncate(self._plan, 0)
         self._execute(command, variables)
@@ -248,5 +260,5 @@ def _redirect(source: int, *targets: int) -> None:
     os.close(source)
 
 
-def _say(text: str) -> None:
-    os.write(2, f"paddlecrew: {text}\n".encode(errors="replace"))
+def _say(descriptor: int, text: str) -> None:
+    os.write(descriptor, f"paddlecrew: {text}\n".encode(errors="replace"))
