@@ -25,7 +25,7 @@ NATIVE = "import ctypes\ngetenv = ctypes.CDLL(None).getenv\ngetenv.restype = cty
 class Job:
     def __init__(self, start, folder):
         self._start, self.code, self.site = start, folder / "data/code", folder / "site-packages"
-        self._scratch, self.attempt = folder / "scratch", 0
+        self._done, self.attempt = folder / "scratch/site/0.imports.done", 0
         self.code.mkdir(parents=True)
         self.site.mkdir()
 
@@ -53,9 +53,14 @@ class Job:
         return None
 
     def await_standby(self, holding="library"):
-        ready = self._scratch / "site/0.imports.done"
-        until(lambda: ready.exists() and holding in ready.read_text() and self.standby())
+        until(lambda: self._done.exists() and holding in self._done.read_text())
+        self._done.unlink()
         return self.standby()
+
+    def await_second_try(self):
+        """A standby that has met an unfit import does those before it anew."""
+        unfit = self._done.with_suffix(".unfit")
+        until(lambda: self._done.exists() and unfit.read_text() and self._done.stat().st_mtime > unfit.stat().st_mtime)
 
     def restart(self):
         self.attempt += 1
@@ -201,7 +206,7 @@ def test_an_import_with_a_side_effect_waits_for_its_attempt_but_those_before_it_
     job.install(package)
     job.write(f"import harmless\n{before}", "[harmless.early, library.value]")
     job.run()
-    job.await_standby("harmless")
+    job.await_second_try()
     assert job.restart() == [False, [True, value]]
     until(lambda: f"since that import {deed}".encode() in job.pod.log())
 

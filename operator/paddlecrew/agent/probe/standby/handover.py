@@ -83,13 +83,13 @@ class Handover:
                 namespace(sys.modules.get(parent)).setdefault(child, module)
         sys.path[:] = imported.path_after
         set_variables(imported.sets)
-        filters: Any = warnings.filters
-        filters[:] = [*imported.filters, *(each for each in filters if each not in imported.filters)]
-        vars(warnings)["_filters_mutated"]()
         with open(1, "wb", closefd=False) as output:
             output.write(imported.output)
         for warning in imported.warnings:
             warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+        filters: Any = warnings.filters
+        filters[:] = [*imported.filters, *(each for each in filters if each not in imported.filters)]
+        vars(warnings)["_filters_mutated"]()
         for action in imported.deferred:
             action()
 
