@@ -247,8 +247,9 @@ def test_a_standby_makes_way_for_a_rank_that_grows(job):
         {"memory": 2**24},
         {"env": {"PADDLECREW_STANDBY": "0"}},
         {"command": ["sh", "-c", f"exec {sys.executable} train.py"]},
+        {"command": ["sh", "-c", f"setsid {sys.executable} train.py; true"]},
     ],
-    ids=["no room", "turned off", "a wrapper"],
+    ids=["no room", "turned off", "a wrapper", "a shell"],
 )
 def test_there_is_none(job, how):
     job.run(**how)

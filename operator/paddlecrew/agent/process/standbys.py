@@ -90,8 +90,9 @@ class Spawner:
 
     def _start_standby(self, local: int, running: _Running) -> None:
         command, environment = running.command, dict(running.launch.environment)
-        # Only a Python that has loaded our sitecustomize writes there, and so only that will stop to wait.
-        if not os.path.getsize(environment[PLAN_VARIABLE]):
+        plan = environment[PLAN_VARIABLE]
+        # A copy of any other process would run the program a second time.
+        if not os.path.getsize(plan) or Path(f"{plan}.pid").read_text() != str(running.process.pid):
             return
         running.due_at = None
         words, variables = how_started(running.process)

@@ -33,6 +33,12 @@ class Step:
         self.sources = sources
 
 
+def sign(plan: str) -> None:
+    """Tells the agent that this process has loaded our sitecustomize, so that a copy of it would stop to wait."""
+    with open(plan + ".pid", "w") as file:
+        file.write(str(os.getpid()))
+
+
 def append(plan: str, step: Step) -> None:
     with open(plan, "ab", buffering=0) as file:
         file.write(marshal.dumps(vars(step)))

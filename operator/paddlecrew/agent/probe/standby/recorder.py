@@ -9,7 +9,7 @@ import sys
 from .. import is_own, is_standard
 from . import OUR_PACKAGES
 from .import_hook import watch_imports
-from .plan import Step, append, changes, namespace, stamp
+from .plan import Step, append, changes, namespace, sign, stamp
 from .shared_state import changed_parts, shared_state
 
 TYPE_CHECKING = False
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 
 def record(plan: str) -> None:
-    """Only in the process that the agent has started, and only if the agent has left it an empty plan."""
+    """Only in the leader of a session, as a rank is, and only if the agent has left it an empty plan."""
     if os.getsid(0) == os.getpid() and os.access(plan, os.W_OK) and not os.path.getsize(plan):
+        sign(plan)
         _Recorder(plan)
 
 

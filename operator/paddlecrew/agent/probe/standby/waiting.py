@@ -21,7 +21,7 @@ from . import OUR_PACKAGES, PLAN_VARIABLE, WAITING_VARIABLE
 from .handover import Handover, Imported
 from .identity import show_in_proc
 from .import_hook import watch_imports
-from .plan import Step, changes, namespace, rule_out, set_variables, stamp, steps_in
+from .plan import Step, changes, namespace, rule_out, set_variables, sign, stamp, steps_in
 from .reads import Arguments, watch_reads
 from .shared_state import changed_parts, shared_state
 from .side_effects import SideEffects, leftover
@@ -188,6 +188,7 @@ class Standby:
             self._start_cold(f"{stale or 'the command'} has changed")
         os.chdir(self._folder)
         show_in_proc(shown, variables)
+        sign(self._plan)
         Handover(self._imports, self._start_over)
         os.environ.clear()
         os.environ.update(variables)
