@@ -116,9 +116,8 @@ def test_a_standby_has_a_standby_and_the_probe_sees_how_it_ends(job):
 
 
 def test_what_a_script_sets_before_its_import_is_in_place_for_it(job):
-    job.install(
-        NATIVE + "import sys\nvalue = [os.getenv('FLAGS_a'), getenv(b'CUDA_VISIBLE_DEVICES').decode(), sys.path[0]]"
-    )
+    flags = "(value for name, value in os.environ.items() if name.startswith('FLAGS_a'))"
+    job.install(f"{NATIVE}value = [*{flags}, getenv(b'CUDA_VISIBLE_DEVICES').decode(), os.sys.path[0]]")
     before = """
         assert "FLAGS_a" not in os.environ
         os.environ.update(FLAGS_a="1", CUDA_VISIBLE_DEVICES=os.environ["RANK_ID"])
@@ -134,6 +133,7 @@ ATTEMPT = "os.environ['PADDLECREW_ATTEMPT']"
 DIFFERENCES = {
     "a variable": ("", f"value = {ATTEMPT}"),
     "a variable, natively": ("", NATIVE + "value = getenv(b'PADDLECREW_ATTEMPT').decode()"),
+    "a copy of all variables": ("", "value = os.environ.copy()['PADDLECREW_ATTEMPT']"),
     "an argument": ("", "import sys\nvalue = sys.argv[1]"),
     "a flag of the script's": (f"os.environ['FLAGS_a'] = {ATTEMPT}", "value = os.environ['FLAGS_a']"),
     "a new flag": (f"if {ATTEMPT} == '1': os.environ['FLAGS_a'] = '1'", "value = os.getenv('FLAGS_a', '0')"),

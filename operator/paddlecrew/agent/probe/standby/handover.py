@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 from .import_hook import watch_from_imports, watch_imports
 from .plan import Step, changes, namespace, set_variables
-from .reads import ARGUMENTS
+from .reads import ARGUMENTS, NAMES
 from .shared_state import changed_parts, shared_state
 
 
@@ -21,8 +21,6 @@ class Imported:
     def __init__(self, step: Step) -> None:
         self.step, self.variables = step, dict(os.environ)
         self.read: set[str] = set()
-        # Native code may also have looked for a variable that was not there, which leaves no trace.
-        self.is_native = False
         self.modules: dict[str, Any] = {}
         self.sets: dict[str, str | None] = {}
         self.changed_state: list[str] = []
@@ -38,7 +36,7 @@ class Imported:
         if arguments_differ and ARGUMENTS in self.read:
             return "an argument"
         for name, value in changed.items():
-            if name in self.read or (self.is_native and (value is None or name not in self.variables)):
+            if name in self.read or (NAMES in self.read and (value is None or name not in self.variables)):
                 return name
         return None
 

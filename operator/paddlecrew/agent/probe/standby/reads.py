@@ -13,9 +13,9 @@ from typing import Any, Iterator
 
 _libc = ctypes.CDLL(None)
 _libc.mmap.restype = ctypes.c_void_p
-# Every name that was read, in the order of the reads. ARGUMENTS stands for any argument but the program's name.
 _read: list[str] = []
-ARGUMENTS = "="
+# Among the names that were read, these stand for any argument but the program's name, and for which variables exist.
+ARGUMENTS, NAMES = "=arguments", "=names"
 
 
 class _Traps:
@@ -51,6 +51,17 @@ class _Traps:
         return [name for name, page in self._pages.items() if pages[page // mmap.PAGESIZE] >> 62]
 
 
+class _Listed(str):
+    """A name from a walk through os.environ. tqdm and others take every pair, and keep those with their own prefix."""
+
+    is_kept: bool | None = None
+
+    def startswith(self, *args: Any) -> bool:  # type: ignore[override]
+        matches = super().startswith(*args)
+        self.is_kept = self.is_kept or matches
+        return matches
+
+
 class Arguments(list):  # type: ignore[type-arg]
     """Stands in for sys.argv."""
 
@@ -71,13 +82,17 @@ class Arguments(list):  # type: ignore[type-arg]
 @contextmanager
 def watch_reads(found: set[str]) -> Iterator[None]:
     traps, environ, popen = _Traps(), type(os.environ), subprocess.Popen
-    usual_get, usual_start = environ.__getitem__, popen.__init__
+    usual_get, usual_walk, usual_start = environ.__getitem__, environ.__iter__, popen.__init__
 
     def get(variables: Any, name: Any) -> Any:
         # The probe looks up its own again when the attempt starts.
         if name != "PADDLECREW_FACTS" or "/paddlecrew_probe/" not in sys._getframe(2).f_code.co_filename:
             _read.append(os.fsdecode(name))
         return usual_get(variables, name)
+
+    def walk(variables: Any) -> Iterator[Any]:
+        _read.append(NAMES)
+        return (_Listed(name) if isinstance(name, str) else name for name in usual_walk(variables))
 
     def start(*args: Any, **kwargs: Any) -> None:
         """The kernel copies all variables for a child, such as the `which` that Paddle runs."""
@@ -88,9 +103,10 @@ def watch_reads(found: set[str]) -> Iterator[None]:
             traps.reset()
 
     _read.clear()
-    environ.__getitem__, popen.__init__ = get, start  # type: ignore[method-assign,assignment]
+    environ.__getitem__, environ.__iter__, popen.__init__ = get, walk, start  # type: ignore[method-assign]
     try:
         yield
     finally:
-        environ.__getitem__, popen.__init__ = usual_get, usual_start  # type: ignore[method-assign]
-        found.update(_read, traps.sprung())
+        environ.__getitem__, environ.__iter__ = usual_get, usual_walk  # type: ignore[method-assign]
+        popen.__init__ = usual_start  # type: ignore[method-assign]
+        found.update(traps.sprung(), (name for name in _read if getattr(name, "is_kept", None) is not False))

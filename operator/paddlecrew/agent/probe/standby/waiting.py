@@ -22,7 +22,7 @@ from .handover import Handover, Imported
 from .identity import show_in_proc
 from .import_hook import watch_imports
 from .plan import Step, changes, namespace, rule_out, set_variables, sign, stamp, steps_in
-from .reads import Arguments, watch_reads
+from .reads import NAMES, Arguments, watch_reads
 from .shared_state import changed_parts, shared_state
 from .side_effects import SideEffects, leftover
 
@@ -105,7 +105,8 @@ class Standby:
             package = namespace(sys.modules.get(name.partition(".")[0])).get("__file__") or ""
             if not (is_standard(package or os.__file__) or name.startswith("paddlecrew_probe")):
                 imported.modules[name] = sys.modules[name]
-                imported.is_native |= file.endswith(".so")
+                # Native code may have looked for a variable that was not there, which leaves no trace.
+                imported.read.update([NAMES] if file.endswith(".so") else [])
             if os.path.isabs(file):
                 self._stamps.setdefault(file, stamp(file))
         for folder in map(os.path.abspath, sys.path):
