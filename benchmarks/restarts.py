@@ -56,7 +56,7 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
 def _restarts(marks: Path, command: list, options: Namespace) -> Iterator[float]:
     wait_until_quiet()
     environment = {**ENVIRONMENT, "PADDLE_DISTRI_BACKEND": "gloo"}
-    with open(marks / "log", "w") as log:
+    with open(marks / "output", "w") as log:
         run = subprocess.Popen(
             [*ISOLATED, *command], cwd=marks, env=environment, stdout=log, stderr=log, start_new_session=True
         )

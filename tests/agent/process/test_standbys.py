@@ -166,6 +166,19 @@ def test_a_rank_that_is_read_at_import_is_the_new_attempts(job):
     assert job.seen() == [False, "1"]
 
 
+def test_the_ports_that_paddle_has_kept_at_import_are_the_new_attempts(job):
+    folder = job.site / "fake/paddle/distributed"
+    folder.mkdir(parents=True)
+    (folder / "parallel.py").write_text(
+        "import os\nclass Env:\n    def __init__(self): self.endpoint = os.getenv('PADDLE_CURRENT_ENDPOINT')"
+    )
+    job.install("from fake.paddle.distributed.parallel import Env\nkept = Env()")
+    job.write(seen="library.kept.endpoint")
+    job.run()
+    job.await_standby()
+    assert job.restart() == [True, f"127.0.0.1:{job.pod.report['ports'][0]}"]
+
+
 EDITS = {
     "the script": lambda job: job.write("os.environ['VALUE'] = 'new'"),
     "the package": lambda job: job.install("value = 'new'"),

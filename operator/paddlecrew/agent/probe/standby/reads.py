@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from ctypes import c_long
 from typing import Any, Iterator
 
+from .. import once_running
+
 _libc = ctypes.CDLL(None)
 _libc.mmap.restype = ctypes.c_void_p
 _read: list[str] = []
@@ -79,14 +81,26 @@ class Arguments(list):  # type: ignore[type-arg]
         return super().__contains__(word)
 
 
+def _is_read_again(name: str, caller: Any) -> bool:
+    """Whether what keeps that variable can be renewed when the attempt starts."""
+    if name == "PADDLECREW_FACTS":
+        return "/paddlecrew_probe/" in caller.f_back.f_code.co_filename
+    if name in ("PADDLE_CURRENT_ENDPOINT", "PADDLE_TRAINER_ENDPOINTS"):
+        # To ask Paddle for the rank, as PaddleNLP does, makes it keep a ParallelEnv, which also holds the ports.
+        frame = caller.f_back.f_back
+        if frame.f_code.co_filename.endswith("/paddle/distributed/parallel.py") and frame.f_code.co_name == "__init__":
+            once_running(frame.f_locals["self"].__init__)
+            return True
+    return False
+
+
 @contextmanager
 def watch_reads(found: set[str]) -> Iterator[None]:
     traps, environ, popen = _Traps(), type(os.environ), subprocess.Popen
     usual_get, usual_walk, usual_start = environ.__getitem__, environ.__iter__, popen.__init__
 
     def get(variables: Any, name: Any) -> Any:
-        # The probe looks up its own again when the attempt starts.
-        if name != "PADDLECREW_FACTS" or "/paddlecrew_probe/" not in sys._getframe(2).f_code.co_filename:
+        if not _is_read_again(name, sys._getframe(1)):
             _read.append(os.fsdecode(name))
         return usual_get(variables, name)
 

@@ -13,7 +13,7 @@ _PARTS: dict[str, Callable[[Any], object]] = {
     "random": lambda random: hash(random.getstate()[1]),
     "numpy.random": lambda random: (random.get_state()[1].tobytes(), random.get_state()[2:]),
     "torch.random": lambda random: random.get_rng_state().tolist(),
-    "paddle.base.core": lambda core: str(core.default_cpu_generator().get_state()),
+    "paddle.base.core": lambda core: core.default_cpu_generator().get_state().__getstate__(),
     "logging": lambda logging: (logging.root.level, logging.root.handlers[:], logging.getLoggerClass()),
     "multiprocessing": lambda multiprocessing: multiprocessing.get_start_method(allow_none=True),
     "_signal": lambda signal: [signal.getsignal(number) for number in range(1, 32)],
