@@ -9,6 +9,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from ctypes import c_long
+from itertools import islice
+from traceback import walk_stack
 from typing import Any, Iterator
 
 from .. import once_running
@@ -87,10 +89,11 @@ def _is_read_again(name: str, caller: Any) -> bool:
         return "/paddlecrew_probe/" in caller.f_back.f_code.co_filename
     if name in ("PADDLE_CURRENT_ENDPOINT", "PADDLE_TRAINER_ENDPOINTS"):
         # To ask Paddle for the rank, as PaddleNLP does, makes it keep a ParallelEnv, which also holds the ports.
-        frame = caller.f_back.f_back
-        if frame.f_code.co_filename.endswith("/paddle/distributed/parallel.py") and frame.f_code.co_name == "__init__":
-            once_running(frame.f_locals["self"].__init__)
-            return True
+        for frame, _ in islice(walk_stack(caller), 4):
+            code = frame.f_code
+            if code.co_filename.endswith("/paddle/distributed/parallel.py") and code.co_name == "__init__":
+                once_running(frame.f_locals["self"].__init__)
+                return True
     return False
 
 
