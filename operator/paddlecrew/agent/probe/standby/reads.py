@@ -60,7 +60,7 @@ class _Listed(str):
 
     is_kept: bool | None = None
 
-    def startswith(self, *args: Any) -> bool:  # type: ignore[override]
+    def startswith(self, *args: Any) -> bool:
         matches = super().startswith(*args)
         self.is_kept = self.is_kept or matches
         return matches
