@@ -1,7 +1,7 @@
 """Things that happen to the operator and to ranks."""
 
 import signal
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, suppress, suppress
 
 from paddlecrew.controller.leader_election import LEADER
 from tests.cluster import wait_until
@@ -13,7 +13,13 @@ _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{OPERATOR_NAMESPACE}/leases/p
 
 
 def ranks_in(cluster, namespace, pod):
-    return [process for process in cluster.processes(namespace, pod) if b"RANK_ID=" in process.read("environ")]
+    """Without the commands that a pserver runs for a moment during a save."""
+    found = []
+    for process in cluster.processes(namespace, pod):
+        with suppress(OSError):
+            found += [process] if b"RANK_ID=" in process.read("environ") else []
+    living = cluster.processes(namespace, pod)
+    return [process for process in found if process in living]
 
 
 def kill_rank(cluster, namespace, pod):
