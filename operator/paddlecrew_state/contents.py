@@ -25,6 +25,9 @@ class Contents:
         objects = {name: framework.unwrapped(each) for name, each in objects.items()}
         # Models first, while the optimizers hold no memory yet.
         self._objects = dict(sorted(objects.items(), key=lambda item: not hasattr(item[1], "named_parameters")))
+        for name, each in self._objects.items():
+            if not hasattr(each, "state_dict"):
+                _map_leaves(each, name, _refuse_if_stateful)
 
     def take_apart(self) -> tuple[dict[str, bytes], dict[str, Any]]:
         """Each object's outline, and its tensors."""
@@ -63,20 +66,38 @@ class Contents:
 
     def load(self, pieces: Pieces) -> None:
         beside = next(filter(self._framework.is_on_device, self.take_apart()[1].values()), None)
+        loose = self._loose_parameters()
 
         def make(_: str, leaf: Any) -> Any:
             if not isinstance(leaf, TensorSpec):
                 return leaf
-            return self._framework.make(leaf, partial(pieces.read_into, leaf.label), beside)
+            tensor = self._framework.make(leaf, partial(pieces.read_into, leaf.label), beside)
+            if leaf.label not in loose:
+                return tensor
+            self._framework.assign(loose[leaf.label], tensor)
+            return loose[leaf.label]
 
         for name, each in self._objects.items():
-            state = _map_leaves(pickle.loads(pieces.read(name)), name, make)
+            outline = pickle.loads(pieces.read(name))
             if hasattr(each, "state_dict"):
-                self._framework.load(each, state)
+                self._framework.load(each, _map_leaves(outline, name, make))
             else:
                 each.clear()
-                each.update(state)
-            del state
+                each.update(_map_leaves(outline, name, make))
+
+    def _loose_parameters(self) -> dict[str, Any]:
+        """Those in a dict and in no model. An optimizer may hold them, so a copy will not do."""
+        of_models, of_dicts = set(), {}
+        for name, each in self._objects.items():
+            if hasattr(each, "named_parameters"):
+                of_models |= {id(weight) for _, weight in each.named_parameters()}
+            elif not hasattr(each, "state_dict"):
+                of_dicts.update(self._outline(name)[1])
+        return {
+            label: tensor
+            for label, tensor in of_dicts.items()
+            if tensor.is_leaf and self._framework.is_trained(tensor) and id(tensor) not in of_models
+        }
 
     def _outline(self, name: str) -> tuple[Any, dict[str, Any]]:
         each, tensors, kind = self._objects[name], {}, self._framework.module.Tensor
@@ -89,7 +110,8 @@ class Contents:
             tensors[label] = leaf
             return self._framework.spec_of(label, leaf)
 
-        return _map_leaves(each.state_dict() if hasattr(each, "state_dict") else each, name, take), tensors
+        state = self._framework.state_of(each) if hasattr(each, "state_dict") else each
+        return _map_leaves(state, name, take), tensors
 
 
 def _map_leaves(value: Any, label: str, function: Callable[[str, Any], Any]) -> Any:
@@ -102,6 +124,12 @@ def _map_leaves(value: Any, label: str, function: Callable[[str, Any], Any]) -> 
     if type(value) in (list, tuple):
         return type(value)(_map_leaves(each, f"{label}/{index}", function) for index, each in enumerate(value))
     return function(label, value)
+
+
+def _refuse_if_stateful(label: str, value: Any) -> None:
+    """A dict would get a copy back, and the loop would go on with the original."""
+    if hasattr(value, "state_dict"):
+        raise StateError(f"State cannot keep {label} inside a dict: give it a keyword of its own")
 
 
 def _shapes(outline: dict[str, Any]) -> dict[str, tuple[int, ...]]:

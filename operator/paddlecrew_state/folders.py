@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
 import os
@@ -9,7 +10,9 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
+
+from .errors import StateError
 
 # paddlecrew sets both: the job's own folder for states, and the pod's folders for snapshots, as a search path.
 ROOT, CACHES = "PADDLECREW_STATE_DIR", "PADDLECREW_STATE_CACHE"
@@ -23,18 +26,41 @@ class Home(NamedTuple):
 
 def choose_home(given: str | None, copy: str) -> Home:
     """Rank 0 calls it. `copy` sets a process apart from others that run the same command but have joined no group."""
-    root, arguments = os.environ.get(ROOT), _digest(sys.argv[1:])
+    root = os.environ.get(ROOT)
+    states = Path(root or "state").resolve()
+    # Scripts in two folders may have one name, as those of `python -m` do.
+    arguments = _digest([os.path.relpath(os.path.realpath(sys.argv[0]), states), *sys.argv[1:]])
     run = "-".join(os.environ.get(name, "") for name in ("PADDLECREW_JOB_UID", "PADDLECREW_ATTEMPT"))
     if given:
         folder = Path(given, copy).absolute()
     else:
         name = "-".join(filter(None, (Path(sys.argv[0]).stem.lstrip("-"), copy)))
-        folder = _folder_for(Path(root or "state").absolute(), name, arguments, run if root else None)
+        folder = _folder_for(states, name, arguments, run if root else None)
     folder.mkdir(parents=True, exist_ok=True)
     # A job's pods are its own. Elsewhere, whoever removes the folder wants to start again, whatever is in memory.
     owner = _about(folder).get("owner") or (_digest(str(folder)) if root else os.urandom(4).hex())
     _note(folder, {"owner": owner, "arguments": arguments, "run": run})
     return Home(str(folder), owner)
+
+
+def copy_name() -> str:
+    """The number that a launcher has given this process, if it has started several."""
+    for rank, size in (("RANK_ID", "RANK_SIZE"), ("RANK", "WORLD_SIZE"), ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM")):
+        if os.environ.get(size, "1") != "1":
+            return os.environ.get(rank, "")
+    return ""
+
+
+def claim(home: Home, cache: str) -> IO[bytes]:
+    """Until the file is closed. A loader's workers, which may outlive a rank, inherit no lock of this kind."""
+    os.makedirs(cache, 0o700, exist_ok=True)
+    file = open(os.path.join(cache, "lock"), "wb")  # noqa: SIM115
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        file.close()
+        raise StateError(f"another process keeps its state in {home.folder}; give each run a folder") from None
+    return file
 
 
 def mark_finished(folder: str) -> None:

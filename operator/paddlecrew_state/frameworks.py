@@ -56,7 +56,8 @@ class Framework:
     def spec_of(self, label: str, tensor: Any) -> TensorSpec:
         if not self._is_plain(tensor):
             raise StateError(f"{label} is a sparse or distributed tensor; give State a state_dict of its local values")
-        return TensorSpec(label, str(tensor.dtype).rpartition(".")[2], tuple(tensor.shape), self.is_on_device(tensor))
+        dtype, name = str(tensor.dtype).rpartition(".")[2], getattr(tensor, "name", None)
+        return TensorSpec(label, dtype, tuple(tensor.shape), self.is_on_device(tensor), name)
 
     def size_of(self, tensor: Any) -> int:
         size: int = tensor.element_size()
@@ -73,7 +74,11 @@ class Framework:
         tensor = self._empty(spec)
         if size := self.size_of(tensor):
             fill(memoryview((ctypes.c_char * size).from_address(tensor.data_ptr())).cast("B"))
-        return self._move(tensor, beside) if spec.on_device and beside is not None else tensor
+        if spec.on_device and beside is not None:
+            tensor = self._move(tensor, beside)
+        if spec.name:
+            tensor.name = spec.name
+        return tensor
 
     def _generators(self) -> dict[str, tuple[Callable[[], Any], Callable[[Any], None]]]:
         numpy = sys.modules.get("numpy")
@@ -90,8 +95,14 @@ class Framework:
         """Without a wrapper that renames its weights, since a script may leave that off for one rank."""
         raise NotImplementedError
 
+    def state_of(self, owner: Any) -> Any:
+        return owner.state_dict()
+
     def load(self, owner: Any, state: Any) -> None:
         (getattr(owner, "load_state_dict", None) or owner.set_state_dict)(state)
+
+    def assign(self, parameter: Any, value: Any) -> None:
+        raise NotImplementedError
 
     def _is_plain(self, tensor: Any) -> bool:
         raise NotImplementedError
@@ -116,11 +127,19 @@ class Paddle(Framework):
     def unwrapped(self, model: Any) -> Any:
         return model._layers if type(model) is self.module.DataParallel else model
 
+    def state_of(self, owner: Any) -> Any:
+        """An optimizer leaves out what it has loaded for weights that have had no gradient since."""
+        unused = getattr(owner, "_accumulators_holder", None)
+        return {**unused, **owner.state_dict()} if unused else owner.state_dict()
+
     def is_on_device(self, tensor: Any) -> bool:
         return not tensor.place.is_cpu_place()
 
     def is_trained(self, parameter: Any) -> bool:
         return not parameter.stop_gradient
+
+    def assign(self, parameter: Any, value: Any) -> None:
+        parameter.set_value(value)
 
     def _is_plain(self, tensor: Any) -> bool:
         return bool(tensor.is_dense())
@@ -153,6 +172,9 @@ class PyTorch(Framework):
 
     def is_trained(self, parameter: Any) -> bool:
         return bool(parameter.requires_grad)
+
+    def assign(self, parameter: Any, value: Any) -> None:
+        parameter.detach().copy_(value)
 
     def unwrapped(self, model: Any) -> Any:
         nn = self.module.nn

@@ -6,9 +6,9 @@ import os
 import signal
 import sys
 import threading
-from typing import Any
+from typing import Any, Callable
 
-# A loop that has ended makes no more commits, and its process must still obey the signal.
+# The process must obey the signal even if its peers are gone, or the volume hangs.
 _PATIENCE_SECONDS = 30
 
 
@@ -21,8 +21,10 @@ class Launcher:
         self._timer = threading.Timer(_PATIENCE_SECONDS, os.kill, (self._pid, signal.SIGTERM))
         self._timer.daemon = True
 
-    def begin(self, step: int, folder: str) -> None:
-        if threading.current_thread() is threading.main_thread() and self._usual is not signal.SIG_IGN:
+    def begin(self, step: int, folder: str, on_stop: Callable[[], object]) -> None:
+        """`on_stop` is called once a stop is wanted, at the latest when the steps pause."""
+        self._on_stop = on_stop
+        if threading.current_thread() is threading.main_thread() and self._usual not in (signal.SIG_IGN, None):
             signal.signal(signal.SIGTERM, self._hear)
 
     @property
@@ -31,14 +33,17 @@ class Launcher:
 
     def stop(self) -> None:
         """The state is saved, so SIGTERM now does what it would have done."""
+        self._asked = True
         self.end()
-        os.kill(self._pid, signal.SIGTERM)
 
     def end(self) -> None:
-        self._asked = False
-        self._timer.cancel()
+        """A SIGTERM that has been held back takes effect."""
         if signal.getsignal(signal.SIGTERM) == self._hear:
             signal.signal(signal.SIGTERM, self._usual)
+        self._timer.cancel()
+        if self._asked:
+            self._asked = False
+            os.kill(self._pid, signal.SIGTERM)
 
     @property
     def is_failing(self) -> bool:
@@ -55,3 +60,4 @@ class Launcher:
         else:
             self._asked = True
             self._timer.start()
+            self._on_stop()

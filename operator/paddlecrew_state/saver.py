@@ -47,10 +47,16 @@ class Saver:
         self._write_at = min(restored.write_at, time.time() + _MOST_WRITE_SECONDS) if restored else 0
         self.pace = Pace(restored.key.step if restored else 0)
         self._met_at, self._spent = time.monotonic(), 0.0
-        self._latest: Snapshot | None = None
+        self._key = restored.key if restored else None
+        # The last times between meetings.
+        self._gaps = 0.0, 0.0
         self._write: Write | None = None
-        self._written: Key | None = None
         self._pruning: Future[None] | None = None
+
+    @property
+    def usual_gap(self) -> float:
+        """In seconds, between meetings. One of the last two may have held an evaluation."""
+        return min(self._gaps)
 
     def meet(self, step: int) -> bool:
         """Returns whether the ranks are to stop."""
@@ -58,6 +64,7 @@ class Saver:
         is_writing = bool(self._write and not self._write.checksums.done())
         mine = self._launcher.wants_stop, is_writing, time.time() >= self._write_at, began - self._met_at, self._spent
         stops, writing, due, trained, spent = zip(*self._framework.gather(mine))
+        self._gaps = self._gaps[1], max(trained)
         if any(stops):
             return True
         starts_write = not self._write and any(due)
@@ -88,11 +95,15 @@ class Saver:
             if future:
                 future.exception()
 
-    def write_latest(self) -> None:
-        """It needs no other rank."""
+    def write_latest(self) -> Key | None:
+        """It needs no other rank. The slots tell which is whole, since an interrupt may have cut a copy short."""
         self.wait()
-        if self._latest and self._latest.header.key != self._written:
-            self._checkpoints.write(self._latest)
+        place = self._framework.rank, self._framework.size
+        own = [each for each in self._slots.found() if (each.header.rank, each.header.size) == place]
+        latest = max(own, key=lambda each: each.header.key, default=None)
+        if latest and not self._checkpoints.is_finished(latest.header.key):
+            self._checkpoints.write(latest)
+        return latest.header.key if latest else None
 
     def _take_snapshot(self, step: int) -> Snapshot:
         framework, (outlines, tensors) = self._framework, self._source()
@@ -100,11 +111,11 @@ class Saver:
         slot, places, end = self._slots.fill(framework, outlines, tensors, busy)
         views = {label: slot.view[offset : offset + length] for label, (offset, length) in places.items()}
         of_ranks = self._share_private_pieces(views, outlines) if framework.size > 1 else [{}]
-        who = Key(step, self._run), self._slots.owner, framework.rank, framework.size
+        self._key = Key.after(self._key, step, self._run)
+        who = self._key, self._slots.owner, framework.rank, framework.size
         header = Header(*who, places, self._private, of_ranks, self._write_at, checksums={})
         seal(slot.descriptor, header, end)
-        self._latest = Snapshot(slot.path, header)
-        return self._latest
+        return Snapshot(slot.path, header)
 
     def _share_private_pieces(
         self, views: dict[str, memoryview], outlines: dict[str, bytes]
@@ -143,14 +154,12 @@ class Saver:
         failure = f"{self._checkpoints.folder} could not be written: {error}" if error else None
         if failure := next(filter(None, self._framework.gather(failure)), None):
             # What it has written may be what fills the volume.
-            if key != self._written:
-                background.on_all(self._framework, lambda: self._checkpoints.remove(key))
+            background.on_all(self._framework, lambda: self._checkpoints.remove(key))
             return failure
         self._find_private(write.checksums.result())
         if self._private != write.snapshot.header.private:
             self._write_at = 0
             return None
-        self._written = key
         if not self._framework.rank:
             self._pruning = background.start(lambda: self._checkpoints.remove_older(key))
         return None

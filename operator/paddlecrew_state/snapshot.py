@@ -25,7 +25,17 @@ class Key(NamedTuple):
     """Two runs may reach one step by different paths, so their pieces never mix."""
 
     step: int
+    # Four digits that count the earlier snapshots of this step, which a loop may have changed since, and the run's id.
     run: str
+
+    @classmethod
+    def after(cls, last: Key | None, step: int, run_id: str) -> Key:
+        turn = int(last.run[:4], 16) + 1 if last and last.step == step else 0
+        return cls(step, f"{turn:04x}{run_id}")
+
+    @property
+    def run_id(self) -> str:
+        return self.run[4:]
 
 
 class TensorSpec(NamedTuple):
@@ -35,6 +45,8 @@ class TensorSpec(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     on_device: bool
+    # Paddle's optimizers find the moments of a master weight by its name.
+    name: str | None = None
 
 
 class Header(NamedTuple):

@@ -22,7 +22,7 @@ class Checkpoints:
         return os.path.join(self.folder, f"step-{key.step:09d}-{key.run}")
 
     def keys(self) -> list[Key]:
-        names = (re.fullmatch(r"step-(\d{9,})-([0-9a-f]{8})", name) for name in os.listdir(self.folder))
+        names = (re.fullmatch(r"step-(\d{9,})-([0-9a-f]{12})", name) for name in os.listdir(self.folder))
         return [Key(int(name[1]), name[2]) for name in names if name]
 
     def write(self, snapshot: Snapshot) -> dict[str, int]:
@@ -49,7 +49,7 @@ class Checkpoints:
     def read(self, key: Key, rank: int) -> Pieces | None:
         """None if it was never finished. Raises ValueError if it has been damaged since."""
         path = os.path.join(self.path_of(key), "rank-")
-        if not self._first_file(key):
+        if not self.is_finished(key):
             if os.path.exists(f"{path}0") and not Snapshot.open(f"{path}0"):
                 raise ValueError(f"{path}0")
             return None
@@ -60,22 +60,21 @@ class Checkpoints:
 
     def remove_older(self, whole: Key) -> None:
         """One more stays, in case this one comes to harm. Another run's later steps were never finished."""
-        others = {key for key in self.keys() if key.run != whole.run or key < whole}
-        finished = [key for key in others if key < whole and self._first_file(key)]
+        others = {key for key in self.keys() if key.run_id != whole.run_id or key < whole}
+        finished = [key for key in others if key < whole and self.is_finished(key)]
         for key in others - {max(finished, default=None)}:
             self.remove(key)
 
     def remove(self, key: Key) -> None:
         shutil.rmtree(self.path_of(key), ignore_errors=True)
 
-    def _first_file(self, key: Key) -> Snapshot | None:
-        """Rank 0's, if all are there. A listing makes NFS ask its server."""
+    def is_finished(self, key: Key) -> bool:
+        """Whether every rank's file is there. A listing makes NFS ask its server."""
         with suppress(FileNotFoundError):
             names = set(os.listdir(self.path_of(key)))
             first = Snapshot.open(os.path.join(self.path_of(key), "rank-0"))
-            if first and {f"rank-{rank}" for rank in range(first.header.size)} <= names:
-                return first
-        return None
+            return first is not None and {f"rank-{rank}" for rank in range(first.header.size)} <= names
+        return False
 
 
 def _checked(path: str) -> Snapshot:

@@ -3,12 +3,14 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
 from tests.cluster import wait_until
+from tests.jobs import ROOT
 from tests.local.conftest import runs  # noqa: F401
-from tests.state.jobs import endings, finish, logs, sources, training
+from tests.state.jobs import PYTHONS, SCRIPT, endings, finish, logs, sources, training
 
 pytestmark = pytest.mark.slow
 
@@ -58,3 +60,19 @@ def test_shards_that_a_pod_has_taken_with_it_come_from_the_volume(runs, framewor
     status = finish(runs, training(framework, "broken", "--sharded", "--pause=0.05", faults=[(1, "pod", 30)]))
     assert (status["phase"], sources(runs.folder / "broken")[1][0][1]) == ("Succeeded", "the volume")
     assert endings(runs.folder / "broken") == endings(runs.folder / "whole")
+
+
+def test_a_stop_after_the_loop_writes_the_latest_snapshot_and_waits_for_no_commit(runs, framework):
+    output = runs.folder / "out"
+    run = runs.start(training(framework, "out", "--linger=600"))
+    wait_until(lambda: "".join(logs(output)).count("ends at") == 2, "the loop's end", 200)
+    run.send_signal(signal.SIGINT)
+    assert "before it could save" not in str(run.communicate())
+    newest = max(output.glob("state-*/*/step-*"))
+    assert int(newest.name.split("-")[1]) > 1 and sorted(os.listdir(newest)) == ["rank-0", "rank-1"]
+
+
+def test_loaders_with_workers_or_generators_go_on_in_order(tmp_path, framework):
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "operator"), "PADDLECREW_STATE_CACHE": str(tmp_path / "memory")}
+    command = [PYTHONS[framework], SCRIPT.with_name("state_loaders.py"), framework]
+    assert subprocess.run(command, cwd=tmp_path, env=env).returncode == 0

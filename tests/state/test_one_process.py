@@ -8,7 +8,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from paddlecrew_state import State, StateError, folders, memory, state, volume
+from tests.cluster import wait_until
 from tests.state.jobs import SCRIPT
 
 pytestmark = pytest.mark.slow
@@ -39,6 +42,7 @@ def start(tmp_path, monkeypatch):
             atexit.unregister(each._at_exit)
             each._launcher.end()
             each._saver.wait()
+            each._claim.close()
         state._folders.clear()
 
     def start(*folder, **objects):
@@ -142,13 +146,13 @@ def test_in_a_job_new_arguments_go_on_from_a_training_that_was_cut_short_but_not
 
 def test_without_room_in_memory_snapshots_go_to_the_disk(start, paddle, monkeypatch):
     model = saved(start, paddle, steps=2)
-    assert len(list(Path().glob("memory/*/*"))) == 2
+    assert len(list(Path().glob("memory/*/[01]"))) == 2
     monkeypatch.setattr(memory, "free_bytes", lambda: 1000)
     tight = start(model=model)
     for _ in range(2):
         tight.step += 1
         tight.save()
-    assert (len(list(Path().glob("memory/*/*"))), len(list(Path().glob("disk/*/*")))) == (0, 2)
+    assert (len(list(Path().glob("memory/*/[01]"))), len(list(Path().glob("disk/*/[01]")))) == (0, 2)
     start.kill()
     shutil.rmtree(next(Path().glob("state/*/step-000000004-*")))
     assert start(model=model).step == 4
@@ -213,3 +217,131 @@ def test_a_script_of_its_own_saves_on_sigterm_and_leaves_no_memory_behind_at_its
     assert step > 8
     assert f"goes on after step {step}," in subprocess.check_output(command, **options)
     assert [path for cache in caches for path in cache.iterdir()] == []
+
+
+def test_a_second_save_of_one_step_outranks_the_first_also_in_a_later_run(start, paddle):
+    best = {}
+    loop = start(best=best)
+    loop.commit()
+    for score in range(6):
+        best["score"] = score
+        loop.save()
+        if score != 3:
+            loop = start(best=best)
+            assert best == {"score": score}
+
+
+def test_a_copy_that_an_interrupt_cut_short_is_not_written_at_the_exit(start, paddle, monkeypatch):
+    values = {"first": paddle.zeros([2]), "second": paddle.zeros([2])}
+    loop, may_write, write = start(values=values), threading.Event(), volume.Checkpoints.write
+    monkeypatch.setattr(volume.Checkpoints, "write", lambda *args: may_write.wait() and write(*args))
+    loop.commit()
+    loop.commit()
+    values["first"] += 1
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("paddlecrew_state.saver.seal", Mock(side_effect=KeyboardInterrupt))
+        while True:
+            loop.commit()
+    may_write.set()
+    exit_well(loop, monkeypatch)
+    assert start(values=values).step == 1 and values["first"].tolist() == [0, 0]
+
+
+def exit_well(loop, monkeypatch):
+    monkeypatch.delattr(sys, "last_value", raising=False)
+    loop._at_exit()
+
+
+def test_a_run_that_ends_before_its_first_commit_writes_what_it_took_from_memory(start, paddle, monkeypatch):
+    model = saved(start, paddle, steps=2)
+    start.kill()
+    shutil.rmtree(max(Path().glob("state/*/step-*")))
+    exit_well(start(model=model), monkeypatch)
+    assert start(model=model).step == 2
+
+
+def test_a_parameter_in_a_dict_stays_the_optimizers_and_a_model_in_one_is_refused(start, paddle):
+    def run():
+        scale, model = paddle.create_parameter([1], "float32"), paddle.nn.Linear(1, 1)
+        values = {"scale": scale, "best": model.state_dict()}
+        return scale, model, values, start(model=model, values=values)
+
+    scale, model, values, first = run()
+    values["best"] = {name: weight.detach() + 1 for name, weight in model.state_dict().items()}
+    first.save()
+    again, model, values, _ = run()
+    assert values["scale"] is again and again.item() == scale.item()
+    assert (model.bias.item(), values["best"]["bias"].item()) == (0, 1)
+    with pytest.raises(StateError, match="cannot keep nets/critic inside a dict"):
+        start(nets={"critic": model})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_optimizer_keeps_its_master_weights_and_the_moments_of_idle_weights(start, paddle, dtype):
+    def run(folder, steps):
+        with paddle.utils.unique_name.guard():
+            paddle.seed(0)
+            heads = paddle.nn.ParameterList([paddle.create_parameter([2], "float32") for _ in range(2)])
+            heads.to(dtype=dtype)
+            schedule = paddle.optimizer.lr.LinearWarmup(paddle.optimizer.lr.StepDecay(0.1, 1), 2, 0.01, 0.1)
+            optimizer = paddle.optimizer.Momentum(schedule, parameters=heads.parameters(), multi_precision=True)
+            if dtype == "bfloat16":  # No optimizer can step in it on a CPU.
+                optimizer._append_optimize_op = lambda _, pair: optimizer._master_weights[pair[0].name].scale_(2)
+            loop = start(folder, heads=heads, optimizer=optimizer)
+            for step in range(loop.step, steps):
+                (heads[step % 2].astype("float32") ** 2).sum().backward()
+                optimizer.step()
+                optimizer.clear_grad(set_to_zero=False)
+                schedule.step()
+                loop.commit()
+            loop.save()
+            return [each.astype("float32").tolist() for each in (*heads, *optimizer._master_weights.values())]
+
+    assert [run("broken", steps) for steps in (2, 3, 5)][-1] == run("whole", 5)
+
+
+def test_other_scripts_of_one_name_and_a_launchers_other_copies_have_their_own_states(start, paddle, monkeypatch):
+    model = saved(start, paddle)
+    for size, rank in (("WORLD_SIZE", "RANK"), ("PADDLE_TRAINERS_NUM", "PADDLE_TRAINER_ID")):
+        with monkeypatch.context() as patch:
+            patch.setenv(size, "2")
+            patch.setenv(rank, "1")
+            assert start(model=model).step == 0
+    sys.argv[0] = "./train.py"
+    assert start(model=model).step == 1
+    sys.argv[0] = "tuning/train.py"
+    assert start(model=model).step == 0
+
+
+def test_a_folder_serves_one_state_at_a_time(start, paddle):
+    first = start("fold")
+    with pytest.raises(StateError, match="give each a folder"):
+        State("./fold")
+    claim = f"from paddlecrew_state.folders import *; claim(Home('fold', ''), {os.path.dirname(first._claim.name)!r})"
+    other = subprocess.run([sys.executable, "-c", claim], capture_output=True, text=True)
+    assert "another process keeps its state in fold" in other.stderr
+    first.close()
+    first.close()
+    with pytest.raises(StateError, match="is closed"):
+        first.save()
+    State("fold").close()
+
+
+def test_a_sigterm_just_before_the_close_takes_effect(start, paddle):
+    heard = []
+    usual = signal.signal(signal.SIGTERM, lambda number, _: heard.append(number))
+    try:
+        loop = start()
+        signal.raise_signal(signal.SIGTERM)
+        assert not heard
+        loop.close()
+        wait_until(lambda: heard, "the signal")
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+def test_a_loop_that_asks_for_one_pass_again_and_again_is_told(start, paddle):
+    loop = start()
+    assert [list(loop.batches([7], epochs)) for epochs in (1, 2)] == [[7], [7]]
+    with pytest.raises(StateError, match="give 3 for one more"):
+        list(loop.batches([7], epochs=2))

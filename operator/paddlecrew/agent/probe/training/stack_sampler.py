@@ -13,6 +13,7 @@ import os
 import sys
 from time import clock_gettime, pthread_getcpuclockid, sleep
 from types import CodeType, FrameType
+from typing import Callable
 
 from ..channel import ASKED_AT, BUSY, SIGNS_OF_WORK, STACK_CHARACTERS, STEPPED_AT
 from ..events import emit
@@ -26,6 +27,8 @@ _MOST_FRAMES = 40
 
 # The code through which a framework calls a model.
 model_calls: set[CodeType] = set()
+# Each is called again and again while no step is taken, and must return at once.
+in_pauses: list[Callable[[], None]] = []
 _watched_pid = 0
 
 
@@ -43,6 +46,8 @@ def _watch(thread: int, clock: int) -> None:
         while True:
             before = counters.values[STEPPED_AT], counters.values[SIGNS_OF_WORK]
             sleep(_PAUSE_SECONDS)
+            for call in in_pauses if before[0] == counters.values[STEPPED_AT] else ():
+                call()
             if before == (counters.values[STEPPED_AT], counters.values[SIGNS_OF_WORK]):
                 _sample(thread, clock)
             if counters.values[ASKED_AT] and (answer := _describe_threads(thread)) != told:

@@ -6,20 +6,21 @@ import os
 import signal
 import sys
 import time
-from typing import Any
+from typing import Any, Callable
 
 from .. import exit_hooks
 from ..channel import CAN_SAVE, SAVE_FIRST, STOP
 from ..checkpoints.earlier_saves import earlier
 from ..checkpoints.journal import Journal, named_sources
 from ..patching import counters, guarded, job, own_modules, warn
+from .stack_sampler import in_pauses
 from .steps import steps
 
 
 class Agent:
     """It takes the place of paddlecrew_state's Launcher."""
 
-    def begin(self, step: int, folder: str) -> None:
+    def begin(self, step: int, folder: str, on_stop: Callable[[], object]) -> None:
         # The runs that have kept a state in this folder describe their programs under it.
         prefix = f"{os.path.basename(folder)}@{job.lineage}@"
         if step:
@@ -27,6 +28,13 @@ class Agent:
         if job.rank == "trainer-0":
             steps.after_next.append(lambda: _describe_program(prefix + job.run))
         counters.values[CAN_SAVE] = 1
+        self._on_stop: Callable[[], object] | None = on_stop
+        in_pauses.append(self._tell_of_stop)
+
+    def _tell_of_stop(self) -> None:
+        if self.wants_stop and self._on_stop:
+            self._on_stop()
+            self._on_stop = None
 
     @property
     def wants_stop(self) -> bool:
@@ -39,7 +47,7 @@ class Agent:
             time.sleep(1)
 
     def end(self) -> None:
-        counters.values[CAN_SAVE] = 0
+        counters.values[CAN_SAVE], self._on_stop = 0, None
 
     @property
     def is_failing(self) -> bool:
