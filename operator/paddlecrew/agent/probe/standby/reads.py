@@ -15,11 +15,17 @@ from typing import Any, Iterator
 
 from .. import once_running
 
+_MFD_CLOEXEC = 1
 _libc = ctypes.CDLL(None)
 _libc.mmap.restype = ctypes.c_void_p
 _read: list[str] = []
 # Among the names that were read, these stand for any argument but the program's name, and for which variables exist.
 ARGUMENTS, NAMES = "=arguments", "=names"
+
+
+def memory_file() -> int:
+    """Conda's builds of Python lack os.memfd_create."""
+    return int(_libc.memfd_create(b"standby", _MFD_CLOEXEC))
 
 
 class _Traps:
@@ -32,7 +38,7 @@ class _Traps:
             entries.append(len(text))
             self._pages[os.fsdecode(name)] = len(text) + len(name) + 1
             text += name + b"=" + value + b"\0"
-        with open(os.memfd_create("environ"), "w+b") as file:
+        with open(memory_file(), "w+b") as file:
             file.write(text)
             file.flush()
             # Native code may keep a pointer to a value, so it is never unmapped. Python's mmap would keep a file open.

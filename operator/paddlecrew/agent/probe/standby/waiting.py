@@ -22,7 +22,7 @@ from .handover import Handover, Imported
 from .identity import show_in_proc
 from .import_hook import watch_imports
 from .plan import Step, changes, namespace, rule_out, set_variables, sign, stamp, steps_in
-from .reads import NAMES, Arguments, watch_reads
+from .reads import NAMES, Arguments, memory_file, watch_reads
 from .shared_state import changed_parts, shared_state
 from .side_effects import SideEffects, leftover
 
@@ -54,7 +54,7 @@ class Standby:
         self._listings: dict[str, set[str]] = {}
         self._rested_at = time.thread_time()
         _redirect(os.open(os.devnull, os.O_RDWR), 0)
-        _redirect(os.memfd_create("output"), 1, 2)
+        _redirect(memory_file(), 1, 2)
         self._side_effects = SideEffects()
         sys.addaudithook(self._audit)
         start_deferring()
@@ -115,7 +115,7 @@ class Standby:
         imported.deferred, deferred[:] = deferred[:], []
         imported.filters = [each for each in warnings.filters if each not in filters]
         imported.output = os.pread(1, os.fstat(1).st_size, 0)
-        _redirect(os.memfd_create("output"), 1, 2)
+        _redirect(memory_file(), 1, 2)
         return imported
 
     @contextmanager
