@@ -16,6 +16,7 @@ GIVEN = """\
 # mypy: no-strict-optional, allow-untyped-calls, allow-untyped-defs
 import json, os, paddle, pathlib, typing
 images: typing.Any
+loader = model = optimizer = steps = train_on = train_one_step = images
 tmp_path: pathlib.Path
 """
 MISTAKES = {
