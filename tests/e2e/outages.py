@@ -1,7 +1,7 @@
 """Things that happen to the operator and to ranks."""
 
 import signal
-from contextlib import contextmanager, suppress, suppress
+from contextlib import contextmanager, suppress
 
 from paddlecrew.controller.leader_election import LEADER
 from tests.cluster import wait_until
