@@ -1,5 +1,7 @@
 """This file is also read under the agent's Python 3.8, which has neither numpy nor hypothesis."""
 
+import os
+
 import pytest
 
 
@@ -17,6 +19,12 @@ def pytest_collection_modifyitems(items):
     """Files with slow tests go first, so that the quick ones fill the time in which a worker finishes its last."""
     slow = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: item.path not in slow)
+
+
+@pytest.fixture(autouse=True)
+def _probe_stays_on():
+    """The trainer turns it off for its own process, and later tests' jobs would inherit that."""
+    os.environ.pop("PADDLECREW_PROBE", None)
 
 
 @pytest.fixture(scope="session")

@@ -56,7 +56,7 @@ def test_a_state_reaches_every_rank_bit_for_bit_and_is_read_only_as_it_is_taken(
     def act(group):
         lazy = LazyState(state if group.rank == source else [], lambda name: read.append(name) or state[name])
         for name, array in group.stream(lazy, source):
-            assert name != "odd" or "scalar" not in read
+            assert group.rank != source or name != "odd" or "scalar" not in read
             yield name, array.dtype, array.shape, array.tobytes()
 
     expected = [(name, array.dtype, array.shape, array.tobytes()) for name, array in state.items()]
