@@ -213,3 +213,15 @@ def test_output_that_never_reached_the_volume_is_named(logs_of, caplog):
     status = {"warnings": [{"reason": "LogNotWritten", "message": "trainer 0 has output that is missing"}]}
     assert logs_of(b"", b"volume", VOLUME, status, from_volume=True) == ["volume"]
     assert caplog.messages == ["trainer 0 has output that is missing"]
+
+
+def test_a_short_jobs_log_is_awaited_while_its_kubelet_still_takes_the_pod_for_waiting(server):
+    labels = {"paddlecrew.io/role": "trainer", "paddlecrew.io/index": "0", "paddlecrew.io/first-attempt": "0"}
+    pod = {"metadata": {"name": "p", "labels": labels}, "spec": {"nodeName": "n"}, "status": {"phase": "Pending"}}
+    status = {"phase": "Succeeded", "ranks": {"succeeded": 1}}
+    stored = job() | {"metadata": {"name": "job", "uid": "1"}, "status": status}
+    message = 'container "main" in pod "p" is waiting to start: ContainerCreating'
+    refusal = 400, {"kind": "Status", "reason": "BadRequest", "code": 400, "message": message}
+    log = 200, pod_log(0, "done")
+    server.answers = [(200, stored), (200, {"items": [pod], "metadata": {}}), refusal, refusal, log, log]
+    assert [line.text for line in Client(kubeconfig=server.kubeconfig()).logs("job")] == ["done"]

@@ -2,10 +2,11 @@
 
 import heapq
 import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import cache
 from itertools import chain
 from tempfile import SpooledTemporaryFile
@@ -14,7 +15,7 @@ from typing import IO
 from urllib3 import BaseHTTPResponse
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.client.errors import ForbiddenError, PaddlecrewError
+from paddlecrew.client.errors import ForbiddenError, InvalidError, PaddlecrewError
 from paddlecrew.client.jobs.resource import is_spare, main_state, place_of
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
@@ -27,6 +28,8 @@ from .lines import AGENT, LogLine, LogQuery
 _BATCH = 32
 # Python may have a warning to print before the agent's first line.
 _START_BYTES = 2048
+# For a kubelet to learn that a container has started.
+_STATUS_LAG_SECONDS = 15
 
 _log = logging.getLogger("paddlecrew")
 
@@ -101,17 +104,34 @@ class PodLogs:
         tail, file = self._query.tail, SpooledTemporaryFile(2**20)  # noqa: SIM115 (the reader closes it)
         if tail is not None:
             self._tallies[name] = LineCounter(from_start=False)
+        lags = self._status_lags(pod)
         try:
+            if lags:
+                self._wait_for_log(name)
             blocks = self._blocks(name, False, self._lines_for_tail())
             for lines in blocks if tail is None else [last_of_each_rank(chain.from_iterable(blocks), tail)]:
                 file.writelines(lines)
         except ForbiddenError:
             raise
         except PaddlecrewError as error:
-            if has_log(pod):
+            if has_log(pod) or lags:
                 _log.warning("cannot read the log of %s (%s); try --from-volume", name, error)
         file.seek(0)
         return file
+
+    def _status_lags(self, pod: Json) -> bool:
+        """Whether its ranks have run although it is still Pending. A short job can even end meanwhile."""
+        takes_part = self._job.status.finished or not self._ranks_move
+        is_pending = pod.get("status", {}).get("phase") == "Pending" and not has_log(pod)
+        return self._ranks_began and takes_part and is_pending and not is_spare(self._job, pod)
+
+    def _wait_for_log(self, name: str) -> None:
+        """A kubelet refuses the log of a container that it believes to be waiting."""
+        deadline = time.monotonic() + _STATUS_LAG_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(InvalidError), open_log(self._connection, name, limitBytes=1):
+                return
+            time.sleep(0.2)
 
     def _lines_for_tail(self) -> int | None:
         """The server can count for a pod of one rank. Some more make room for the agent's own lines."""
