@@ -300,4 +300,5 @@ def test_a_standby_takes_only_memory_that_the_job_can_spare(here, cluster, balla
         assert (len(found), here.status()["attempt"]) == (standbys, attempt)
         kill_rank(cluster, here.name, pod)
     here.runs(attempt=2)
+    assert "starting cold" not in log.read_text()
     assert here.pod_name("trainer-0") == pod

@@ -103,6 +103,21 @@ def test_a_program_sees_the_same_in_a_standby_as_in_a_cold_start(job, command):
     until(lambda: job.pod.log().count(b"before the import\nat the import\n") == 2)
 
 
+@pytest.mark.parametrize(("attempt", "is_warm"), [(1, True), (10, False)], ids=["as long", "a longer command"])
+def test_proc_shows_the_new_attempt_on_a_kernel_that_cannot_be_pointed_at_it(job, attempt, is_warm):
+    kept = "getenv.restype = ctypes.c_void_p\nkept = getenv(b'KEPT')\n"
+    refuse = "if early:\n    os.sys.modules['paddlecrew_probe.standby.identity']._PR_SET_MM_MAP = -1"
+    job.install(NATIVE + kept + refuse)
+    seen = """[
+        open("/proc/self/cmdline").read().split("\\0")[1:], library.ctypes.string_at(library.kept).decode(),
+        sorted({f"{k}={v}" for k, v in os.environ.items()} ^ set(filter(None, shown)))]"""
+    job.write("shown = open('/proc/self/environ').read().split('\\0')", seen)
+    _, (_, _, unshown) = job.run([sys.executable, "train.py", "$(PADDLECREW_ATTEMPT)"], {"KEPT": "as it was"})
+    job.await_standby()
+    job.attempt = attempt - 1
+    assert job.restart() == [is_warm, [["train.py", str(attempt), ""], "as it was", unshown]]
+
+
 def test_a_standby_has_a_standby_and_the_probe_sees_how_it_ends(job):
     job.write("import library\nif os.environ['PADDLECREW_ATTEMPT'] == '2':\n    raise KeyError(library.early)")
     job.run()

@@ -26,6 +26,8 @@ _DELAY_SECONDS = 10
 _CORES = 0.5
 # Ranks are found by these, so /proc does not show them for a standby.
 _WITHHELD = ("RANK_ID", "PADDLECREW_PROGRESS")
+# On some kernels, the next attempt's variables must fit where the standby's own have stood.
+_PADDING = " " * 4096
 
 
 @dataclass
@@ -101,7 +103,7 @@ class Spawner:
         if variables != environment or (words != command and words[-len(command) :] != [script, *command[1:]]):
             return
         withheld = {name: environment.pop(name) for name in _WITHHELD}
-        environment[WAITING_VARIABLE] = ascii((_CORES / len(self._running), len(command), withheld))
+        environment[WAITING_VARIABLE] = ascii((_CORES / len(self._running), len(command), withheld)) + _PADDING
         line, theirs = socket.socketpair()
         line.setblocking(False)
         with theirs:

@@ -19,7 +19,7 @@ from typing import Any, Callable, Iterator, NoReturn
 from .. import deferred, is_own, is_standard, join_attempt, start_deferring
 from . import OUR_PACKAGES, PLAN_VARIABLE, WAITING_VARIABLE
 from .handover import Handover, Imported
-from .identity import show_in_proc
+from .identity import copy_variables_to_heap, show_in_proc
 from .import_hook import watch_imports
 from .plan import Step, changes, namespace, rule_out, set_variables, sign, stamp, steps_in
 from .reads import NAMES, Arguments, memory_file, watch_reads
@@ -41,6 +41,7 @@ class Standby:
             self._own_start = os.fsdecode(file.read()).split("\0")[:-1], dict(os.environ)
         self._cpu_share, length, withheld = literal_eval(os.environ.pop(WAITING_VARIABLE))
         os.environ.update(withheld)
+        copy_variables_to_heap()
         # How many words of the command come before the program's arguments.
         self._head = length - len(sys.argv) + 1
         self._plan, self._variables = os.environ[PLAN_VARIABLE], dict(os.environ)
@@ -188,7 +189,8 @@ class Standby:
         if stale or shown[len(shown) - len(command) + 1 :] != command[1:]:
             self._start_cold(f"{stale or 'the command'} has changed")
         os.chdir(self._folder)
-        show_in_proc(shown, variables)
+        if not show_in_proc(shown, variables):
+            self._start_cold("this kernel cannot show the new command and variables in /proc")
         sign(self._plan)
         Handover(self._imports, self._start_over)
         os.environ.clear()
