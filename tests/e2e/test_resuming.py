@@ -13,6 +13,23 @@ from tests.jobs import job
 from tests.trainer.conftest import read_weights
 
 STEPS_IN_A_PASS = 16
+# A kill takes seconds to reach a real node, so rank 0 waits for it: else the run could be over by then.
+WAITS_FOR_KILLS = """
+import os, signal
+from paddlecrew_trainer.main import main
+from paddlecrew_trainer.reporting.reporter import Reporter
+
+steps, usual = {steps}[int(os.environ["PADDLECREW_ATTEMPT"]):][:1], Reporter.trained
+
+def trained(self, at, *figures):
+    usual(self, at, *figures)
+    if steps and at.step > steps[0] and os.environ["RANK_ID"] == "0":
+        steps.clear()
+        signal.pause()
+
+Reporter.trained = trained
+raise SystemExit(main())
+"""
 
 
 @pytest.fixture
@@ -31,7 +48,8 @@ def train(here, cluster, data):
 
     def train(name, kills=(), **spec):
         # Left to itself, it puts off saves that are slow, as they are on a busy machine.
-        command = ["paddlecrew-train", "mnist", "--data", "/data/mnist", f"--save-steps={STEPS_IN_A_PASS}"]
+        program = WAITS_FOR_KILLS.format(steps=[STEPS_IN_A_PASS * after_pass for _, after_pass in kills])
+        command = ["python3", "-c", program, "mnist", "--data", "/data/mnist", f"--save-steps={STEPS_IN_A_PASS}"]
         here.apply(job(name, command=command, trainer={"replicas": 2}, volume={"output": name}, **spec))
         for place, after_pass in kills:
             kill(name, place, after_pass)
