@@ -772,92 +772,92 @@ spec:
               message: is only for the framework paddle
               rule: '!has(self.pserver) || self.framework == ''paddle'''
             - rule: 'oldSelf.suspend || (has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .image
             - rule: 'oldSelf.suspend || (has(self.imagePullSecrets) ? has(oldSelf.imagePullSecrets) && self.imagePullSecrets
                 == oldSelf.imagePullSecrets : !has(oldSelf.imagePullSecrets))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .imagePullSecrets
             - rule: 'oldSelf.suspend || (has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .command
             - rule: 'oldSelf.suspend || (has(self.args) ? has(oldSelf.args) && self.args == oldSelf.args : !has(oldSelf.args))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .args
             - rule: 'oldSelf.suspend || (has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .env
             - rule: 'oldSelf.suspend || (has(self.envFrom) ? has(oldSelf.envFrom) && self.envFrom == oldSelf.envFrom : !has(oldSelf.envFrom))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .envFrom
             - rule: 'oldSelf.suspend || (has(self.requirements) ? has(oldSelf.requirements) && self.requirements == oldSelf.requirements
                 : !has(oldSelf.requirements))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .requirements
             - rule: 'oldSelf.suspend || (has(self.pip) ? has(oldSelf.pip) && self.pip == oldSelf.pip : !has(oldSelf.pip))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .pip
             - rule: 'oldSelf.suspend || (has(self.framework) ? has(oldSelf.framework) && self.framework == oldSelf.framework
                 : !has(oldSelf.framework))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .framework
             - rule: 'oldSelf.suspend || (has(self.passes) ? has(oldSelf.passes) && self.passes == oldSelf.passes : !has(oldSelf.passes))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .passes
             - rule: 'oldSelf.suspend || (has(self.template) ? has(oldSelf.template) && self.template == oldSelf.template :
                 !has(oldSelf.template))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .template
             - rule: 'oldSelf.suspend || (has(self.pserver) ? has(oldSelf.pserver) && self.pserver == oldSelf.pserver : !has(oldSelf.pserver))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .pserver
             - rule: 'oldSelf.suspend || (has(self.prepare) ? has(oldSelf.prepare) && self.prepare == oldSelf.prepare : !has(oldSelf.prepare))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .prepare
             - rule: 'oldSelf.suspend || (has(self.volume) ? has(oldSelf.volume) && self.volume == oldSelf.volume : !has(oldSelf.volume))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .volume
             - rule: 'oldSelf.suspend || (has(self.scratch) ? has(oldSelf.scratch) && self.scratch == oldSelf.scratch : !has(oldSelf.scratch))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .scratch
             - rule: 'oldSelf.suspend || (has(self.datasets) ? has(oldSelf.datasets) && self.datasets == oldSelf.datasets :
                 !has(oldSelf.datasets))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .datasets
             - rule: 'oldSelf.suspend || (has(self.resume) ? has(oldSelf.resume) && self.resume == oldSelf.resume : !has(oldSelf.resume))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .resume
             - rule: 'oldSelf.suspend || (has(self.scheduling) ? has(oldSelf.scheduling) && self.scheduling == oldSelf.scheduling
                 : !has(oldSelf.scheduling))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .scheduling
             - rule: 'oldSelf.suspend || (has(self.trainer.gpu) ? has(oldSelf.trainer.gpu) && self.trainer.gpu == oldSelf.trainer.gpu
                 : !has(oldSelf.trainer.gpu))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .trainer.gpu
             - rule: 'oldSelf.suspend || (has(dyn(self.trainer).cpu) ? has(dyn(oldSelf.trainer).cpu) && dyn(self.trainer).cpu
                 == dyn(oldSelf.trainer).cpu : !has(dyn(oldSelf.trainer).cpu))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .trainer.cpu
             - rule: 'oldSelf.suspend || (has(dyn(self.trainer).memory) ? has(dyn(oldSelf.trainer).memory) && dyn(self.trainer).memory
                 == dyn(oldSelf.trainer).memory : !has(dyn(oldSelf.trainer).memory))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .trainer.memory
             - rule: 'oldSelf.suspend || (has(self.trainer.template) ? has(oldSelf.trainer.template) && self.trainer.template
                 == oldSelf.trainer.template : !has(oldSelf.trainer.template))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .trainer.template
             - rule: 'oldSelf.suspend || (has(self.trainer.minReplicas) ? has(oldSelf.trainer.minReplicas) && self.trainer.minReplicas
                 == oldSelf.trainer.minReplicas : !has(oldSelf.trainer.minReplicas))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .trainer.minReplicas
             - rule: 'oldSelf.suspend || (has(self.trainer.gpuResource) ? has(oldSelf.trainer.gpuResource) && self.trainer.gpuResource
                 == oldSelf.trainer.gpuResource : !has(oldSelf.trainer.gpuResource))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .trainer.gpuResource
             - rule: 'oldSelf.suspend || (has(self.trainer.processes) ? has(oldSelf.trainer.processes) && self.trainer.processes
                 == oldSelf.trainer.processes : !has(oldSelf.trainer.processes))'
-              message: can change only while the job is suspended; set spec.suspend to true first, or make a new job
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .trainer.processes
             - rule: has(self.pserver) || !dyn(self).exists(key, key == 'pserver')
               message: is empty; indent its fields, write {} for the defaults, or remove it

@@ -150,6 +150,8 @@ def test_job_names_are_completed(server):
         ("submit . --dry-run --memory 16 -- a", 2, "a size with a unit"),
         ("submit . --dry-run --env NOT_EXPORTED -- a", 2, "NAME=VALUE"),
         ("wait a --timeout soon", 2, "90s"),
+        ("list --past -A", 2, "cannot go with -A"),
+        ("list speech", 2, "paddlecrew status JOB"),
         ("delete", 2, "say which jobs"),
         ("plot a -o a.txt", 2, ".png"),
         ("lsit", 2, "Did you mean 'list'"),
@@ -192,3 +194,22 @@ def test_render_shows_every_role_without_a_cluster_and_refuses_what_the_operator
 
 def test_times_are_read_as_kubectl_writes_them():
     assert [seconds(text) for text in ("90", "1.5s", "1h30m", "500ms")] == [90, 1.5, 5400, 0.5]
+
+
+@pytest.mark.parametrize("command", ["", "data ls", *_HOMES])
+def test_the_namespace_may_come_before_any_help(command):
+    assert paddlecrew(f"-n team --context=x {command} --help").stdout == paddlecrew(f"{command} --help").stdout
+
+
+def test_what_needs_no_cluster_ignores_the_namespace():
+    assert paddlecrew("-n team template hello").stdout == paddlecrew("template hello").stdout
+    assert paddlecrew("data -n team -h").stdout == paddlecrew("data -h -n team").stdout == paddlecrew("data -h").stdout
+    assert "Did you mean 'list'" in paddlecrew("-n team lsit", code=2).stderr
+
+
+@pytest.mark.parametrize("line", ["-n team data init", "data -n team init", "--context x data init -n team"])
+def test_the_namespace_reaches_a_data_command(server, line):
+    server.kubeconfig()
+    server.answers = [(403, {})]
+    paddlecrew(line, code=5)
+    assert "/namespaces/team/" in server.seen[0].path

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from paddlecrew import TrainingJob
+from paddlecrew.api.spec import LIVE_FIELDS
 from paddlecrew.client.errors import ConflictError, NotFoundError
 from tests.cli.shell import paddlecrew
 from tests.cluster import wait_until
@@ -183,3 +184,41 @@ def test_the_doctor_names_a_missing_right_and_a_test_pod_that_cannot_start(clien
         "you may not get, list, watch, create, patch, delete trainingjobs"
         in paddlecrew("doctor -n default", code=1).stdout
     )
+
+
+def test_a_running_job_is_updated_and_shows_its_gpus(client, here):
+    client.submit(job(command=["sleep", "600"], trainer={"gpu": 2, "replicas": 2}))
+    here.runs()
+    assert paddlecrew("update job --set recovery.maxRestarts=9 --set metadata.labels.a=b").stdout == "job updated\n"
+    refused = paddlecrew("update job --set image=other --set trainer.cpu=2 --set recovery.maxRestarts=1", code=2).stderr
+    assert all(words in refused for words in ("spec.image", "spec.trainer.cpu", "paddlecrew suspend job", *LIVE_FIELDS))
+    assert "did you mean maxRestarts" in paddlecrew("update job --set recovery.maxRestart=1", code=2).stderr
+    assert "trainer.replicas" in paddlecrew("update job", code=2).stderr
+    stored = client.get("job")
+    assert (stored.spec.recovery.max_restarts, stored.metadata.labels, stored.status.attempt) == (9, {"a": "b"}, 0)
+    assert " 4/4 " in paddlecrew("list -o wide").stdout.partition("AGE")[2]
+    assert list(client.gpus([stored]).values()) == [(4, 4)]
+    client.suspend(stored)
+    assert "`paddlecrew resume job`" in client.wait(stored, until="Suspended").status.message
+    wait_until(lambda: " 0/4 " in paddlecrew("list -o wide").stdout, "the GPUs to be given back")
+
+
+def test_runs_are_listed_shown_and_drawn_after_their_jobs_are_deleted(client, data):
+    report = 'for step in 1 2 3; do echo "{\\"step\\": $step, \\"loss\\": $((step % 2 + 1))}"; done'
+    command = ["sh", "-c", f"{report} | tee $PADDLECREW_PROGRESS; sleep $0"]
+    ended = job("ended", command=[*command, "0"], volume={"output": "models/a/b"})
+    client.submit(ended, changes={"metadata.labels.lr": "1"})
+    killed = client.submit(job("killed", command=[*command, "600"], volume={"output": "other"}))
+    client.wait("ended")
+    wait_until(lambda: data.exists("models/a/b/job.json") and client.history(killed).curves, "the result and the curve")
+    assert client.past() == []
+    paddlecrew("update ended --set metadata.labels.kept=no --set ttlSecondsAfterFinished=0")
+    assert "killed  Running" in paddlecrew("status other/").stdout
+    client.delete(killed)
+    wait_until(lambda: not client.list(), "the jobs to go")
+    rows = [line.split() for line in paddlecrew("list --past --sort-by name").stdout.splitlines()[1:]]
+    assert rows[0][:4] + rows[0][6:] == ["ended", "Succeeded", "step", "3", "2", "1", "models/a/b", "lr=1"]
+    assert rows[1][:2] + rows[1][-2:] == ["killed", "Unknown", "other/", "-"]
+    assert paddlecrew("status ended").stdout.startswith("ended  Succeeded")
+    assert paddlecrew("logs killed --tail 1").stdout == '[trainer-0] {"step": 3, "loss": 2}\n'
+    assert paddlecrew("plot --past -l lr=1").stdout == "b.png\n"

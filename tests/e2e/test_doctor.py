@@ -1,17 +1,19 @@
 """The doctor's test jobs, in namespaces that restrict pods and with an agent that cannot get through."""
 
+import re
 import socket
 from contextlib import closing
 
 import pytest
 
-from paddlecrew.client.doctor import trial_job
+from paddlecrew.client.doctor import checks, trial_job
 from paddlecrew.client.doctor.trial_pods import admitted_resources
 from paddlecrew.client.jobs.resource import Jobs
 from paddlecrew.kube.connection import Connection
 from paddlecrew.protocol.settings import variable_for
 from paddlecrew.staging.pod.manifest import published_defaults
 from tests.cluster import wait_until
+from tests.jobs import job
 
 RANGE = {"limits": [{"type": "Container", "min": {"cpu": "50m"}, "max": {"cpu": "500m"}}]}
 
@@ -49,3 +51,14 @@ def test_the_doctor_quotes_what_keeps_an_agent_from_the_operator(cluster, connec
         monkeypatch.setattr(trial_job, "trial_job", lambda *args: honest(*args, env=astray))
         *_, found = trial_job.check_operator(connection, published_defaults(connection), 120)
     assert found[:2] == ("pods", "failed") and "Connection refused" in found.text and "logs" in found.fix
+
+
+def test_the_doctor_counts_the_gpus_that_a_job_holds_as_taken(here, cluster):
+    def taken():
+        with closing(Connection(kubeconfig=cluster.env["KUBECONFIG"])) as connection:
+            (found,) = checks._gpus(connection)
+        total, left = map(int, re.fullmatch(r"(\d+) nvidia.com/gpu, .*: (\d+) free, .*", found.text).groups())
+        return total - left
+
+    here.apply(job(command=["sleep", "600"], trainer={"gpu": 3}))
+    wait_until(lambda: taken() == 3, "three GPUs to be taken")

@@ -19,7 +19,7 @@ _COMMANDS = {
         "submit": ("submit:submit", "Run a job file, or a folder of code, on the cluster."),
     },
     "Follow": {
-        "list": ("list:list_jobs", "List jobs, or rank them by a metric."),
+        "list": ("list:list_jobs", "List jobs or past runs, or rank them by a metric."),
         "status": ("status:status", "Show a job's ranks, progress, loss and diagnosis."),
         "logs": ("logs:logs", "Print a job's output, also after it is gone."),
         "wait": ("wait:wait", "Wait for jobs to end, and exit with their result."),
@@ -29,6 +29,7 @@ _COMMANDS = {
         "suspend": ("manage:suspend", "Stop jobs and free their pods."),
         "resume": ("manage:resume", "Let suspended jobs go on."),
         "scale": ("manage:scale", "Change the number of a job's trainer pods."),
+        "update": ("manage:update", "Change fields of jobs, also while they run."),
         "retry": ("submit:retry", "Continue from the checkpoint of a job that has ended."),
         "delete": ("manage:delete", "Delete jobs. Their data stays."),
     },
@@ -71,20 +72,23 @@ class _LazyGroup(TyperGroup):
                 formatter.write_dl([(name.ljust(width), summary) for name, (_, summary) in group.items()])
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, _flags_last(args))
+        return super().parse_args(ctx, _flags_last(self, ctx, args))
 
 
-def _flags_last(args: list[str]) -> list[str]:
-    """kubectl takes -n and its like before the command too."""
-    words: list[str] = []
-    flags, rest = [], list(args)
-    while rest and (rest[0].startswith(_CLUSTER_FLAGS) or (rest[0] == "data" and not words)):
+def _flags_last(command: Any, ctx: Any, args: list[str]) -> list[str]:
+    """kubectl takes -n and its like before the command too. What needs no cluster, as help does not, ignores them."""
+    if not any(word.startswith(_CLUSTER_FLAGS) for word in args):
+        return args
+    words, flags, rest = [], [], list(args)
+    while rest and isinstance(command, TyperGroup):
         word = rest.pop(0)
-        if word == "data":
-            words.append(word)
-        else:
+        if word.startswith(_CLUSTER_FLAGS):
             flags += [word, rest.pop(0)] if word in _CLUSTER_FLAGS and rest else [word]
-    return words + rest[:1] + flags + rest[1:]
+        else:
+            words.append(word)
+            command = command if word.startswith("-") else command.get_command(ctx, word)
+    takes_them = command and any(parameter.name == "namespace" for parameter in command.params)
+    return words + (flags if takes_them else []) + rest
 
 
 app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, **_PLAIN)

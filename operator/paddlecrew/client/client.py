@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
     from .data import Data, Progress
     from .doctor.findings import Finding
+    from .jobs.gpus import Gpus
     from .jobs.overrides import Changes
+    from .jobs.past_run import PastRun
     from .jobs.resource import Jobs, StoredJob
     from .jobs.validation import JobSource
     from .logs.lines import LogLine
@@ -148,6 +150,29 @@ class Client:
         if not found and not all_namespaces:
             self.connection.check_namespace()
         return found
+
+    def past(
+        self, selector: str | None = None, *, folder: str = ".", claim: str = DEFAULT_CLAIM
+    ) -> builtins.list[PastRun]:
+        """The runs in a folder of the volume whose jobs are gone, the latest last."""
+        from .metrics.past_runs import past_runs
+
+        return past_runs(self._jobs(), selector, folder, claim)
+
+    def lookup(self, job: Job, *, claim: str = DEFAULT_CLAIM) -> StoredJob:
+        """As `get`, but a job that is gone, or an output folder, is looked for on `claim` and gives a PastRun."""
+        jobs, name = self._find(job)
+        if stored := jobs.stored(name):
+            return stored
+        from .metrics.past_runs import past_run
+
+        return past_run(jobs, name, claim)
+
+    def gpus(self, jobs: Iterable[TrainingJob]) -> dict[str, Gpus]:
+        """How many each job holds and how many it wants, by its UID."""
+        from .jobs.gpus import gpus_of
+
+        return gpus_of(self.connection, jobs)
 
     def document(self, job: Job) -> Json:
         """As `get`, but exactly what the cluster holds."""
@@ -281,6 +306,10 @@ class Client:
         if isinstance(job, str):
             kind, _, name = job.partition("/")
             return self._jobs(), name if kind in ("tj", "trainingjob", "trainingjob.paddlecrew.io") and name else job
+        from .jobs.past_run import PastRun
+
+        if isinstance(job, PastRun):
+            return self._jobs(), job.folder
         placed = "namespace" in job.metadata.model_fields_set
         return self._jobs(job.metadata.namespace if placed else None), job.metadata.name
 

@@ -65,7 +65,7 @@ def _milestone(status: JobStatus) -> object:
 def _suspend(ctx: Context) -> None:
     replace_all_workers(ctx)
     store_ranks(ctx, 0, {})
-    ctx.enter("Suspended", "Suspended", "Set spec.suspend to false to go on")
+    ctx.enter("Suspended", "Suspended", f"Run `paddlecrew resume {ctx.snapshot.job.metadata.name}` to go on")
 
 
 def _begin_afresh(ctx: Context) -> None:

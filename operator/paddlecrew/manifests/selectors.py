@@ -1,7 +1,30 @@
 """Kubernetes' label selectors, and which pods a NetworkPolicy isolates."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
+
+_TERM = re.compile(
+    r"\s*(?:!\s*(?P<absent>[\w./-]+)|(?P<key>[\w./-]+)"
+    r"(?:\s*(?P<sign>!=|==?)\s*(?P<value>[\w.-]*)|\s+(?P<word>in|notin)\s*\((?P<values>[\w.,\s-]*)\))?)\s*(?:,(?=.)|\Z)",
+    re.ASCII,
+)
+
+
+def parse_selector(text: str) -> dict[str, Any]:
+    """As kubectl's -l takes it, but for < and >. Raises ValueError."""
+    terms, at = [], 0
+    while text[at:].strip():
+        if not (term := _TERM.match(text, at)):
+            raise ValueError(f"{text!r} is no selector of labels, such as sweep=lr,team!=asr or 'lr in (1,2)'")
+        if term["sign"] or term["word"]:
+            operator = "NotIn" if term["sign"] == "!=" or term["word"] == "notin" else "In"
+        else:
+            operator = "DoesNotExist" if term["absent"] else "Exists"
+        values = [each.strip() for each in (term["value"] or term["values"] or "").split(",")]
+        terms.append({"key": term["key"] or term["absent"], "operator": operator, "values": values})
+        at = term.end()
+    return {"matchExpressions": terms}
 
 
 def selects(selector: Mapping[str, Any], labels: Mapping[str, str], unknown: Collection[str] = ()) -> bool:

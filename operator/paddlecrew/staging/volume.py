@@ -1,7 +1,8 @@
 """What can be done with a volume."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from typing import Literal, NamedTuple, TypeVar
 
 from paddlecrew.errors import ConflictError, InvalidError
@@ -11,7 +12,8 @@ from paddlecrew.staging.transfer.endpoints import Remote, Session
 from paddlecrew.staging.transfer.paths import clean
 from paddlecrew.staging.transfer.sync import Progress, Summary, Transfer
 
-from .remote import file_ops
+from .remote import file_ops, output_folders
+from .remote.output_folders import OutputFolder
 
 T = TypeVar("T")
 LocalPath = str | os.PathLike[str]
@@ -102,6 +104,27 @@ class Volume:
     def read(self, path: str, offset: int = 0, limit: int | None = None) -> bytes:
         """A negative offset counts from the end."""
         return self._run(lambda remote: b"".join(remote.series(file_ops.read, clean(path), offset, limit)))
+
+    def read_each(self, paths: list[str], take: Callable[[int, Iterator[bytes]], object]) -> None:
+        """Many files in one request. `take` gets each one's position and reads all its chunks, maybe more than once."""
+
+        def work(remote: Remote) -> None:
+            series = remote.series(file_ops.read_each, list(map(clean, paths)))
+            for at in range(len(paths)):
+                take(at, map(bytes, takewhile(lambda item: item is not False, series)))
+            next(series, None)
+
+        self._run(work, streams_files=True)
+
+    def find_outputs(self, top: str = ".") -> tuple[list[OutputFolder], list[str]]:
+        """The jobs' output folders in `top`, and the folders that are too large to search, or closed."""
+        rows = self._run(lambda remote: list(remote.series(output_folders.find_outputs, clean(top))))
+        unsearched = [row for row in rows if isinstance(row, str)]
+        return sorted(OutputFolder(*row) for row in rows if not isinstance(row, str)), unsearched
+
+    def output_at(self, path: str) -> OutputFolder | None:
+        row = self._run(lambda remote: remote.call(output_folders.output_at, clean(path)))
+        return OutputFolder(*row) if row else None
 
     def mkdir(self, path: str) -> None:
         self._change(lambda remote: remote.call(file_ops.make_folders, [clean(path)]))

@@ -54,7 +54,7 @@ def test_a_wait_says_what_the_pod_needs_and_ends_by_itself():
     assert sim.status.message == (
         "2 pods wait: trainer pod 1 needs 8 nvidia.com/gpu, 1Gi of memory, "
         "and the scheduler says: 0/2 nodes are available; "
-        "wait for room, lower trainer.replicas, or set trainer.minReplicas."
+        "wait for room, lower trainer.replicas with `paddlecrew scale`, or set trainer.minReplicas."
     )
     sim.waits.clear()
     assert (sim.settle().status.phase, sim.status.reason, sim.status.attempt) == ("Running", "", 0)

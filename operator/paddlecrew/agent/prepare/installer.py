@@ -54,7 +54,7 @@ class Installer:
     def _make_environment(self) -> None:
         venv = self._python.parents[1]
         if subprocess.call([self._image.python, "-I", "-m", "venv", "--without-pip", venv], env=self._variables):
-            raise cannot_install(f"{self._image.python} could not make a virtual environment; see the log")
+            raise cannot_install(f"{self._image.python} could not make a virtual environment; see `paddlecrew logs`")
         for site in venv.glob(SITES):
             (site / "image.pth").write_text("".join(f"{entry}\n" for entry in self._image.path))
         for settings in Path(self._image.prefix).glob("pip.conf"):

@@ -31,11 +31,13 @@ def check_volume(
         refresh(f"{path}/.")
     if missing := [path for path in settings.require if not (data / path).exists()]:
         listed = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
-        message = f"spec.volume.require: the volume lacks {listed}; stage the data, then run the job again"
+        message = f"spec.volume.require: the volume lacks {listed}; stage it with `paddlecrew data put`, then retry"
     elif directory and not directory.is_dir():
         message = f"spec.volume.workingDir: the volume has no folder {settings.working_dir}"
     elif rank_table and not ((directory or Path()) / rank_table).is_file():
-        message = f"the rank table {rank_table} does not exist; stage it, or unset its variable"
+        message = (
+            f"the rank table {rank_table} does not exist; stage it with `paddlecrew data put`, or unset its variable"
+        )
     else:
         (output / "logs").mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=output).close()

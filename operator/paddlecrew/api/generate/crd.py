@@ -41,7 +41,7 @@ def _freeze(spec: Json) -> None:
             # CEL's type checker does not know a quantity, which has no type, but its evaluator does.
             new, old = (f"dyn({root}.trainer).{path.removeprefix('trainer.')}" for root in ("self", "oldSelf"))
         unchanged = f"(has({new}) ? has({old}) && {new} == {old} : !has({old}))"
-        message = "can change only while the job is suspended; set spec.suspend to true first, or make a new job"
+        message = "can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job"
         Rule(f"oldSelf.suspend || {unchanged}", message, path).add_to(spec)
 
 

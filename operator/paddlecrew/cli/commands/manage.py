@@ -1,4 +1,4 @@
-"""paddlecrew suspend, resume, scale and delete."""
+"""paddlecrew suspend, resume, scale, update and delete."""
 
 from collections.abc import Callable
 from typing import Annotated, NoReturn
@@ -15,6 +15,7 @@ from paddlecrew.cli.options import (
     changes_from,
     check_choice,
     on_cluster,
+    option,
 )
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import PaddlecrewError
@@ -76,6 +77,28 @@ def scale(
     """Restart a job's ranks on more or fewer pods, from its checkpoint."""
     client.scale(job, replicas)
     print(f"{job} scaled to {replicas}")
+
+
+@on_cluster
+def update(
+    client: Client,
+    jobs: JobNames = None,
+    selector: Selector = None,
+    everything: Everything = False,
+    settings: Annotated[
+        list[str] | None, option("PATH=VALUE", "Set a field, as in activeDeadlineSeconds=3600.", "--set")
+    ] = None,
+) -> None:
+    """Change fields of jobs, also while they run.
+
+    \b
+      paddlecrew update speech --set recovery.maxRestarts=10
+
+    Given a field that changes only while a job is suspended, it names those that may change now.
+    """
+    changes = changes_from(settings)
+    names = _chosen(client, jobs, selector, everything, ended=False)
+    _each(names, lambda name: client.update(name, changes), "updated")
 
 
 @on_cluster

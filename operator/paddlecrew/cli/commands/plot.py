@@ -22,6 +22,7 @@ def plot(
     jobs: JobNames = None,
     selector: Selector = None,
     everything: Everything = False,
+    past: Annotated[bool, typer.Option("--past", help="With -l or --all: runs whose jobs are gone.")] = False,
     metric: Annotated[list[str] | None, typer.Option("--metric", "-m", metavar="NAME", help="Default: all.")] = None,
     rank: Annotated[int | None, typer.Option(min=0, metavar="N", help="Default: the lowest that reported.")] = None,
     output: Annotated[
@@ -36,10 +37,14 @@ def plot(
     check_choice(jobs, selector, everything)
     if output and output.suffix.lower() not in _FORMATS:
         raise InvalidError(f"--output: must end in {', '.join(_FORMATS)}")
-    names = jobs or [job.metadata.name for job in client.list(selector)]
+    if past:
+        names = jobs or [run.folder for run in client.past(selector, claim=claim)]
+    else:
+        names = jobs or [job.metadata.name for job in client.list(selector)]
     if not names:
-        raise NotFoundError(f"namespace {client.namespace} has no such jobs")
-    output = output or _free(Path(f"{Path(names[0]).name if len(names) == 1 else 'jobs'}.png"))
+        why = f"the claim {claim} has no such runs" if past else f"namespace {client.namespace} has no such jobs"
+        raise NotFoundError(why if past else f"{why}; --past draws those that are gone")
+    output = output or _free(Path(f"{(len(names) == 1 and Path(names[0]).name) or 'jobs'}.png"))
     client.plot(*names, metrics=metric or (), rank=rank, claim=claim).savefig(output, metadata={"Creator": _MAKER})
     print(output)
 

@@ -18,6 +18,12 @@ def describe_phase(status: JobStatus) -> str:
     return status.phase + (f" ({status.reason})" if status.reason not in ("", "Completed", status.phase) else "")
 
 
+def describe_labels(job: TrainingJob) -> str:
+    """The user's own."""
+    labels = job.metadata.labels or {}
+    return ",".join(f"{key}={labels[key]}" for key in sorted(labels) if not key.startswith("paddlecrew.io/"))
+
+
 def describe_metrics(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
 

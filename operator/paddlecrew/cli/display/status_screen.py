@@ -2,6 +2,7 @@
 
 import math
 import posixpath
+import shlex
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import ForbiddenError
+from paddlecrew.client.jobs.past_run import reference_to
 from paddlecrew.client.jobs.resource import is_spare, main_state, place_of
 from paddlecrew.coordinator.status.indexes import parse_indexes
 from paddlecrew.coordinator.text import count, plain
@@ -35,8 +37,8 @@ _STATES = {"failed": ("✗", "red"), "waiting": ("·", "dim"), "running": ("▪"
 _CHART_ROWS = range(3, 8)
 
 
-def print_screen(client: Client, name: str) -> None:
-    console, job = Console(), client.get(name)
+def print_screen(client: Client, job: TrainingJob) -> None:
+    console = Console()
     height = console.height - 1 if sys.stdout.isatty() else None
     console.print(screen(job, _pods(client, job), console.width, height), soft_wrap=True)
 
@@ -105,7 +107,7 @@ def _title(job: TrainingJob) -> Text:
     if status.restarts:
         facts.append(f"{status.restarts} of {count(job.spec.recovery.max_restarts, 'restart')}")
     phase = (describe_phase(status), f"bold {_COLOURS.get(status.phase, 'yellow')}")
-    return Text.assemble((job.metadata.name, "bold"), "  ", phase, "  ", ", ".join(facts))
+    return Text.assemble((plain(job.metadata.name), "bold"), "  ", phase, "  ", ", ".join(facts))
 
 
 def _progress(status: JobStatus, room: int) -> Iterator[Text]:
@@ -233,7 +235,7 @@ def _failure(job: TrainingJob, room: int) -> tuple[list[Text], list[Text]]:
         lines += _wrapped("Failure", f"{age(last.time)} ago{earlier}: {last.message}", room, 3)
     rank = f" --rank {last.rank}" if last.rank is not None else ""
     role = f" --role {last.role}" if last.role not in (None, "trainer") else ""
-    lines.append(_row("Log", f"paddlecrew logs {job.metadata.name}{role}{rank}"))
+    lines.append(_row("Log", f"paddlecrew logs {plain(shlex.quote(reference_to(job)))}{role}{rank}"))
     tail = plain(last.log_tail or "").expandtabs(4).splitlines()[-10:] if current else []
     log = [_row("", Text(line, "dim")) for line in tail]
     for line in log:

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from paddlecrew.api.job import GROUP, PLURAL, VERSION
 from paddlecrew.client.errors import ForbiddenError, NotFoundError, PaddlecrewError
-from paddlecrew.kube.api import path_of
+from paddlecrew.client.jobs.gpus import devices_in, devices_of, placed_pods
+from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.manifests.containers import is_gpu
 from paddlecrew.staging.pod.manifest import published_defaults
@@ -118,21 +119,46 @@ def _resource(connection: Connection) -> Iterator[Finding]:
 
 
 def _gpus(connection: Connection) -> Iterator[Finding]:
-    devices: Counter[str] = Counter()
-    most: Counter[str] = Counter()
-    for node in connection.items(path_of("nodes")):
-        conditions = {each["type"]: each["status"] for each in node["status"].get("conditions", [])}
-        if conditions.get("Ready") == "True" and not node["spec"].get("unschedulable"):
-            offered = node["status"].get("allocatable", {})
-            own = Counter({name: int(count) for name, count in offered.items() if is_gpu(name) and count.isdigit()})
-            devices += own
-            most |= own
-    if devices:
-        kinds = (f"{total} {name}, at most {most[name]} on one node" for name, total in devices.items())
-        yield Finding("GPUs", "ok", "; ".join(kinds))
-    else:
+    offered = {
+        node["metadata"]["name"]: devices_in(node["status"].get("allocatable", {}))
+        for node in connection.items(path_of("nodes"))
+        if _takes_pods(node)
+    }
+    kinds = sorted({kind for devices in offered.values() for kind in +devices if is_gpu(kind)})
+    if not kinds:
         fix = "for GPU jobs, add such nodes and install their device plugin"
         yield Finding("GPUs", "warning", "no node that is ready offers any", fix)
+        return
+    texts = {kind: "{} {kind}, at most {} on one node".format(*_spread(offered, kind), kind=kind) for kind in kinds}
+    free = dict(offered)
+    try:
+        for pod in placed_pods(connection):
+            if (node := pod["spec"]["nodeName"]) in free:
+                free[node] = free[node] - devices_of(pod)
+    except ForbiddenError:
+        why = "how many are free is not known, as you may not list the pods of all namespaces"
+        yield Finding("GPUs", "unknown", "; ".join([*texts.values(), why]))
+        return
+    left = {kind: _spread(free, kind) for kind in kinds}
+    text = "; ".join(
+        f"{texts[kind]}: " + (f"{total} free, at most {most} on one node" if total else "none free")
+        for kind, (total, most) in left.items()
+    )
+    if any(total for total, _ in left.values()):
+        yield Finding("GPUs", "ok", text)
+    else:
+        yield Finding("GPUs", "warning", text, "GPU jobs will wait; `paddlecrew list -A -o wide` shows which hold any")
+
+
+def _takes_pods(node: Json) -> bool:
+    conditions = {each["type"]: each["status"] for each in node["status"].get("conditions", [])}
+    return conditions.get("Ready") == "True" and not node["spec"].get("unschedulable")
+
+
+def _spread(by_node: dict[str, Counter[str]], kind: str) -> tuple[int, int]:
+    """How many there are in all, and on the node that has the most."""
+    numbers = [devices[kind] for devices in by_node.values()]
+    return sum(numbers), max(numbers)
 
 
 def _quotas(connection: Connection) -> Iterator[Finding]:

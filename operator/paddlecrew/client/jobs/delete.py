@@ -66,7 +66,8 @@ def _copy_of(job: TrainingJob) -> Folder | None:
         return None
     if not job.status.finished and job.status.phase != "Suspended":
         name = job.metadata.name
-        raise ConflictError(f"the job {name} still works in {path}; wait for its end, or suspend it first")
+        advice = f"wait for its end, or run `paddlecrew suspend {name}` first"
+        raise ConflictError(f"the job {name} still works in {path}; {advice}")
     return on_claim(job, path)
 
 

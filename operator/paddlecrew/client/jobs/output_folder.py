@@ -1,19 +1,17 @@
-"""Where a job's output is, also when the job is gone, and that no two live jobs write the same folder."""
+"""Where a job's output is, and that no two live jobs write the same folder."""
 
 import hashlib
 import posixpath
-import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from paddlecrew.api.job import TrainingJob
-from paddlecrew.client.data import Data
 from paddlecrew.client.errors import ConflictError, NotFoundError, PaddlecrewError
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.watch import watch
 from paddlecrew.manifests import labels
 
-from .resource import Jobs, NoJobError, StoredJob, parse_job
+from .resource import Jobs, StoredJob, parse_job
 
 # On a job that names its folder, and so on its pods, which may still be saving after the job has been deleted.
 OUTPUT_LABEL = "paddlecrew.io/output"
@@ -45,7 +43,7 @@ def refuse_output_conflict(jobs: Jobs, job: TrainingJob, count_suspended: bool =
         if not rests and folder_of(other) == folder and other.metadata.uid != job.metadata.uid:
             raise ConflictError(
                 f"the job {other.metadata.name} has not ended, and writes to {folder.path} too; "
-                "wait for it, delete it, or choose another volume.output"
+                f"wait for it, end it with `paddlecrew delete {other.metadata.name}`, or choose another volume.output"
             )
 
 
@@ -88,24 +86,3 @@ def _exists(jobs: Jobs, pod: Json, uid: str) -> bool:
         return jobs.get(pod["metadata"]["labels"][labels.JOB]).metadata.uid == uid
     except NotFoundError:
         return False
-
-
-def stored_job(jobs: Jobs, name: str) -> StoredJob | None:
-    """None also for a name with a slash, which is an output folder."""
-    with suppress(NoJobError):
-        return None if "/" in name else jobs.get(name)
-    return None
-
-
-def folder_of_deleted_job(jobs: Jobs, name: str, claim: str) -> Folder:
-    """The folder that `name` is, or else that of the latest job of the name."""
-    with Data(jobs.connection, claim) as data, suppress(NotFoundError):
-        if "/" in name:
-            data.ls(f"{name}/logs")
-            return Folder(claim, name.strip("/") or ".")
-        if runs := [entry for entry in data.ls("runs") if re.fullmatch(re.escape(name) + "-[0-9a-f]{8}", entry.path)]:
-            return Folder(claim, f"runs/{max(runs, key=lambda entry: entry.modified).path}")
-    if "/" in name:
-        jobs.connection.check_namespace()
-        raise NotFoundError(f"{name} on the claim {claim} is no job's output folder")
-    raise NotFoundError(f"{jobs.missing(name)}. For a deleted job that wrote outside runs/, give its output folder")

@@ -1,7 +1,7 @@
 """Reads and writes the TrainingJobs of one namespace, and finds their pods."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar, get_args
@@ -109,6 +109,12 @@ class Jobs:
         with self._about(name) as path:
             return parse_job(self.connection.request("GET", path))
 
+    def stored(self, name: str) -> StoredJob | None:
+        """None for a job that is gone, and for a name with a slash, which is an output folder."""
+        with suppress(NoJobError):
+            return None if "/" in name else self.get(name)
+        return None
+
     def find(self, selector: str | None = None, everywhere: bool = False) -> list[StoredJob]:
         try:
             path = path_of(PLURAL, "" if everywhere else self.namespace)
@@ -128,9 +134,10 @@ class Jobs:
         try:
             return parse_job(self.connection.request("POST", path_of(PLURAL, self.namespace), document, query))
         except ConflictError:
+            name = document["metadata"]["name"]
             raise ConflictError(
-                f"namespace {self.namespace} already has a job {document['metadata']['name']}; "
-                "choose another name, have one made with --generate-name, or delete the old job"
+                f"namespace {self.namespace} already has a job {name}; choose another name, "
+                f"have one made with --generate-name, or remove the old job with `paddlecrew delete {name}`"
             ) from None
         except NotFoundError:
             self.find("paddlecrew.io/none")

@@ -6,9 +6,11 @@ from itertools import chain, islice
 
 from paddlecrew.agent.logs.log_file import NOT_WRITTEN, SHORTENED
 from paddlecrew.api.job import TrainingJob
+from paddlecrew.client.data import Data
 from paddlecrew.client.errors import InvalidError, PaddlecrewError
-from paddlecrew.client.jobs.output_folder import Folder, folder_of, folder_of_deleted_job, stored_job
+from paddlecrew.client.jobs.output_folder import Folder, folder_of
 from paddlecrew.client.jobs.resource import Jobs
+from paddlecrew.client.jobs.run_search import RunSearch
 from paddlecrew.kube.api import Json
 from paddlecrew.manifests import labels
 
@@ -21,9 +23,10 @@ _log = logging.getLogger("paddlecrew")
 
 
 def job_logs(jobs: Jobs, name: str, log_query: LogQuery, from_volume: bool, claim: str) -> Iterator[LogLine]:
-    job = stored_job(jobs, name)
+    job = jobs.stored(name)
     if not job:
-        return _from_volume(jobs, folder_of_deleted_job(jobs, name, claim), log_query, None)
+        with Data(jobs.connection, claim) as data:
+            return _from_volume(jobs, RunSearch(jobs, data, claim).folder_of(name), log_query, None)
     folder = folder_of(job)
     if from_volume:
         if not folder:

@@ -7,13 +7,16 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from typing import Any
 
 from paddlecrew.agent.logs.log_file import HISTORY_NAME
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError
-from paddlecrew.client.jobs.output_folder import Folder, folder_of, folder_of_deleted_job, stored_job
+from paddlecrew.client.jobs.output_folder import Folder, folder_of
 from paddlecrew.client.jobs.resource import Jobs
+from paddlecrew.client.jobs.run_search import RunSearch
 from paddlecrew.client.logs.volume_logs import CHUNK_BYTES, Splitter
 from paddlecrew.protocol import curves
 
@@ -31,26 +34,32 @@ class History:
 
 
 def job_histories(wanted: list[tuple[Jobs, str]], rank: int | None, claim: str) -> dict[str, History]:
-    histories = {}
+    histories, homes = {}, {jobs.namespace: jobs for jobs, _ in wanted}
     with ExitStack() as stack:
-        volumes: dict[tuple[str, str], Data] = {}
+
+        @cache
+        def volume(namespace: str, claim: str) -> Data:
+            return stack.enter_context(Data(homes[namespace].connection, claim))
+
+        @cache
+        def search(namespace: str) -> RunSearch:
+            return RunSearch(homes[namespace], volume(namespace, claim), claim)
+
         for jobs, name in wanted:
-            job = stored_job(jobs, name)
-            if not (folder := folder_of(job) if job else folder_of_deleted_job(jobs, name, claim)):
+            job = jobs.stored(name)
+            if not (folder := folder_of(job) if job else search(jobs.namespace).folder_of(name)):
                 _log.warning("%s has no volume, so only the sketch of one metric in its status is known", name)
                 metric, points = curves.decode((job and job.status.progress and job.status.progress.curve) or "")
                 histories[name] = History("step", {metric: points} if points else {}, [])
                 continue
-            if (key := (jobs.namespace, folder.claim)) not in volumes:
-                volumes[key] = stack.enter_context(Data(jobs.connection, folder.claim))
-            histories[name] = _stored_history(volumes[key], folder, rank)
+            histories[name] = _stored_history(volume(jobs.namespace, folder.claim), folder, rank)
     return histories
 
 
 def _stored_history(data: Data, folder: Folder, rank: int | None) -> History:
     for each in _trainer_ranks(data, folder) if rank is None else [rank]:
         with suppress(NotFoundError):
-            return parse_history(_lines(data, f"{folder.path}/logs/trainer-{each}/{HISTORY_NAME}"))
+            return parse_history(lines_of(_chunks(data, f"{folder.path}/logs/trainer-{each}/{HISTORY_NAME}")))
     return History("step", {}, [])
 
 
@@ -62,11 +71,15 @@ def _trainer_ranks(data: Data, folder: Folder) -> list[int]:
     return sorted(int(found[1]) for entry in entries if (found := re.fullmatch(r"trainer-(\d+)", entry.path)))
 
 
-def _lines(data: Data, path: str) -> Iterator[str]:
-    splitter, at = Splitter(), 0
+def _chunks(data: Data, path: str) -> Iterator[bytes]:
+    at = 0
     while chunk := data.read(path, at, CHUNK_BYTES):
         at += len(chunk)
-        yield from splitter.feed(chunk)
+        yield chunk
+
+
+def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
+    return chain.from_iterable(map(Splitter().feed, chunks))
 
 
 def parse_history(lines: Iterable[str]) -> History:

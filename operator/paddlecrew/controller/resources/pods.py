@@ -139,9 +139,8 @@ class PodCreator:
             try:
                 claim = await self._kube.request("GET", path_of("persistentvolumeclaims", self._namespace, name))
             except NotFoundError:
-                message = (
-                    f"namespace {self._namespace} has no PersistentVolumeClaim {name}; create it, and the job goes on"
-                )
+                advice = f"create it, as `paddlecrew data init --claim {name}` does, and the job goes on"
+                message = f"namespace {self._namespace} has no PersistentVolumeClaim {name}; {advice}"
                 raise BlockedError("ClaimMissing", message) from None
             modes = set(claim["spec"]["accessModes"])
             if pods > 1 and "ReadWriteOncePod" in modes:

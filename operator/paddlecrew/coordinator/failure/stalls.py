@@ -132,10 +132,10 @@ def stall_fault(gang: list[Member]) -> Fault | None:
     member, number, rank, _ = suspects[0]
     if rank.standstill in _STUCK:
         what = f"{_STUCK[rank.standstill]}{_own_place(rank.stack)}, so the job could not go on"
-        hint = "set recovery.stallSeconds if such pauses are normal"
+        hint = "set recovery.stallSeconds with `paddlecrew update` if such pauses are normal"
     else:
         what = f"seems stuck{_own_place(rank.stack)}: the job showed no progress, output or other work for too long"
-        hint = "raise recovery.stallSeconds if such pauses are normal"
+        hint = "raise recovery.stallSeconds with `paddlecrew update` if such pauses are normal"
     quiet_since = max(each.at for each in suspects)
     return Fault(member, "Stalled", f"{what}; {hint}", quiet_since, number, log_tail=rank.stack or rank.log_tail)
 

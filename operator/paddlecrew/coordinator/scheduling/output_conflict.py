@@ -19,7 +19,7 @@ def output_conflict(ctx: Context) -> Diagnosis | None:
     holder = min([job, *(each for each in others if each.key != job.key)], key=_precedence)
     if holder is job:
         return None
-    hint = "wait for it, delete it, or choose another volume.output"
+    hint = f"wait for it, end it with `paddlecrew delete {holder.metadata.name}`, or choose another volume.output"
     message = f"The job {holder.metadata.name} has not ended, and writes to {job.output_dir} too; {hint}"
     return Diagnosis("OutputInUse", message, retry=False)
 

@@ -75,7 +75,8 @@ def _describe_silence(ctx: Context, worker: Worker) -> str:
     # Reports are not stored. But a job whose ranks have run has shown that its pods can reach the Service.
     if ctx.status.gang.revision and started_at <= ctx.snapshot.listening_since:
         return f"its agent has not reported since the operator restarted; its node may be down or cut off, or {logs}"
-    return f"its agent has not reported; check that pods here can reach the operator's Service, and {logs}"
+    check = "run `paddlecrew doctor` to check that pods here can reach the operator's Service"
+    return f"its agent has not reported; {check}, and {logs}"
 
 
 def explain_hung_volume(ctx: Context) -> None:
@@ -105,10 +106,10 @@ def _advice_on_gpus(ctx: Context, members: list[Member]) -> str:
     if ctx.status.started or ctx.preparing:
         return ""
     if any(member.traits.trains and member.worker and member.worker.node for member in members):
-        return "; wait for room, lower trainer.replicas, or set trainer.minReplicas"
+        return "; wait for room, lower trainer.replicas with `paddlecrew scale`, or set trainer.minReplicas"
     if ctx.spec.trainer.gpu > 1:
         return "; gpu is for each pod, so if no node has that many, lower it and raise replicas"
-    return "; wait for room, or check that a node offers this resource"
+    return "; wait for room, or check with `paddlecrew doctor` that a node offers this resource"
 
 
 def _needs(ctx: Context, member: Member) -> str:

@@ -57,6 +57,14 @@ def read(tree: Tree, path: str, offset: int, limit: int | None) -> Iterator[byte
         os.close(fd)
 
 
+def read_each(tree: Tree, paths: Sequence[str]) -> Iterator[bytes | bool]:
+    """False ends each file. One that cannot be read is empty."""
+    for path in paths:
+        with contextlib.suppress(OSError, InvalidError):
+            yield from read(tree, path, 0, None)
+        yield False
+
+
 def make_folders(tree: Tree, paths: Sequence[str]) -> None:
     for path in paths:
         os.makedirs(tree.target(path), exist_ok=True)

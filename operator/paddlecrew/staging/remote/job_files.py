@@ -1,4 +1,4 @@
-"""The files that a running job writes, which a copy has to treat apart.
+"""The files that a job writes: those that a copy has to treat apart, and those that mark an output folder.
 
 Nothing of the agent or the trainer can be imported in the helper pod, so a test holds these patterns to their names.
 """
@@ -16,3 +16,9 @@ LOG = re.compile(r"(?<![a-z])(worker)?logs?(?![a-z])|\.(txt|out|err|jsonl|csv|ts
 RANK_LOG = re.compile(r"(^|/)logs/[a-z]+-\d+/log\.(txt|cut)\Z")
 # The trainer's checkpoints appear whole, and the oldest gives way. Each is a version by itself.
 CHECKPOINT = re.compile(r"(.*/)?checkpoints/step-\d{9}(?=/|\Z)")
+
+RUNS = "runs"
+DEFAULT_OUTPUT = re.compile(rf"(^|/){RUNS}/(?P<name>[a-z0-9][-a-z0-9]*)-(?P<uid>[0-9a-f]{{8}})\Z")
+JOB_FILE, OWNERS, LOG_NAME, HISTORY = "job.json", ".paddlecrew/owners", "log.txt", "progress.jsonl"
+# A job that has run anything has one of these in its logs.
+FIRST_LOGS = ("trainer-0", "pserver-0", "prepare-0")

@@ -12,7 +12,7 @@ from typing import Any
 
 from paddlecrew.errors import PaddlecrewError
 
-from . import file_ops, scanning
+from . import file_ops, output_folders, scanning
 from .receiving import receive
 from .sending import send
 from .tree import THE_VOLUME, Tree
@@ -71,7 +71,7 @@ class Pipes:
 
 
 # A request names a function of these modules. One that gives an iterator is answered with a series.
-_FUNCTIONS: dict[str, Any] = {**vars(scanning), **vars(file_ops)}
+_FUNCTIONS: dict[str, Any] = {**vars(scanning), **vars(file_ops), **vars(output_folders)}
 
 
 def main(root: str, in_use: str, idle_seconds: str) -> None:

@@ -18,6 +18,7 @@ _MODULES = (
     "small_files",
     "receiving",
     "file_ops",
+    "output_folders",
     "server",
 )
 # The image's settings must not reach the helper, nor its locale the names of files.

@@ -27,7 +27,7 @@ class Owner(NamedTuple):
         return self.attempt > other.attempt if self.job == other.job else self > other
 
 
-def _parse(name: str) -> Owner | None:
+def parse_owner(name: str) -> Owner | None:
     found = re.fullmatch(r"([0-9]+)\.(.+)\.([0-9]+)", name)
     return Owner(int(found[1]), found[2], int(found[3])) if found else None
 
@@ -39,7 +39,7 @@ class Owners:
         self._folder = folder
         self.all: list[Owner] = []
         with suppress(OSError):
-            self.all = sorted(filter(None, map(_parse, os.listdir(folder))))
+            self.all = sorted(filter(None, map(parse_owner, os.listdir(folder))))
 
     def other_job(self, job: str) -> tuple[str, str] | None:
         """The job and the heartbeat of the latest owner that has not said that it has ended, if that is not `job`."""
@@ -51,7 +51,7 @@ class Owners:
 
     def successor_of(self, name: str, was_away: bool = False) -> Owner | None:
         """Who has superseded the owner of that name. While one `was_away`, the whole folder may have been made anew."""
-        mine = _parse(name)
+        mine = parse_owner(name)
         if not mine:
             return None
         for other in self.all:
