@@ -302,3 +302,40 @@ def test_a_standby_takes_only_memory_that_the_job_can_spare(here, cluster, balla
     here.runs(attempt=2)
     assert "starting cold" not in log.read_text()
     assert here.pod_name("trainer-0") == pod
+
+
+# The weights and Adam's moments are 192 MiB.
+FILLS_ITS_MEMORY = """
+    import hashlib, re, paddle
+    paddle.seed(0)
+    model = paddle.nn.Sequential(*(paddle.nn.Linear(1024, 1024) for _ in range(16)))
+    optimizer, state, peak = paddle.optimizer.Adam(parameters=model.parameters()), None, 0
+    if out.name == "kept":
+        from paddlecrew_state import State
+        state = State(model=model, optimizer=optimizer)
+    for step in range(state.step if state else 0, 24):
+        model(paddle.randn([2, 1024])).square().mean().backward()
+        optimizer.step()
+        peak = max(peak, int(re.search(r"RssAnon:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]))
+        optimizer.clear_grad()
+        if state:
+            state.commit()
+            if (attempt, step) == (0, 12):
+                os.kill(os.getpid(), signal.SIGKILL)
+    weights = hashlib.sha256(b"".join(hashlib.sha256(each.numpy()).digest() for each in model.parameters()))
+    (out / "result").write_text(f"{peak // 1024} {weights.hexdigest()}")
+"""
+
+
+def test_a_loop_that_only_just_fits_keeps_its_state_and_takes_it_up(here, cluster):
+    data = cluster.create_claim(here.name)
+    here.apply(job("plain", command=python(FILLS_ITS_MEMORY), volume={"output": "plain"}))
+    here.reaches("Succeeded", "plain", timeout=400)
+    peak, weights = (data / "plain/result").read_text().split()
+    # Room for the agent and for Paddle's code, but not for one more copy of the state.
+    memory = f"{int(peak) + 128}Mi"
+    here.apply(job(command=python(FILLS_ITS_MEMORY), volume={"output": "kept"}, trainer={"memory": memory}))
+    status = here.reaches("Succeeded", timeout=600)
+    assert [each["reason"] for each in status["failures"]] == ["KilledBySignal"]
+    assert re.search(r"after step [1-9]", (data / "kept/logs/trainer-0/log.txt").read_text())
+    assert (data / "kept/result").read_text().split()[1] == weights
