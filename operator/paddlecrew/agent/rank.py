@@ -343,4 +343,5 @@ class Rank:
             results=self.saves.results,
             longest_pause=pauses.longest,
             standstill=pauses.standstill,
+            work=self._monitor.clock.work if self._monitor else None,
         )

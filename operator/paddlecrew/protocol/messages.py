@@ -80,6 +80,19 @@ class Resumed:
 
 
 @dataclass(frozen=True)
+class Work:
+    """A rank's steps and saves in this attempt. Times are on the agent's own clock."""
+
+    # The first step that it was seen at, and when its first step ended.
+    first_step: int
+    first_at: float
+    # When its latest step or save ended.
+    latest_at: float
+    # For how many seconds its saves have held it up.
+    saving: float = 0
+
+
+@dataclass(frozen=True)
 class RankReport:
     """Times are on the agent's own clock."""
 
@@ -109,6 +122,7 @@ class RankReport:
     longest_pause: float | None = None
     # What holds it, if that shows. Only an agent that is asked for stacks looks.
     standstill: Standstill | None = None
+    work: Work | None = None
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,16 @@ def test_any_bytes_give_a_small_report_that_is_valid_json(tmp_path):
     assert len(progress.latest.metrics) == MAX_METRICS
 
 
+def test_a_save_is_told_once_and_only_by_a_length_that_makes_sense(tmp_path):
+    progress = ProgressFile(tmp_path / "progress")
+    saves = [{"seconds": seconds} for seconds in (2, 0.5, -1, math.nan, math.inf, 10**400, "3", None)] + [{}, [], 7]
+    append(tmp_path / "progress", "".join(json.dumps({"save": save}) + "\n" for save in saves).encode())
+    progress.poll(1)
+    assert (progress.seconds_saved, progress.latest.metrics) == (2.5, {"save": 7})
+    progress.poll(2)
+    assert progress.seconds_saved == 0
+
+
 def test_the_rate_comes_from_the_running_count_of_samples(tmp_path):
     progress = ProgressFile(tmp_path / "progress")
     for now in range(1, 60):

@@ -119,3 +119,41 @@ def test_the_probe_stands_back_from_a_version_that_it_does_not_know(start, tmp_p
     rank = attempt(start(command, working_dir="."))
     assert (rank["state"], reasons(rank)) == ("succeeded", ["UnknownVersion"])
     assert "paddle 9.1.0" in json.dumps(rank["warnings"])
+
+
+def test_only_saves_that_hold_the_training_up_are_timed(start):
+    source = """
+        import io, threading, paddlecrew_state
+        class Large:
+            def __reduce__(self):
+                time.sleep(0.2)
+                return int, ()
+        def save(target):
+            paddle.save({"rest": Large()}, target)
+        save(str(out / "before"))
+        step()
+        wait_for("go")
+        save(io.BytesIO())
+        beside = threading.Thread(target=save, args=(str(out / "beside"),))
+        beside.start()
+        beside.join()
+        began = time.monotonic()
+        save(str(out / "model"))
+        (out / "took").write_text(str(time.monotonic() - began))
+        wait_for("seen")
+        paddlecrew_state.State(model=model).close()
+    """
+    pod = start(training(source)).run()
+    until(lambda: pod.report["ranks"][0]["work"])
+    (pod.output / "go").touch()
+    until(lambda: pod.report["ranks"][0]["work"]["saving"])
+    work = pod.report["ranks"][0]["work"]
+    (pod.output / "seen").touch()
+    assert pod.ended()["work"]["saving"] > work["saving"]
+    assert work["first_step"] == 1 and 0.2 <= work["saving"] <= float(pod.wrote("took"))
+    assert work["latest_at"] - work["first_at"] >= 0.6
+
+
+def test_a_rank_may_tell_of_a_save_that_no_probe_sees(start):
+    work = attempt(start(program("report(step=7); report(save={'seconds': 2.5})")))["work"]
+    assert (work["first_step"], work["saving"]) == (7, pytest.approx(2.5))

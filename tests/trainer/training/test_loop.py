@@ -22,6 +22,7 @@ def test_progress_runs_from_the_first_step_to_the_final_figures(train):
     last = {"step": 12, "pass": 3, "samples": 39, "scored": 13}
     assert first.items() <= lines[0].items()
     assert last.items() <= lines[-1].items()
+    assert min(line["save"]["seconds"] for line in lines if "save" in line) > 0
 
 
 def test_sigterm_saves_and_the_resumed_run_ends_bit_for_bit_as_an_unbroken_one(train, tmp_path):

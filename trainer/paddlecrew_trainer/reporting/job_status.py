@@ -33,6 +33,9 @@ class Progress:
             self._unwritten = {}
             self._written_at = self._clock()
 
+    def report_save(self, seconds: float) -> None:
+        self._append({"save": {"seconds": seconds}})
+
     def report_error(self, error: TrainerError) -> None:
         self._append({"error": {"reason": error.reason, "message": str(error), "retry": error.retry}})
 

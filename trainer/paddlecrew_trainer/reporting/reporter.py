@@ -75,6 +75,10 @@ class Reporter:
     def tested(self, at: Position, loss: float, metrics: Mapping[str, float]) -> None:
         self._background.add(partial(self._write_test, replace(at), loss, metrics))
 
+    def saved(self, seconds: float) -> None:
+        """For so long the training was held up."""
+        self._background.add(partial(self._progress.report_save, seconds))
+
     def _write_training(self, at: Position, figures: Mapping[str, float], learning_rate: float) -> None:
         self._report(at, figures)
         figures = {**figures, "learning_rate": learning_rate}

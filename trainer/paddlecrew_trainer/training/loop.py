@@ -199,6 +199,7 @@ class Loop:
     def _save(self, may_go_on: bool = False) -> None:
         """If the training may go on, it does so while the checkpoint is written from a snapshot."""
         step, loss, origin = self._at.step, self._loss, self.provenance.to_json()
+        began = time.monotonic()
 
         def add_files(folder: Path) -> None:
             self.recipe.save_files(folder)
@@ -219,6 +220,7 @@ class Loop:
             state = as_state(self.engine.tensors())
             self._group.on_leader(lambda: write(state))
         self._saved_step = step
+        self.reporter.saved(time.monotonic() - began)
 
     def _wait_for_write(self) -> None:
         if self._snapshots:

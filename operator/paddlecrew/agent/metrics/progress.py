@@ -47,6 +47,8 @@ class ProgressFile:
         self.latest: RankProgress | None = None
         self.active_at = self.reported_at = 0.0
         self.diagnosis: Diagnosis | None = None
+        # The saves that the latest poll was told of.
+        self.seconds_saved = 0.0
 
     def poll(self, now: float, final: bool = False, readings: Sequence[Reading] = ()) -> None:
         records = []
@@ -55,6 +57,7 @@ class ProgressFile:
                 records.append(json.loads(line))
         records = [record for record in records if isinstance(record, dict)]
         told = [self._take(record) for record in records]
+        self.seconds_saved = sum(map(_seconds_saved, records))
         self.reported_at = now if any(record.keys() & _OF_TRAINING for record in records) else self.reported_at
         for reading in () if self._places_itself and self._named else readings:
             self.active_at = now
@@ -175,6 +178,11 @@ class _Rate:
         since, before = counted[0]
         rate = (count - before) / (at - since) if at > since else 0
         return rate if 0 < rate < 2**53 else None
+
+
+def _seconds_saved(record: dict[str, Any]) -> float:
+    seconds = record["save"].get("seconds") if isinstance(record.get("save"), dict) else None
+    return seconds if isinstance(seconds, (int, float)) and 0 < seconds < 2**53 else 0
 
 
 def _printable(text: str) -> str:

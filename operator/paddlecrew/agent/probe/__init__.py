@@ -23,6 +23,7 @@ HOOKS = {
     "torch.distributed.launcher.api": "safeguards.nested_launchers:attach_launcher",
     "deepspeed.launcher.runner": "safeguards.nested_launchers:attach_launcher",
     "paddlecrew_state.launcher": "training.state:attach",
+    "paddlecrew_state.saver": "training.state:attach_saver",
     "visualdl.writer.writer": "training.tensorboard:attach_visualdl",
     "tensorboardX.writer": "training.tensorboard:attach_tensorboard",
     "torch.utils.tensorboard.writer": "training.tensorboard:attach_tensorboard",

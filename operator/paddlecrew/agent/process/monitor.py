@@ -12,6 +12,7 @@ from paddlecrew.agent.checkpoints.rank_saves import RankSaves
 from paddlecrew.agent.logs.output import say
 from paddlecrew.agent.metrics.progress import ProgressFile
 from paddlecrew.agent.metrics.progress_detection import ProgressDetector
+from paddlecrew.agent.metrics.work_clock import WorkClock
 from paddlecrew.protocol.messages import MAX_WARNINGS, Diagnosis, Resumed
 
 from .activity import Activity
@@ -34,7 +35,7 @@ class RankMonitor:
         self.probes, self.exits = ProbeReader(folder, saves.job), ExitTracker(folder)
         self._saves, self._progress, self._pod_disks = saves, progress, pod_disks
         self._detector = ProgressDetector(self.probes) if infers else None
-        self.activity, self.pauses = Activity(), Pauses()
+        self.activity, self.pauses, self.clock = Activity(), Pauses(), WorkClock()
         self._events: list[dict[str, Any]] = []
         self._work_counters: tuple[object, object] = ([], [])
         self._worked_at = self._busy_at = 0.0
@@ -70,6 +71,9 @@ class RankMonitor:
         self._busy_at = now if before[1] != self._work_counters[1] else self._busy_at
         events, self._events = self._events, []
         self._progress.poll(now, final, self._detector.readings(events) if self._detector else [])
+        self.clock.see_progress(self.probes.count(), self._progress.latest, now)
+        if self._progress.seconds_saved:
+            self.clock.see_save(now - self._progress.seconds_saved, now)
         if self._progress.reported_at == now:
             # The writer of those lines may have announced itself just after the events were read.
             self._read_events()
@@ -102,6 +106,10 @@ class RankMonitor:
         elif event["kind"] == "resumed":
             changes = bool(event["code_changed"]), bool(event["arguments_changed"])
             self.resumed = Resumed(str(event["checkpoint"])[:1000], int(event["step"]), *changes)
+        elif event["kind"] == "first_step":
+            self.clock.see_step(float(event["at"]))
+        elif event["kind"] == "save_time":
+            self.clock.see_save(float(event["began"]), float(event["ended"]))
         elif event["kind"] == "saved":
             goes_with_pod = bool(event["step"]) and event["device"] in self._pod_disks
             self._saves.saved(event["path"], goes_with_pod)

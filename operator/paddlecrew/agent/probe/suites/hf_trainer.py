@@ -15,6 +15,7 @@ from ..channel import CAN_SAVE, SAVE_FIRST, SIGNS_OF_WORK, STOP
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
 from ..checkpoints.journal import kept_path
+from ..checkpoints.save_time import timed_save
 from ..patching import arguments_of, around, counters, guarded, has_parameters, is_between, job, warn_unknown_version
 from ..paths import files_under
 from ..training import frameworks
@@ -206,7 +207,7 @@ class _Run:
             return usual(*args, **kwargs)
         guarded(self._begin)()
         try:
-            with saver.unrecorded():
+            with timed_save(), saver.unrecorded():
                 result = usual(*args, **kwargs)
             guarded(self._seal)(wait=self.call.leads)
         finally:

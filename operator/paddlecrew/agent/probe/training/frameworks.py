@@ -6,6 +6,7 @@ import atexit
 import inspect
 import os
 import sys
+import time
 from contextlib import suppress
 from typing import Any, Callable
 
@@ -13,6 +14,8 @@ from .. import exit_hooks, once_running
 from ..channel import STOP
 from ..checkpoints.atomic_save import saver
 from ..checkpoints.earlier_saves import earlier
+from ..checkpoints.save_time import timed_save
+from ..events import emit
 from ..patching import around, counters, guarded, is_between, job, warn_unknown_version
 from ..safeguards import nested_launchers
 from . import stack_sampler
@@ -129,7 +132,8 @@ def attach_lightning(module: Any) -> None:
     """It gives torch.save a buffer, and writes the file itself."""
 
     def save(usual: Callable[..., Any], plugin: Any, checkpoint: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
-        result = usual(plugin, checkpoint, path, *args, **kwargs)
+        with timed_save():
+            result = usual(plugin, checkpoint, path, *args, **kwargs)
         if os.path.isfile(path):
             guarded(saver.note)(os.fspath(path))
         return result
@@ -161,6 +165,7 @@ def _start(name: str, framework: Any) -> bool:
 
 def _begin_training() -> None:
     exit_hooks.announce("trains")
+    emit("first_step", at=time.monotonic())
     nested_launchers.check_first_step(steps.framework)
 
 
@@ -196,18 +201,22 @@ def _save(
         return usual(args[0], path, *args[2:], **kwargs) if len(args) > 1 else usual(*args, **{**kwargs, name: path})
 
     if not isinstance(target, kinds):
-        result = usual(*args, **kwargs)
-        if isinstance(getattr(target, "name", None), str) and os.path.isfile(target.name):
-            guarded(saver.note)(target.name, is_open=True)
+        if not (isinstance(getattr(target, "name", None), str) and os.path.isfile(target.name)):
+            return usual(*args, **kwargs)
+        with timed_save():
+            result = usual(*args, **kwargs)
+        guarded(saver.note)(target.name, is_open=True)
         return result
     if makes_folders:
         with suppress(OSError, ValueError):
             os.makedirs(os.path.dirname(str(target)), exist_ok=True)
-    return saver.save_file(target, write)
+    with timed_save():
+        return saver.save_file(target, write)
 
 
 def _note_files_of_prefix(usual: Callable[..., Any], program: Any, model_path: Any, *args: Any, **kwargs: Any) -> Any:
-    result = usual(program, model_path, *args, **kwargs)
+    with timed_save():
+        result = usual(program, model_path, *args, **kwargs)
     for path in filter(os.path.isfile, (f"{model_path}.pdparams", f"{model_path}.pdopt")):
         guarded(saver.note)(path)
     return result

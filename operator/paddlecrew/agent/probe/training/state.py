@@ -12,6 +12,7 @@ from .. import exit_hooks
 from ..channel import CAN_SAVE, SAVE_FIRST, STOP
 from ..checkpoints.earlier_saves import earlier
 from ..checkpoints.journal import Journal, named_sources
+from ..checkpoints.save_time import timed_save
 from ..patching import counters, guarded, job, own_modules, warn
 from .stack_sampler import in_pauses
 from .steps import steps
@@ -66,3 +67,7 @@ def _describe_program(id: str) -> None:
 
 def attach(module: Any) -> None:
     module.Launcher = Agent
+
+
+def attach_saver(module: Any) -> None:
+    module.Saver.save = timed_save()(module.Saver.save)
