@@ -5,8 +5,19 @@ import json
 import random
 import time
 from contextlib import suppress
+from dataclasses import replace
 
-from paddlecrew.protocol.messages import PACE_HEADER, PATH, Envelope, Orders, Pace, RankProgress, RankReport, Report
+from paddlecrew.protocol.messages import (
+    PACE_HEADER,
+    PATH,
+    Envelope,
+    Orders,
+    Pace,
+    RankProgress,
+    RankReport,
+    Report,
+    Work,
+)
 
 
 class SimulatedAgent:
@@ -16,6 +27,7 @@ class SimulatedAgent:
         self._state, self._halted, self._step = "", False, 0
         self._orders, self._sequence, self._pace = Orders("hold", -1), 0, Pace()
         self._news = asyncio.Event()
+        self._work: Work | None = None
 
     def end(self, state: str) -> None:
         self._state = state
@@ -67,6 +79,7 @@ class SimulatedAgent:
         self._orders = orders
         if orders.attempt > self.attempt:
             self.attempt, self._state, self._halted = orders.attempt, "", False
+            self._work = None
         if orders.action == "run" and not self._state:
             self._state, self.started_attempt = "running", self.attempt
         elif orders.action in ("stop", "exit"):
@@ -76,6 +89,8 @@ class SimulatedAgent:
         self._step += self.trains
         progress = RankProgress(self._step, samples_per_second=100, metrics={"loss": 1 / (self._step + 1)})
         now = time.monotonic()
+        if self.trains and self._state == "running":
+            self._work = replace(self._work or Work(self._step, now, now), latest_at=now)
         ended = {"ended_at": now, "exit_code": int(self._state == "failed")} if self._state != "running" else {}
-        ranks = [RankReport(self._state, now, progress=progress, **ended)] if self._state else []
+        ranks = [RankReport(self._state, now, progress=progress, work=self._work, **ended)] if self._state else []
         return Report("127.0.0.1", self.attempt, [20001, 20002], None, ranks, "halted" if self._halted else "active")

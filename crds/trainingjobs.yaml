@@ -1025,6 +1025,67 @@ spec:
                     type: string
                 type: object
                 description: How far the training is, from the ranks' optimizers, their output and PADDLECREW_PROGRESS.
+              time:
+                properties:
+                  queued:
+                    description: Waiting for a node, a queue or quota, or suspended.
+                    type: number
+                  starting:
+                    description: Getting pods ready, preparing, and the program's own start, up to its first step.
+                    type: number
+                  training:
+                    description: Taking steps for the first time, with the evaluations between and after them.
+                    type: number
+                  saving:
+                    description: Held up by a save, or stopping for a suspension or a new size.
+                    type: number
+                  recovering:
+                    description: From the last step or save before a fault to the first step after it, except while queued.
+                    type: number
+                  repeated:
+                    description: Taking steps that an earlier attempt had taken.
+                    type: number
+                type: object
+                description: Where the job's time has gone, in seconds, from startTime up to timing.since or, without that,
+                  to its end.
+              timing:
+                properties:
+                  activity:
+                    description: The field of time that the seconds after since belong to, as far as is known.
+                    enum:
+                    - queued
+                    - starting
+                    - training
+                    - saving
+                    - recovering
+                    - repeated
+                    type: string
+                  since:
+                    description: Up to when time is counted.
+                    format: date-time
+                    type: string
+                  afterFault:
+                    type: boolean
+                    description: True from a fault until the job trains again or is suspended.
+                  position:
+                    items:
+                      type: integer
+                    type: array
+                    description: The pass and step up to which this attempt is counted.
+                  furthest:
+                    items:
+                      type: integer
+                    type: array
+                    description: The pass and step up to which training is repeated. Absent until the job has shown a step.
+                  saving:
+                    type: number
+                    description: The seconds of this attempt's saves that are counted.
+                required:
+                - activity
+                - since
+                type: object
+                description: What the job has been doing since, and the operator's notes for time. Absent once the job has
+                  ended.
               resumed:
                 properties:
                   checkpoint:

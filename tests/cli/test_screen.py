@@ -1,5 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from paddlecrew.api.status import Time
 from paddlecrew.cli.display.status_screen import draw_curve, screen
 from paddlecrew.client.jobs.resource import parse_job
 from paddlecrew.manifests.labels import INDEX, ROLE
@@ -38,6 +41,28 @@ def test_any_job_fits_one_small_screen_with_its_failed_rank_and_diagnosis(ranks,
     assert "✗" in text and "[bold]Out of memory" in " ".join(text.split()) and "\x1b" not in text
     assert "40%" in text and "logs job --rank 1" in text
     assert ("about 1h6m left" in text, "2.5 ┤" in text) == (True, True) if phase == "Running" else "line 29" in text
+
+
+@pytest.mark.parametrize("phase", ["Running", "Failed"])
+def test_a_full_account_fits_the_smallest_screen_of_the_largest_job(phase):
+    large = troubled(4096, phase)
+    large.status.time = Time(queued=720, starting=9, training=3400, saving=200, recovering=33, repeated=410)
+    lines = screen(large, [], 80, 23).plain.splitlines()
+    assert len(lines) <= 23 and "          repeated 6m50s, and also queued 12m" in lines
+
+
+@pytest.mark.parametrize(
+    ("timing", "shown"),
+    [
+        ({"activity": "training", "furthest": [0, 9]}, "Time 99% useful: starting 9s, training 1h, and also queued 2h"),
+        ({"activity": "training"}, "Time starting 9s, running 1h with no step seen, and also queued 2h"),
+        ({"activity": "queued"}, "Time starting 9s, and also queued 3h"),
+    ],
+)
+def test_the_screen_carries_the_account_on_to_now_and_gives_a_share_once_there_are_steps(timing, shown):
+    since = {"since": (datetime.now(UTC) - timedelta(hours=1)).isoformat()}
+    status = {"time": {"queued": 7200, "starting": 9, "saving": 0.1}, "timing": timing | since}
+    assert " ".join(screen(parse_job(job() | {"status": status}), [], 80, 23).plain.split()).endswith(shown)
 
 
 def test_a_falling_curve_runs_from_the_top_left_to_the_bottom_right():

@@ -181,6 +181,21 @@ def paths(node):
 ODD = [None, True, -(10**18), 10**18, 10**400, 1e308, float("nan"), "", "\x1b[2J", "\ud800", "0-99999999999", [], {}]
 
 
+@pytest.mark.parametrize(
+    ("told", "shown"),
+    [
+        ({"time": {"starting": 900, "training": 2700}}, "75% useful: starting 15m, training 45m"),
+        ({"time": {"starting": -1e308, "training": 1e308, "saving": 1e-9}}, "damaged"),
+        ({"time": {}, "timing": {"activity": "training", "since": "2026-01-01T00:00:00Z"}}, "damaged"),
+    ],
+)
+def test_a_past_run_shows_its_account_if_that_is_sound(cluster, told, shown):
+    document = result("a")
+    document["status"] |= told
+    cluster.add("runs/a-0123abcd", document)
+    assert shown in paddlecrew("status a").stdout
+
+
 @settings(max_examples=300)
 @given(st.sampled_from(list(paths(result("a", loss=1)))), st.sampled_from([*ODD, "2026-01-01T00:00:00"]))
 def test_a_job_json_with_any_wrong_value_is_passed_over_or_shown(path, value):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from prometheus_client import CollectorRegistry
 
-from paddlecrew.api.status import Condition, Failure, JobStatus
+from paddlecrew.api.status import ACTIVITIES, Condition, Failure, JobStatus, Time, Timing
 from paddlecrew.controller.metrics import JobMetrics, serve_metrics
 
 
@@ -24,6 +24,7 @@ def replay(*history):
     metrics = JobMetrics(registry, lambda: now[0])
     for now[0], after in history:
         metrics.change(before, after)
+        list(registry.collect())
         before = after
     return lambda name, **labels: registry.get_sample_value(f"paddlecrew_{name}", labels)
 
@@ -41,6 +42,32 @@ def test_a_job_with_one_fault_gives_its_times():
     assert [read("job_seconds_total", phase=phase) for phase in ("Pending", "Running", "Restarting")] == [7, 182, 11]
     assert (read("jobs", phase="Succeeded"), read("jobs", phase="Running")) == (1, 0)
     assert read("restarts_total", reason="NodeLost") == 1
+
+
+def counted(activity=None, since=0, **seconds):
+    timing = activity and Timing(activity=activity, since=at(since))
+    return JobStatus(start_time=at(0), time=Time(**seconds), timing=timing)
+
+
+def seconds_after(*history):
+    read = replay(*history)
+    return {name: value for name in ACTIVITIES if (value := read("activity_seconds_total", activity=name))}
+
+
+def test_the_seconds_are_those_of_the_account_and_never_fall():
+    waiting, training = counted("queued", 0), counted("training", 30, queued=30)
+    assert seconds_after((0, JobStatus()), (1, waiting), (25, waiting)) == {"queued": 25}
+    stalled = counted("recovering", 40, queued=30, training=10)
+    history = [(0, JobStatus()), (1, waiting), (30, training), (90, training), (100, stalled)]
+    assert seconds_after(*history) == {"queued": 30, "training": 60, "recovering": 60}
+    whole = {"queued": 30, "training": 200, "recovering": 65, "repeated": 5}
+    assert seconds_after(*history, (300, counted(**whole)), (900, None)) == whole
+
+
+@pytest.mark.parametrize("first", [counted("training", 400, training=400), status("Running")])
+def test_seconds_count_from_when_this_operator_has_seen_the_account_until_the_job_is_deleted(first):
+    history = [(500, first), (500, counted("training", 500, training=500)), (510, None), (600, None)]
+    assert seconds_after(*history) == {"training": 10}
 
 
 @pytest.mark.parametrize(

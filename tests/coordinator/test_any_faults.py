@@ -1,5 +1,8 @@
 """The coordinator under arbitrary faults, and reports and orders that come late, twice or never."""
 
+from datetime import UTC, datetime
+
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -19,7 +22,7 @@ class CheckedSimulation(QueuedSimulation):
         # By attempt: the trainer ranks that were ordered to run, and those that exited 0 by themselves.
         self.gangs, self.own_zeros, self.own_faults = {}, {}, 0
         # The pods whose nodes have ever ignored a knock.
-        self.missed = set()
+        self.missed, self.began_at = set(), self.now
 
     def decide(self):
         before, reports = self.status, self._reports_of_the_gang()
@@ -31,6 +34,9 @@ class CheckedSimulation(QueuedSimulation):
             unstamped = {"observed_generation": True, "conditions": {"__all__": {"observed_generation"}}}
             assert after.model_dump(exclude=unstamped) == before.model_dump(exclude=unstamped)
             assert not decision.create
+        else:
+            account = after.time_at(datetime.fromtimestamp(self.now, UTC)).seconds.values()
+            assert min(account) >= 0 and sum(account) == pytest.approx(self.now - self.began_at, abs=0.01)
         if after.failures[-1:] != before.failures[-1:] and not after.failures[-1].disruption:
             self._check_why_it_counts(after.failures[-1], reports)
         for name, orders in decision.orders.items():

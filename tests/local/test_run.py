@@ -4,6 +4,7 @@ import pty
 import re
 import signal
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -166,3 +167,19 @@ def test_a_local_run_does_without_spares_and_says_so(runs):
     result = runs.finish(job(trainer={"spares": 1}), "-o", "json")
     assert (result.returncode, "trainer.spares has no effect" in result.stderr) == (0, True)
     assert "spares" not in json.loads(result.stdout)["spec"]["trainer"]
+
+
+def test_a_run_accounts_for_its_time_and_leaves_that_in_its_folder(runs):
+    source = """
+        time.sleep(0.4 * (not attempt))
+        for step in range(1, 7 + 6 * attempt):
+            report(step=step)
+            time.sleep(0.05)
+        sys.exit(not attempt)
+    """
+    began = time.monotonic()
+    result = runs.finish(job(command=python(source), volume=IN_OUT), "-o", "json")
+    account = json.loads(result.stdout)["status"]["time"]
+    assert account == json.loads((runs.folder / "out/job.json").read_text())["status"]["time"]
+    assert account["starting"] > 0.4 and 1.3 < sum(account.values()) < time.monotonic() - began
+    assert account["training"] > 0 and account["recovering"] > 0 and account["queued"] == account["saving"] == 0

@@ -66,6 +66,35 @@ def test_progress_alone_is_stored_at_a_bounded_rate_and_the_last_comes_with_the_
     assert run(scenario) == [("Running", 0), ("Succeeded", 20)]
 
 
+def test_progress_that_changes_the_activity_is_stored_at_once():
+    async def scenario():
+        host = RecordingHost()
+        await host.report(HOLD, RankReport("running", progress=RankProgress(9)))
+        status = host.reconciler.job.status
+        status.timing.activity, status.timing.position, status.timing.after_fault = "recovering", None, True
+        for step in (3, 4, 10, 11):
+            await host.report(HOLD, RankReport("running", progress=RankProgress(step)))
+            host.reconciler.mark_dirty()
+            await settle()
+        return [(each.timing.activity, each.progress.step) for each in host.stored[-2:]]
+
+    assert run(scenario) == [("repeated", 3), ("training", 10)]
+
+
+def test_progress_is_stored_no_sooner_for_a_job_that_has_no_account_yet():
+    async def scenario():
+        host = RecordingHost()
+        await host.report(HOLD, RankReport("running", progress=RankProgress(1)))
+        status, stored = host.reconciler.job.status, len(host.stored)
+        status.time = status.timing = None
+        await host.report(HOLD, RankReport("running", progress=RankProgress(2)))
+        host.reconciler.mark_dirty()
+        await settle()
+        return status.progress.step, host.stored[stored:]
+
+    assert run(scenario) == (1, [])
+
+
 def test_no_agent_hears_of_a_start_before_it_is_stored():
     async def scenario():
         host = RecordingHost()

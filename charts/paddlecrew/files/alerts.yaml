@@ -3,6 +3,10 @@ groups:
     rules:
       - record: paddlecrew:training_share:ratio_rate1h
         expr: sum(rate(paddlecrew_job_seconds_total{phase="Running"}[1h])) / sum(rate(paddlecrew_job_seconds_total[1h]))
+      - record: paddlecrew:useful_share:ratio_rate1h
+        expr: |
+          sum(rate(paddlecrew_activity_seconds_total{activity="training"}[1h]))
+            / sum(rate(paddlecrew_activity_seconds_total{activity!="queued"}[1h]))
       - alert: PaddlecrewOperatorDown
         expr: absent(paddlecrew_in_control == 1)
         for: 5m

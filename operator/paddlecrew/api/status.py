@@ -1,15 +1,18 @@
 """What a job has done so far. It is also all that the operator remembers across its own restarts."""
 
-from datetime import datetime
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Literal, get_args
 
 from pydantic import Field
 
+from paddlecrew.protocol.messages import RankProgress
 from paddlecrew.protocol.roles import Role
 
 from .model import Model
 
 Phase = Literal["Pending", "Preparing", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
+Activity = Literal["queued", "starting", "training", "saving", "recovering", "repeated"]
+ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
 
 
 class Condition(Model):
@@ -112,6 +115,10 @@ class JobWarning(Model):
     """When it was first seen."""
 
 
+def shows_steps(progress: Progress | RankProgress) -> bool:
+    return bool(progress.step or progress.pass_)
+
+
 class Resumed(Model):
     checkpoint: str
     """What the attempt loaded: a path on the volume, or an absolute one outside it."""
@@ -128,6 +135,49 @@ class Spares(Model):
     """How many could take a place now."""
     message: str | None = None
     """Why another is not ready."""
+
+
+class Time(Model):
+    queued: float = 0
+    """Waiting for a node, a queue or quota, or suspended."""
+    starting: float = 0
+    """Getting pods ready, preparing, and the program's own start, up to its first step."""
+    training: float = 0
+    """Taking steps for the first time, with the evaluations between and after them."""
+    saving: float = 0
+    """Held up by a save, or stopping for a suspension or a new size."""
+    recovering: float = 0
+    """From the last step or save before a fault to the first step after it, except while queued."""
+    repeated: float = 0
+    """Taking steps that an earlier attempt had taken."""
+
+    @property
+    def seconds(self) -> dict[Activity, float]:
+        return {activity: getattr(self, activity) for activity in ACTIVITIES}
+
+    @property
+    def useful_share(self) -> float | None:
+        """Training, as a share of all the time in which the job was not queued."""
+        active = sum(seconds for activity, seconds in self.seconds.items() if activity != "queued")
+        return self.training / active if active else None
+
+    def add(self, activity: Activity, seconds: float) -> None:
+        setattr(self, activity, round(getattr(self, activity) + seconds, 3))
+
+
+class Timing(Model):
+    activity: Activity
+    """The field of time that the seconds after since belong to, as far as is known."""
+    since: datetime
+    """Up to when time is counted."""
+    after_fault: bool | None = None
+    """True from a fault until the job trains again or is suspended."""
+    position: list[int] | None = None
+    """The pass and step up to which this attempt is counted."""
+    furthest: list[int] | None = None
+    """The pass and step up to which training is repeated. Absent until the job has shown a step."""
+    saving: float | None = None
+    """The seconds of this attempt's saves that are counted."""
 
 
 class Gang(Model):
@@ -200,6 +250,10 @@ class JobStatus(Model):
     """The trainer ranks of this attempt."""
     progress: Progress | None = None
     """How far the training is, from the ranks' optimizers, their output and PADDLECREW_PROGRESS."""
+    time: Time | None = None
+    """Where the job's time has gone, in seconds, from startTime up to timing.since or, without that, to its end."""
+    timing: Timing | None = None
+    """What the job has been doing since, and the operator's notes for time. Absent once the job has ended."""
     resumed: Resumed | None = None
     """Where this attempt went on from."""
     results: list[str] | None = None
@@ -229,6 +283,18 @@ class JobStatus(Model):
         """The failure that ended the attempt before this one, if one did."""
         last = self.last_failure
         return last if last and last.attempt == self.attempt - 1 else None
+
+    @property
+    def has_stepped(self) -> bool:
+        """Until then `time` cannot tell a program's start from its training."""
+        return bool(self.timing.furthest if self.timing else self.progress and shows_steps(self.progress))
+
+    def time_at(self, moment: datetime | None = None) -> Time | None:
+        """`time`, carried on to now or to another moment after `timing.since`."""
+        time = self.time and self.time.model_copy()
+        if time and self.timing:
+            time.add(self.timing.activity, max(0, ((moment or datetime.now(UTC)) - self.timing.since).total_seconds()))
+        return time
 
     def holds(self, condition: str) -> bool:
         return any(each.type == condition and each.status == "True" for each in self.conditions)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter as Multiset
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from typing import get_args
 
 from aiohttp import web
@@ -12,7 +13,7 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from paddlecrew.api.status import JobStatus, Phase
+from paddlecrew.api.status import ACTIVITIES, JobStatus, Phase, Time
 from paddlecrew.coordinator.failure.signatures import EXCEPTION, EXITED, KILLED, SIGNATURES
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -38,6 +39,9 @@ class JobMetrics(Collector):
         self._clock, self._counted_until = clock, clock()
         self._jobs: Multiset[str] = Multiset()
         self._seconds = dict.fromkeys(_ACTIVE, 0.0)
+        # By activity: the jobs that are at it now, the sum of all accounts, and the highest sum that was shown.
+        self._doing: Multiset[str] = Multiset()
+        self._booked, self._shown = dict.fromkeys(ACTIVITIES, 0.0), dict.fromkeys(ACTIVITIES, 0.0)
         self._restarts = Counter("paddlecrew_restarts", "Restarts of a gang.", ["reason"], registry=registry)
         # A series that is born at 1 shows no increase.
         for reason in sorted(REASONS):
@@ -56,8 +60,11 @@ class JobMetrics(Collector):
         self._count_time()
         self._jobs.subtract([before.phase] if before else [])
         self._jobs.update([after.phase] if after else [])
+        self._doing.subtract([before.timing.activity] if before and before.timing else [])
+        self._doing.update([after.timing.activity] if after and after.timing else [])
         if not before or not after:
             return
+        self._follow_account(before, after)
         fault = after.restart_cause
         if after.attempt > before.attempt and (fault or before.started):
             reason = fault.reason if fault else "Requested"
@@ -73,16 +80,32 @@ class JobMetrics(Collector):
         self._count_time()
         jobs = GaugeMetricFamily("paddlecrew_jobs", "TrainingJobs.", labels=["phase"])
         seconds = CounterMetricFamily("paddlecrew_job_seconds", "Time that all jobs have spent.", labels=["phase"])
+        account = CounterMetricFamily("paddlecrew_activity_seconds", "The sum of status.time.", labels=["activity"])
         for phase in _PHASES:
             jobs.add_metric([phase], self._jobs[phase])
         for active, total in self._seconds.items():
             seconds.add_metric([active], total)
-        yield from (jobs, seconds)
+        for activity, total in self._booked.items():
+            # A job may book time to another activity afterwards, and a counter that fell would seem to be reset.
+            self._shown[activity] = max(self._shown[activity], total)
+            account.add_metric([activity], self._shown[activity])
+        yield from (jobs, seconds, account)
+
+    def _follow_account(self, before: JobStatus, after: JobStatus) -> None:
+        """The first account of a job that an older operator took up is of the past, and so is left out."""
+        now = datetime.fromtimestamp(self._counted_until, UTC)
+        old, new = before.time_at(now) if before.start_time else Time(), after.time_at(now)
+        if old and new:
+            for activity in ACTIVITIES:
+                self._booked[activity] += getattr(new, activity) - getattr(old, activity)
 
     def _count_time(self) -> None:
         now = self._clock()
+        passed = max(now - self._counted_until, 0)
         for phase in _ACTIVE:
-            self._seconds[phase] += self._jobs[phase] * max(now - self._counted_until, 0)
+            self._seconds[phase] += self._jobs[phase] * passed
+        for activity in ACTIVITIES:
+            self._booked[activity] += self._doing[activity] * passed
         self._counted_until = now
 
 

@@ -15,6 +15,7 @@ from .scheduling.readiness import explain_hung_volume
 from .status.conditions import set_phase_conditions, stamp_conditions
 from .status.indexes import places_of
 from .status.progress import rank_states, store_ranks
+from .status.time_account import forget_furthest, open_account, update_account
 from .types import Decision, Snapshot
 
 
@@ -27,6 +28,7 @@ def decide(snapshot: Snapshot) -> Decision:
         clean_up(ctx)
         ctx.decision.reservations = reservations(ctx)
         return ctx.decision
+    open_account(ctx)
     status.start_time = status.start_time or ctx.whole_second()
     status.output_dir, status.spares = snapshot.job.output_dir, None
     if status.started:
@@ -50,6 +52,7 @@ def decide(snapshot: Snapshot) -> Decision:
     count_active_time(ctx)
     ctx.wake_at([deadline_of(ctx)])
     set_phase_conditions(ctx)
+    update_account(ctx, before)
     if _milestone(status) != _milestone(before):
         # Only what is stored may have effects, so these wait for the next decision.
         return Decision(status, wake_at=snapshot.now)
@@ -75,6 +78,7 @@ def _begin_afresh(ctx: Context) -> None:
     gang.free_restarts = gang.imposed_restarts = None
     if gang.revision != ctx.revision:
         gang.furthest = gang.diverged_rank = None
+        forget_furthest(ctx)
 
 
 def _remove_surplus(ctx: Context) -> None:

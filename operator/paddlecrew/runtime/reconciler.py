@@ -126,11 +126,7 @@ class Reconciler:
         if status == job.status:
             return
         early = self._until_progress_is_due()
-        if (
-            early > 0
-            and job.status.progress
-            and status.model_copy(update={"progress": job.status.progress}) == job.status
-        ):
+        if early > 0 and _has_only_progressed(job.status, status):
             self.mark_dirty(early)
             return
         await self._host.store_status(job, status)
@@ -160,3 +156,10 @@ class Reconciler:
             await asyncio.sleep(_LONGEST_RETRY / 2)
             self.mark_dirty()
         self._creating = None
+
+
+def _has_only_progressed(before: JobStatus, after: JobStatus) -> bool:
+    """Steps move the account of time along too, but a change of activity is news."""
+    if not before.progress or (before.timing and after.timing and before.timing.activity != after.timing.activity):
+        return False
+    return after.model_copy(update={name: getattr(before, name) for name in ("progress", "time", "timing")}) == before

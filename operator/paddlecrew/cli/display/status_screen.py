@@ -71,7 +71,8 @@ def screen(job: TrainingJob, pods: list[Json], width: int, height: int | None) -
     """With a height, the curve and then the log lines give way until it fits."""
     status, room = job.status, max(20, min(width, 120) - _MARGIN)
     top = [_title(job), *(Text(line) for line in textwrap.wrap(plain(status.message), room + _MARGIN)), Text()]
-    top += [*_progress(status, room), *_ranks(job, pods, room), *_spares(job, room), *_places(job, room)]
+    top += [*_progress(status, room), *_time(status, room)]
+    top += [*_ranks(job, pods, room), *_spares(job, room), *_places(job, room)]
     top += _wrapped("Resumed", describe_resumed(status.resumed), room)
     for warning in status.warnings or ():
         first, *rest = _wrapped("Warning", f"{age(warning.time)} ago, {warning.reason}: {warning.message}", room)
@@ -95,6 +96,12 @@ def _wrapped(label: str, text: str, room: int, most: int | None = None) -> Itera
     for line in textwrap.wrap(plain(text), room, max_lines=most, placeholder=" …", break_on_hyphens=False):
         yield _row(label, line)
         label = ""
+
+
+def _listed(label: str, items: list[str], room: int) -> Iterator[Text]:
+    """A line breaks between items, not between a name and its value."""
+    text = ", ".join(item.replace(" ", "\xa0") for item in items)
+    return (Text(row.plain.replace("\xa0", " "), spans=row.spans) for row in _wrapped(label, text, room, 3))
 
 
 def _title(job: TrainingJob) -> Text:
@@ -125,11 +132,22 @@ def _progress(status: JobStatus, room: int) -> Iterator[Text]:
         label = ""
     rate = describe_rate(progress) if running else ""
     yield from _wrapped(label, ", ".join(filter(None, [progress.summary, rate])), room)
-    # A line breaks between metrics, not between a name and its value.
-    metrics = ", ".join(
-        describe_metrics({name: value}).replace(" ", "\xa0") for name, value in progress.metrics.items()
-    )
-    yield from (Text(row.plain.replace("\xa0", " "), spans=row.spans) for row in _wrapped("Metrics", metrics, room, 3))
+    yield from _listed("Metrics", [describe_metrics({name: value}) for name, value in progress.metrics.items()], room)
+
+
+def _time(status: JobStatus, room: int) -> Iterator[Text]:
+    if not (time := status.time_at()):
+        return
+    spent = {name: f"{name} {span(seconds)}" for name, seconds in time.seconds.items() if round(seconds)}
+    if "training" in spent and not status.has_stepped:
+        spent["training"] = f"running {span(time.training)} with no step seen"
+    queued = spent.pop("queued", None)
+    parts = list(spent.values())
+    if parts and status.has_stepped:
+        parts[0] = f"{int((time.useful_share or 0) * 100)}% useful: {parts[0]}"
+    if queued:
+        parts.append(f"and also {queued}" if parts else queued)
+    yield from _listed("Time", parts, room)
 
 
 def _ranks(job: TrainingJob, pods: list[Json], room: int) -> Iterator[Text]:

@@ -120,6 +120,8 @@ def _is_sound(status: JobStatus) -> bool:
     counters = (progress.step, progress.steps, progress.pass_, progress.passes) if progress else ()
     return (
         bool(status.finished and status.completion_time)
+        and not status.timing
+        and all(0 <= seconds < 2**53 for seconds in (status.time.seconds.values() if status.time else ()))
         and 0 <= ranks.total <= MAX_RANKS
         and all(map(_INDEXES.fullmatch, (ranks.running_indexes, ranks.succeeded_indexes, ranks.failed_indexes)))
         and all((counter or 0) >= 0 for counter in counters)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from paddlecrew.api.spec import RecoveryAction, RecoveryRule
 
 from ..context import Context
+from ..status.progress import position_of
 from .faults import Fault
 
 # An attempt this long has done real work, unless its steps say otherwise.
@@ -47,8 +48,7 @@ def further_position(ctx: Context) -> list[int] | None:
     A job that starts over each time, and dies at the same step, makes no progress however long that takes.
     """
     furthest, progress = ctx.status.gang.furthest or [0, 0], ctx.status.progress
-    # A program may count its steps anew in each pass, and name its pass only at the end of one.
-    position = [progress.pass_ or furthest[0], progress.step or 0] if progress else furthest
+    position = position_of(progress, furthest) if progress else furthest
     return position if position > furthest else None
 
 

@@ -19,6 +19,7 @@ from ..scheduling.spares import call_the_roll, keep_spares, mark_out_of_reach
 from ..status.conditions import set_condition
 from ..status.indexes import parse_indexes
 from ..status.progress import rank_states, store_ranks, update_outputs, update_progress
+from ..status.time_account import book_steps
 from ..status.warnings import collect_warnings
 from ..text import count
 from .stopping import stop
@@ -48,6 +49,7 @@ def supervise(ctx: Context) -> None:
         joiners = keep_joiners(ctx, workers)
         store_ranks(ctx, sum(len(member.ranks) for member in workers), states)
         update_progress(ctx, workers)
+        book_steps(ctx, workers)
         update_outputs(ctx, workers)
         collect_warnings(ctx, workers)
         _note_divergence(ctx, workers)

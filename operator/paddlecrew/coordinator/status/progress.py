@@ -87,6 +87,11 @@ def update_progress(ctx: Context, trainers: list[Member]) -> None:
     )
 
 
+def position_of(progress: Progress | RankProgress, furthest: list[int]) -> list[int]:
+    """A program may count its steps anew in each pass, and name its pass only at the end of one."""
+    return [progress.pass_ or furthest[0], progress.step or 0]
+
+
 def update_outputs(ctx: Context, trainers: list[Member]) -> None:
     """Where the ranks resumed, and where their results are."""
     status, ranks = ctx.status, [rank for member in trainers for rank in member.rank_reports]
