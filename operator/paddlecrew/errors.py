@@ -41,3 +41,7 @@ class UnreachableError(PaddlecrewError):
 
 class WaitTimeoutError(PaddlecrewError, TimeoutError):
     exit_code = 124
+
+
+class BrokenStreamError(Exception):
+    """The other end is gone, or makes no sense. A new connection may do better, so no caller of the SDK gets it."""

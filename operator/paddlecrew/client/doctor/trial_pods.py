@@ -10,15 +10,16 @@ from typing import Any
 
 from paddlecrew.client.errors import ForbiddenError, InvalidError, NotFoundError, PaddlecrewError, WaitTimeoutError
 from paddlecrew.client.jobs.validation import random_name
+from paddlecrew.errors import BrokenStreamError
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
+from paddlecrew.kube.exec_stream import ExecStream
 from paddlecrew.manifests.labels import JOB_UID
 from paddlecrew.names import HELPER_LABEL
 from paddlecrew.staging.pod.claim import latest_event
-from paddlecrew.staging.pod.exec_stream import ExecStream
 from paddlecrew.staging.pod.helper import failure, is_ready, is_terminating, unschedulable
 from paddlecrew.staging.pod.manifest import CONTAINER, RESOURCES, Mount, helper_pod
-from paddlecrew.staging.remote.wire import BrokenStreamError
+from paddlecrew.staging.remote.wire import SILENCE_SECONDS
 from paddlecrew.staging.transfer.bootstrap import PYTHON
 
 # It ends by itself, in case we are killed. PID 1 ignores a signal that it does not handle.
@@ -62,7 +63,7 @@ def trials_in(connection: Connection, pod: Json, container: str = CONTAINER) -> 
         return answer["result"]
 
     try:
-        with closing(ExecStream(connection, pod["metadata"]["name"], container, LOADER)) as stream:
+        with closing(ExecStream(connection, pod["metadata"]["name"], container, LOADER, SILENCE_SECONDS)) as stream:
             stream.write([program()])
             yield call
     except BrokenStreamError as error:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from paddlecrew.errors import (
+    BrokenStreamError,
     ConflictError,
     ForbiddenError,
     InvalidError,
@@ -15,12 +16,12 @@ from paddlecrew.errors import (
 )
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.kube.connection import Connection
+from paddlecrew.kube.exec_stream import ExecStream
 from paddlecrew.names import DEFAULT_CLAIM
-from paddlecrew.staging.remote.wire import BrokenStreamError
+from paddlecrew.staging.remote.wire import SILENCE_SECONDS
 from paddlecrew.staging.transfer.bootstrap import session_command
 
 from .claim import Claim, latest_event
-from .exec_stream import ExecStream
 from .manifest import (
     ACCESS,
     CONTAINER,
@@ -60,7 +61,8 @@ class HelperPod:
             raise BrokenStreamError(str(error)) from None
         idle = min(idle_seconds(pod["metadata"]["annotations"][ACCESS]), _SESSION_SECONDS)
         try:
-            return ExecStream(self._connection, self._name, CONTAINER, session_command(ROOT, IN_USE, idle))
+            command = session_command(ROOT, IN_USE, idle)
+            return ExecStream(self._connection, self._name, CONTAINER, command, SILENCE_SECONDS)
         except ForbiddenError as error:
             raise ForbiddenError(f"{error}. The volume is reached with get and create on pods/exec") from None
         except (NotFoundError, InvalidError, UnreachableError) as error:

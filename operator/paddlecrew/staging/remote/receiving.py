@@ -9,14 +9,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
-from paddlecrew.errors import PaddlecrewError
+from paddlecrew.errors import BrokenStreamError, PaddlecrewError
 
 from .scanning import BLOCK
 from .sending import blocks
 from .small_files import SmallFileWriter
 from .stamps import NO_STAMP
 from .tree import Tree
-from .wire import BrokenStreamError, Wire
+from .wire import Wire
 from .writing import discard, open_partial, publish, set_executable, write_all
 
 

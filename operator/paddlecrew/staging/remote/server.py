@@ -10,13 +10,13 @@ import select
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from paddlecrew.errors import PaddlecrewError
+from paddlecrew.errors import BrokenStreamError, PaddlecrewError
 
 from . import file_ops, output_folders, scanning
 from .receiving import receive
 from .sending import send
 from .tree import THE_VOLUME, Tree
-from .wire import SILENCE_SECONDS, BrokenStreamError, Bytes, Wire
+from .wire import SILENCE_SECONDS, Bytes, Wire
 
 _F_SETPIPE_SZ, _PIPE_SIZE = 1031, 1 << 20
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, Union
 from zlib import crc32
 
-from paddlecrew.errors import ConflictError, InvalidError, NotFoundError, PaddlecrewError
+from paddlecrew.errors import BrokenStreamError, ConflictError, InvalidError, NotFoundError, PaddlecrewError
 
 Bytes = Union[bytes, bytearray, memoryview]
 
@@ -21,10 +21,6 @@ _MESSAGE, _BYTES, _ERROR, _BEAT = b"M", b"B", b"E", b"."
 _LARGEST_FRAME = 64 << 20
 _BUFFER = 64 << 10
 _ERRORS = {kind.exit_code: kind for kind in (InvalidError, NotFoundError, ConflictError)}
-
-
-class BrokenStreamError(Exception):
-    """The other end is gone, or makes no sense. A new connection may do better."""
 
 
 class Stream(Protocol):

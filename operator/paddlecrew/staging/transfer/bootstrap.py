@@ -48,9 +48,14 @@ def idle_command(in_use: str, idle_seconds: float) -> list[str]:
     return [*PYTHON, _source("pod/idle_timeout"), in_use, str(idle_seconds)]
 
 
+def loader_command(modules: bytes, *arguments: str) -> list[str]:
+    """It expects `modules` on stdin, a JSON list of names and sources, and calls `main` of the last."""
+    return [*PYTHON, _LOADER, str(len(modules)), *arguments]
+
+
 def session_command(root: str, in_use: str, idle_seconds: float) -> list[str]:
     """It expects `sources()` on stdin, and requests may follow at once."""
-    return [*PYTHON, _LOADER, str(len(sources())), root, in_use, str(idle_seconds)]
+    return loader_command(sources(), root, in_use, str(idle_seconds))
 
 
 def sources() -> bytes:

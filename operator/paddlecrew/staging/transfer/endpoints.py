@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, Concatenate, TypeVar
 
-from paddlecrew.errors import NotFoundError, PaddlecrewError, UnreachableError
+from paddlecrew.errors import BrokenStreamError, NotFoundError, PaddlecrewError, UnreachableError
 from paddlecrew.staging.remote.file_ops import Description, describe
 from paddlecrew.staging.remote.scanning import FOLDER
 from paddlecrew.staging.remote.tree import THE_VOLUME, Tree
-from paddlecrew.staging.remote.wire import SILENCE_SECONDS, BrokenStreamError, Stream, Wire
+from paddlecrew.staging.remote.wire import SILENCE_SECONDS, Stream, Wire
 
 from .bootstrap import sources
 

@@ -18,9 +18,12 @@ from websockets.protocol import State
 from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
-from paddlecrew.kube.api import path_of
-from paddlecrew.kube.connection import Connection, refusal
-from paddlecrew.staging.remote.wire import SILENCE_SECONDS, BrokenStreamError, Bytes
+from paddlecrew.errors import BrokenStreamError
+
+from .api import path_of
+from .connection import Connection, refusal
+
+Bytes = bytes | bytearray | memoryview
 
 _PROTOCOLS = [Subprotocol("v5.channel.k8s.io"), Subprotocol("v4.channel.k8s.io")]
 _STDIN, _STDOUT, _STDERR, _RESULT = b"\0", b"\1", b"\2", b"\3"
@@ -30,7 +33,10 @@ _MESSAGE = (128 << 10) + 16
 
 
 class ExecStream:
-    def __init__(self, connection: Connection, pod: str, container: str, command: Sequence[str]) -> None:
+    def __init__(
+        self, connection: Connection, pod: str, container: str, command: Sequence[str], timeout: float
+    ) -> None:
+        """`timeout` bounds each silence."""
         query = {"container": container, "command": command, "stdin": "true", "stdout": "true", "stderr": "true"}
         url = f"ws{connection.server[4:]}{path_of('pods', connection.namespace, pod)}/exec?{urlencode(query, True)}"
         self._web = ClientProtocol(parse_uri(url), subprotocols=_PROTOCOLS, max_size=None)
@@ -40,7 +46,7 @@ class ExecStream:
         request = self._web.connect()
         request.headers.update(connection.authenticate())
         self._socket = connection.open_socket()
-        self._socket.settimeout(_CONNECT_SECONDS)
+        self._socket.settimeout(min(timeout, _CONNECT_SECONDS))
         with contextlib.ExitStack() as on_failure, self._breaking():
             on_failure.callback(self.close)
             self._web.send_request(request)
@@ -48,7 +54,11 @@ class ExecStream:
             while self._web.state is State.CONNECTING:
                 self._receive()
             on_failure.pop_all()
-        self._socket.settimeout(SILENCE_SECONDS)
+        self._socket.settimeout(timeout)
+
+    def fileno(self) -> int:
+        """For `select`, once `readable` has said no."""
+        return self._socket.fileno()
 
     def read_into(self, buffer: memoryview) -> int:
         while not self._output:

@@ -9,9 +9,9 @@ import pytest
 from websockets.sync.server import serve
 
 from paddlecrew.client.errors import ForbiddenError
+from paddlecrew.errors import BrokenStreamError
 from paddlecrew.kube.connection import Connection
-from paddlecrew.staging.pod.exec_stream import ExecStream
-from paddlecrew.staging.remote.wire import BrokenStreamError
+from paddlecrew.kube.exec_stream import ExecStream
 from tests.kube.server import Server, TricklingProxy, serving
 
 
@@ -32,7 +32,7 @@ def session(api, node, proxy=None):
             relay.target, api.server_port = server.socket.getsockname(), server.socket.getsockname()[1]
             cluster = {"proxy_url": f"{proxy}://me:pass@127.0.0.1:{relay.server_address[1]}"} if proxy else {}
             connection = Connection(kubeconfig=api.kubeconfig({"token": "secret"}, **cluster))
-            with closing(ExecStream(connection, "pod", "helper", ["cat"])) as stream:
+            with closing(ExecStream(connection, "pod", "helper", ["cat"], 120)) as stream:
                 yield stream
             relay.shutdown()
             assert hasattr(relay, "told") == bool(proxy)
@@ -82,4 +82,4 @@ def test_the_end_of_the_command_is_explained_after_its_output(api, messages, wor
 def test_a_refusal_has_the_servers_words(api):
     api.answers = [(403, {"message": "no exec for you"})]
     with pytest.raises(ForbiddenError, match="no exec for you"):
-        ExecStream(Connection(kubeconfig=api.kubeconfig()), "pod", "helper", ["cat"])
+        ExecStream(Connection(kubeconfig=api.kubeconfig()), "pod", "helper", ["cat"], 120)
