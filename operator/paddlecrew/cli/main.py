@@ -25,6 +25,10 @@ _COMMANDS = {
         "wait": ("wait:wait", "Wait for jobs to end, and exit with their result."),
         "plot": ("plot:plot", "Draw the metrics of jobs as a picture."),
     },
+    "Look inside": {
+        "stacks": ("inspection:stacks", "Print where each rank's Python stands now."),
+        "exec": ("inspection:execute", "Run a command or a shell beside a rank."),
+    },
     "Steer": {
         "suspend": ("manage:suspend", "Stop jobs and free their pods."),
         "resume": ("manage:resume", "Let suspended jobs go on."),

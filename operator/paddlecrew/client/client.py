@@ -15,6 +15,8 @@ from paddlecrew.names import DEFAULT_CLAIM
 from .errors import InvalidError
 
 if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
     from matplotlib.figure import Figure
 
     from paddlecrew.api.job import TrainingJob
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
     from .data import Data, Progress
     from .doctor.findings import Finding
+    from .inspection.stacks import Stacks
     from .jobs.gpus import Gpus
     from .jobs.overrides import Changes
     from .jobs.past_run import PastRun
@@ -250,6 +253,35 @@ class Client:
         figure = new_figure()
         draw(figure, job_histories([self._find(job) for job in jobs], rank, claim), metrics)
         return figure
+
+    def stacks(
+        self, job: Job, *, rank: int | None = None, role: str | None = None, force: bool = False, timeout: float = 15
+    ) -> Stacks:
+        """The Python stacks of a running job, with equal ones grouped. A pod has `timeout` seconds to answer.
+
+        `force` also asks the processes for which there is no safe way, and may crash one.
+        """
+        from .inspection.stacks import take_stacks
+
+        return take_stacks(*self._find(job), role, rank, force, timeout)
+
+    def exec(
+        self,
+        job: Job,
+        command: Sequence[str] = (),
+        *,
+        rank: int = 0,
+        role: str | None = None,
+        input: bytes = b"",
+        attach: bool = False,
+    ) -> CompletedProcess[bytes]:
+        """Runs a command, or else a shell, with the folder and the variables of a running rank.
+
+        With `attach`, it has this process's terminal or standard streams, and nothing is captured.
+        """
+        from .inspection.command import run_beside
+
+        return run_beside(*self._find(job), role, rank, command, None if attach else input)
 
     def suspend(self, job: Job) -> StoredJob:
         """Has the ranks save and stop, and frees every pod. It returns before they have."""

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # A real-time signal that nothing else uses: Paddle takes over every one that PYTHONFAULTHANDLER would.
 STACK_SIGNAL = 61
+# For `paddlecrew stacks`. The handler of the other reads frames that may be half made, which can crash a busy process.
+GENTLE_STACK_SIGNAL = 60
 _MASTER_SECONDS = 300
 
 
@@ -21,6 +23,17 @@ def _write_stacks_on_signal():  # type: () -> None
 
         faulthandler.register(STACK_SIGNAL, open(os.environ["PADDLECREW_STACK"], "a"))  # noqa: SIM115
     except (ImportError, KeyError, OSError):
+        pass
+
+
+def _answer_requests_on_signal():  # type: () -> None
+    try:
+        import _signal  # type: ignore[import-not-found]
+
+        answer = __import__("paddlecrew_probe.stack_requests", fromlist=["answer"]).answer
+        _signal.signal(GENTLE_STACK_SIGNAL, lambda *_: answer("signal"))
+        _signal.siginterrupt(GENTLE_STACK_SIGNAL, False)
+    except (ImportError, ValueError):  # A subinterpreter has no handlers.
         pass
 
 
@@ -177,6 +190,8 @@ def _install():  # type: () -> None
     if sys.version_info[0] >= 3:  # noqa: UP036
         _write_stacks_on_signal()
         sys.meta_path.insert(0, _Imports(probe))
+    if probe and "PADDLECREW_STACK" in os.environ:
+        _answer_requests_on_signal()
     if probe and "PADDLECREW_WAITING" in os.environ:
         _stand_by(probe)
         return

@@ -30,13 +30,15 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
+def all_processes() -> list[Process]:
+    return list(filter(None, (_describe(int(name)) for name in os.listdir("/proc") if name.isdigit())))
+
+
 def families() -> list[list[Process]]:
     """For each child, a list of it and all its descendants."""
     children = defaultdict(list)
-    for name in os.listdir("/proc"):
-        process = _describe(int(name)) if name.isdigit() else None
-        if process:
-            children[process.parent].append(process)
+    for process in all_processes():
+        children[process.parent].append(process)
     found = [[child] for child in children[os.getpid()]]
     for family in found:
         for member in family:
@@ -94,7 +96,11 @@ def how_started(process: Process) -> tuple[list[str], dict[str, str]]:
 
 
 def handles(process: Process, number: int) -> bool:
-    return bool(_number(process, "status", b"SigCgt:", 16) >> (number - 1) & 1)
+    return is_in_mask(process, b"SigCgt:", number)
+
+
+def is_in_mask(process: Process, mask: bytes, number: int) -> bool:
+    return bool(_number(process, "status", mask, 16) >> (number - 1) & 1)
 
 
 def memory_of(process: Process) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 CPU time alone cannot tell: a rank that waits for a GPU or in NCCL spins. But such a rank stays in one function.
 
-It also tells the agent where the threads stand in a pause. A signal for that would cut their system calls short.
+It also tells where the threads stand, for the agent and `paddlecrew stacks`. A signal would cut system calls short.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from time import clock_gettime, pthread_getcpuclockid, sleep
 from types import CodeType, FrameType
 from typing import Callable
 
+from .. import stack_requests
 from ..channel import ASKED_AT, BUSY, SIGNS_OF_WORK, STACK_CHARACTERS, STEPPED_AT
 from ..events import emit
 from ..patching import counters, guarded
@@ -46,6 +47,7 @@ def _watch(thread: int, clock: int) -> None:
         while True:
             before = counters.values[STEPPED_AT], counters.values[SIGNS_OF_WORK]
             sleep(_PAUSE_SECONDS)
+            stack_requests.answer("thread")
             for call in in_pauses if before[0] == counters.values[STEPPED_AT] else ():
                 call()
             if before == (counters.values[STEPPED_AT], counters.values[SIGNS_OF_WORK]):
