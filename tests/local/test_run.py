@@ -183,3 +183,12 @@ def test_a_run_accounts_for_its_time_and_leaves_that_in_its_folder(runs):
     assert account == json.loads((runs.folder / "out/job.json").read_text())["status"]["time"]
     assert account["starting"] > 0.4 and 1.3 < sum(account.values()) < time.monotonic() - began
     assert account["training"] > 0 and account["recovering"] > 0 and account["queued"] == account["saving"] == 0
+
+
+def test_a_pytorchjob_runs_with_the_ranks_that_kubeflow_would_give_it(runs):
+    main = {"name": "pytorch", "image": "none", "command": ["sh", "-c", "echo $(RANK) of $WORLD_SIZE"]}
+    role = {"template": {"spec": {"containers": [main]}}}
+    spec = {"pytorchReplicaSpecs": {"Master": role, "Worker": role}, "novelty": 1}
+    result = runs.finish(job() | {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "spec": spec})
+    assert (result.returncode, sorted(re.findall(r"\d of \d", result.stdout))) == (0, ["0 of 2", "1 of 2"])
+    assert "spec.novelty: is left out" in result.stderr

@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 _COMMANDS = {
     "Start": {
         "template": ("template:template", "Print a job template."),
+        "convert": ("convert:convert", "Print the TrainingJob for a PaddleJob or a PyTorchJob."),
         "run": ("run:run", "Run a job file on this machine."),
         "data": ("data:app", "Put files on the data volume, and get them back."),
         "submit": ("submit:submit", "Run a job file, or a folder of code, on the cluster."),

@@ -92,6 +92,14 @@ class Client:
         draft.check()
         return self._placed(draft.document, code)
 
+    def convert(self, job: JobSource, *, changes: Changes | None = None) -> Json:
+        """The TrainingJob for a PaddleJob or a PyTorchJob. What is lost on the way is logged. It needs no cluster."""
+        from .jobs.validation import Draft
+
+        draft = Draft(job, changes)
+        draft.check()
+        return self._placed(draft.to_keep(), None)
+
     def submit(
         self,
         job: JobSource,

@@ -1,5 +1,6 @@
 """Finds the job in a file, and points at the line of each mistake."""
 
+import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,10 +12,14 @@ import yaml
 from ..job import KIND, TrainingJob
 from ..model import Json
 from ..spec import BARE_SECTION, SWITCHING_SECTIONS
+from .convert.kinds import OTHER_KINDS, convert, is_other_job
 from .kubeyaml import MAX_BYTES, compose, construct, refuse
-from .validation import FieldPath, InvalidJobError, check_job
+from .validation import FieldPath, InvalidJobError, Problem, check_job
 
 _T = TypeVar("_T")
+_CONVERTED = "as a TrainingJob, "
+
+_log = logging.getLogger("paddlecrew")
 
 
 class JobFileError(Exception):
@@ -22,13 +27,16 @@ class JobFileError(Exception):
 
 
 def read_job(path: Path) -> TrainingJob:
-    """Returns the file's one TrainingJob. Documents of other kinds, such as a claim, are passed over."""
+    """Returns the file's one job. Documents of other kinds, such as a claim, are passed over.
+
+    Another operator's job is converted, and what is lost on the way is logged.
+    """
     return _read(path, check_job)
 
 
-def read_document(path: Path) -> Json:
-    """The same job as plain data, and not yet checked."""
-    return _read(path, dict)
+def read_document(path: Path, entrypoint: list[str] | None = None) -> Json:
+    """The same job as plain data, and not yet checked. `entrypoint` is for a converted job that names no command."""
+    return _read(path, dict, entrypoint)
 
 
 def read_value(text: str) -> object:
@@ -47,20 +55,31 @@ def locate(path: Path, message: str) -> str:
     field = [int(part) if part.isdigit() else part for part in re.findall(r"\w+", message.partition(":")[0])]
     if not path.is_file():  # A pipe cannot be read twice.
         return f"{path}: {message}"
-    node = _only_job(path, path.read_bytes())
+    node = _only_job(path, _documents(path.read_bytes()))
+    if _kind(node) in OTHER_KINDS:
+        return f"{path}: {_CONVERTED}{message}"
     return f"{path}:{_line(node, tuple(field))}: {message}"
 
 
-def _read(path: Path, convert: Callable[[Json], _T]) -> _T:
+def _read(path: Path, finish: Callable[[Json], _T], entrypoint: list[str] | None = None) -> _T:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise JobFileError(f"{path}: is larger than the {MAX_BYTES // 2**20} MiB that a cluster accepts")
-        node = _only_job(path, content)
+        documents = _documents(content)
+        node = _only_job(path, documents)
         document = construct(node)
+        if is_other_job(document):
+            document, notes = convert(document, entrypoint)
+            for line in _with_lines(path, node, notes) + _passed_over(path, node, documents):
+                _log.warning("%s", line)
+            try:
+                return finish(document)
+            except InvalidJobError as error:
+                raise JobFileError("\n".join(f"{path}: {_CONVERTED}{each}" for each in error.problems)) from None
         _refuse_bare_sections(node)
-        return convert(document)
+        return finish(document)
     except OSError as error:
         raise JobFileError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -68,8 +87,17 @@ def _read(path: Path, convert: Callable[[Json], _T]) -> _T:
     except (yaml.YAMLError, ValueError) as error:
         raise JobFileError(f"{path}: is not YAML or JSON in UTF-8: {str(error).splitlines()[0]}") from None
     except InvalidJobError as error:
-        found = sorted((_line(node, problem.path), str(problem)) for problem in error.problems)
-        raise JobFileError("\n".join(f"{path}:{line}: {text}" for line, text in found)) from None
+        raise JobFileError("\n".join(_with_lines(path, node, error.problems))) from None
+
+
+def _with_lines(path: Path, job: yaml.Node, problems: list[Problem]) -> list[str]:
+    found = sorted((_line(job, problem.path), str(problem)) for problem in problems)
+    return [f"{path}:{line}: {text}" for line, text in found]
+
+
+def _passed_over(path: Path, job: yaml.Node, documents: list[yaml.Node]) -> list[str]:
+    note = Problem(("kind",), "this document is left out, as it is not the job; apply it yourself if it is needed")
+    return [line for other in documents if other is not job for line in _with_lines(path, other, [note])]
 
 
 def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
@@ -93,12 +121,16 @@ def _start_of_last_token(content: bytes) -> int:
     return line
 
 
-def _only_job(path: Path, content: bytes) -> yaml.Node:
-    documents = [item for node in compose(content) for item in _items(node) if isinstance(item, yaml.MappingNode)]
-    jobs = [node for node in documents if _kind(node) == KIND]
+def _documents(content: bytes) -> list[yaml.Node]:
+    return [item for node in compose(content) for item in _items(node) if isinstance(item, yaml.MappingNode)]
+
+
+def _only_job(path: Path, documents: list[yaml.Node]) -> yaml.Node:
+    ours = [node for node in documents if _kind(node) == KIND]
+    jobs = ours or [node for node in documents if _kind(node) in OTHER_KINDS]
     if len(jobs) == 1 or len(documents) == 1:
         return (jobs or documents)[0]
-    raise JobFileError(f"{path}: must hold one {KIND}, but holds {len(jobs)}")
+    raise JobFileError(f"{path}: must hold one {'job' if jobs and not ours else KIND}, but holds {len(jobs)}")
 
 
 def _items(document: yaml.Node) -> list[yaml.Node]:

@@ -29,7 +29,9 @@ class Problem:
 
     def __str__(self) -> str:
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(".")
-        return f"{field}: {self.message}" if field else self.message
+        text = f"{field}: {self.message}" if field else self.message
+        # Both may quote a file, which must not steer the terminal.
+        return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 class InvalidJobError(Exception):
@@ -48,14 +50,14 @@ def check_job(document: Json) -> TrainingJob:
         errors = error.errors()
         # Another kind of resource is one mistake, not one for each of its fields.
         errors = [each for each in errors if each["loc"] == ("kind",)] or errors[:_MOST_PROBLEMS]
-        raise InvalidJobError([Problem(each["loc"], _explain(each)) for each in errors]) from None
+        raise InvalidJobError([Problem(each["loc"], explain(each)) for each in errors]) from None
     problems = [*_oversized_numbers(document["spec"]), *withheld_values(document["spec"])]
     if problems := problems or list(_broken_rules(job.to_json(), job_schema(), ())):
         raise InvalidJobError(problems)
     return job
 
 
-def _explain(error: ErrorDetails) -> str:
+def explain(error: ErrorDetails) -> str:
     kind, value = error["type"], error["input"]
     if kind == "extra_forbidden":
         return f"unknown field{_suggestion(error['loc'])}"
@@ -95,23 +97,23 @@ def _suggestion(path: FieldPath) -> str:
 
 def _oversized_numbers(spec: Json) -> Iterator[Problem]:
     """A template has no schema to bound them, and no field of a pod has more than 64 bits."""
-    for path, value in _leaves(spec, ("spec",)):
+    for path, value in leaves(spec, ("spec",)):
         if isinstance(value, int | float) and not abs(value) < 2**63:
             yield Problem(path, "is too large a number")
 
 
 def withheld_values(spec: Json) -> Iterator[Problem]:
-    for path, value in _leaves(spec, ("spec",)):
+    for path, value in leaves(spec, ("spec",)):
         if (path[-1], value) == ("value", _NOT_STORED) or (path[:2] == ("spec", "pip") and _HIDDEN.search(str(value))):
             yield Problem(path, f"is {value}, as job.json keeps no secrets; put the real value back")
 
 
-def _leaves(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+def leaves(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
     if not isinstance(value, dict | list):
         yield path, value
         return
     for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from _leaves(child, (*path, key))
+        yield from leaves(child, (*path, key))
 
 
 def _broken_rules(value: Any, schema: Json, path: FieldPath) -> Iterator[Problem]:

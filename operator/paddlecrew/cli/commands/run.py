@@ -9,7 +9,7 @@ import typer
 
 
 def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A TrainingJob, as you would give it to kubectl.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A TrainingJob, a PaddleJob or a PyTorchJob.")],
     volume: Annotated[
         Path | None,
         typer.Option(

@@ -63,7 +63,7 @@ def submit(
 
     The job works in its own copy of the folder, without .git, virtual environments, keys, tokens and what git
     ignores. Each rank runs COMMAND. There and in --env, $(NAME) is a rank's variable, as in '$(DATA_DIR)'. A FILE of -
-    is standard input.
+    is standard input. A PaddleJob or a PyTorchJob is converted, as by `paddlecrew convert`.
     """
     job: Path | dict[str, Any] = Path("/dev/stdin" if source == "-" else source)
     if os.path.isdir(source):

@@ -10,6 +10,7 @@ from typing import Any
 from paddlecrew.kube.api import Json
 
 _NUMBER_LIKE = re.compile(r"[-+]?(0[oOxXbB]\w+|[\d_.]+([eE][-+]?\d+)?)|[yYnN]")
+_COMPACT_WIDTH = 100
 
 
 def note(text: str) -> None:
@@ -36,7 +37,8 @@ def _tidy(document: Json) -> Json:
     }
 
 
-def print_yaml(documents: Iterable[Json]) -> None:
+def print_yaml(documents: Iterable[Json], *, compact: bool = False) -> None:
+    """`compact` puts short lists and mappings on one line, as people write them."""
     import yaml
 
     class Dumper(yaml.CSafeDumper):
@@ -48,7 +50,17 @@ def print_yaml(documents: Iterable[Json]) -> None:
         style = "|" if "\n" in value else '"' if _NUMBER_LIKE.fullmatch(value) else None
         return dumper.represent_scalar("tag:yaml.org,2002:str", value, '"' if not value.isascii() else style)
 
+    def collection(dumper: Any, value: Any) -> Any:
+        node = dumper.represent_dict(value) if isinstance(value, dict) else dumper.represent_list(value)
+        items = list(value.values() if isinstance(value, dict) else value)
+        is_flat = not any(isinstance(each, dict | list) or "\n" in str(each) for each in items)
+        node.flow_style = is_flat and (len(str(value)) <= _COMPACT_WIDTH or all(type(each) is int for each in items))
+        return node
+
     Dumper.add_representer(str, text)
+    if compact:
+        Dumper.add_representer(dict, collection)
+        Dumper.add_representer(list, collection)
     print(yaml.dump_all(documents, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=10**6), end="")
 
 

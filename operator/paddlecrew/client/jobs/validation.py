@@ -1,5 +1,6 @@
 """Makes the document to submit of a file, a mapping or a model, and checks it without a cluster."""
 
+import logging
 import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from paddlecrew.api.job import GROUP, KIND, VERSION, TrainingJob
+from paddlecrew.api.jobfile.convert.kinds import convert, is_other_job
 from paddlecrew.api.jobfile.reader import JobFileError, locate, read_document
 from paddlecrew.api.jobfile.validation import InvalidJobError, Problem, check_job, withheld_values
 from paddlecrew.client.code.requirements import with_requirements
@@ -28,6 +30,8 @@ _SET_BY_CLUSTER = ("uid", "generation", "resourceVersion", "creationTimestamp", 
 # On a new job, a saved one's owner would have it deleted, and its finalizers would keep it for ever.
 _OF_STORED_JOB = ("ownerReferences", "finalizers")
 
+_log = logging.getLogger("paddlecrew")
+
 
 def random_name(prefix: str) -> str:
     return f"{prefix[: LONGEST_NAME - 6].rstrip('-')}-{''.join(secrets.choice(_LETTERS) for _ in range(5))}"
@@ -38,11 +42,12 @@ class Draft:
 
     def __init__(self, source: JobSource, changes: Changes | None = None, generate_name: bool = False) -> None:
         self._path = Path(source) if isinstance(source, str | os.PathLike) else None
-        self._original = _document(source)
+        self._original = _document(source, _command_in(changes or {}))
         self.document = document = changed(_as_new(self._original), changes or {})
         metadata = document.get("metadata")
         if isinstance(metadata, dict):
             prefix = metadata.pop("generateName", None)
+            self._prefix = None if metadata.get("name") else prefix
             stem = metadata.get("name") or prefix
             if isinstance(stem, str) and (generate_name or not metadata.get("name")):
                 metadata["name"] = random_name(stem)
@@ -53,6 +58,13 @@ class Draft:
         self.document = with_requirements(self.document, code, file, packages)
         if not _has_shape(self.document):
             self.check()
+
+    def to_keep(self) -> Json:
+        """The document for a file, where a name that is to be generated must stay so."""
+        if not self._prefix:
+            return self.document
+        metadata = {key: value for key, value in self.document["metadata"].items() if key != "name"}
+        return self.document | {"metadata": {"generateName": self._prefix} | metadata}
 
     def check(self) -> None:
         """A mistake that the file has by itself gets its line."""
@@ -123,15 +135,26 @@ def _has_shape(document: Json) -> bool:
     return True
 
 
-def _document(source: JobSource) -> Json:
+def _command_in(changes: Changes) -> list[str] | None:
+    """One of the wrong shape is refused later, with the other changes."""
+    command = changes.get("command") or changes.get("spec.command")
+    return list(map(str, command if isinstance(command, list) else [command])) if command else None
+
+
+def _document(source: JobSource, entrypoint: list[str] | None) -> Json:
     if isinstance(source, TrainingJob):
         document = source.to_json()
         if "namespace" not in source.metadata.model_fields_set:
             del document["metadata"]["namespace"]
         return document
-    if isinstance(source, Mapping):
-        return {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, **source}
     try:
-        return read_document(Path(source))
-    except JobFileError as error:
+        if not isinstance(source, Mapping):
+            return read_document(Path(source), entrypoint)
+        if not is_other_job(source):
+            return {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, **source}
+        document, notes = convert(dict(source), entrypoint)
+    except (JobFileError, InvalidJobError) as error:
         raise InvalidError(str(error)) from None
+    for note in notes:
+        _log.warning("%s", note)
+    return document

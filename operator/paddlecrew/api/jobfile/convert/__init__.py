@@ -1,0 +1,1 @@
+"""Turns another operator's job into a TrainingJob, and names what is lost on the way."""
