@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from paddlecrew import Client
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.jobfile.convert.kinds import convert
-from paddlecrew.api.jobfile.reader import read_job, read_value
+from paddlecrew.api.jobfile.reader import JobFileError, read_job, read_value
 from paddlecrew.api.jobfile.validation import InvalidJobError, leaves
 from paddlecrew.api.spec import KUEUE_LABEL
 from paddlecrew.client.errors import InvalidError
@@ -23,6 +23,7 @@ from tests.jobs import AWKWARD_TEXT
 
 SCRIPT = ["python", "train.py"]
 LAUNCH = ["python", "-m", "paddle.distributed.launch"]
+OWN_PROCESSES = [{"name": "PET_NPROC_PER_NODE", "value": "5"}]
 USUAL_NOTES = re.compile("the chart's user|restarted without limit")
 FILE = """\
 apiVersion: kubeflow.org/v1
@@ -191,6 +192,7 @@ def test_a_master_may_differ_in_its_node_rank():
             {"trainer": {"replicas": 2, "gpu": 1, "gpuResource": "huawei.com/Ascend910"}},
         ),
         (pytorch(nprocPerNode="2"), {"env": [{"name": "PET_NPROC_PER_NODE", "value": "2"}]}),
+        (pytorch(role(env=OWN_PROCESSES, resources=gpus(2))), {"env": None}),
         (pytorch(elasticPolicy={"nProcPerNode": 3}), {"env": [{"name": "PET_NPROC_PER_NODE", "value": "3"}]}),
         (
             pytorch(role(resources=gpus(2, "nvidia.com/mig-1g.10gb"))),
@@ -296,6 +298,7 @@ def from_label(label):
         (pytorch(runPolicy={"schedulingPolicy": {}}), "does not tell which gang scheduler"),
         (paddleflow(schedulingPolicy={"queue": "q", "minAvailable": 1}), "minAvailable: is left out"),
         (pytorch(role(command=["torchrun", "a.py"])), "not one for each core"),
+        (pytorch(role(env=OWN_PROCESSES)), "loses PET_NPROC_PER_NODE, which Kubeflow overwrote"),
         (pytorch(nprocPerNode="4"), "WORLD_SIZE, which Kubeflow multiplied by 4"),
         (pytorch(role(command=["sh", "-c", "cd a; torchrun --nproc 1 --nnodes=2 a.py"])), "unless --nnodes only"),
         (pytorch(role(args=["--at", "job-master-0:23456"])), "args: names job-master-0, but no pod has that host"),
@@ -335,6 +338,7 @@ def test_the_user_and_the_end_of_restarts_are_named_unless_the_job_settles_them(
         (pytorch() | {"kind": "TFJob"}, "must be TrainingJob, or one that converts: PaddleJob of"),
         (pytorch() | {"apiVersion": "kubeflow.org/v1beta2"}, "PyTorchJob of kubeflow.org/v1,"),
         (paddle(role(command=["sh", "-c", "fleetrun a.py"]), role()), "with pservers, run the script itself"),
+        (paddle(role(command=["env", "A=1", "fleetrun", "a.py"]), role()), "with pservers, run the script itself"),
         (paddle(with_second_container("main")), "rename the container main"),
         (paddleflow(heter={}), "spec.heter: cannot be converted"),
     ],
@@ -437,6 +441,11 @@ def test_a_given_command_stands_in_for_the_entrypoint():
         Client().convert(source)
 
 
+def test_a_command_given_for_the_pservers_does_not_replace_the_trainers():
+    with pytest.raises(InvalidError, match=r"spec\.ps: needs its command in the file"):
+        Client().convert(paddleflow(ps=role(command=None)), changes={"command": ["python", "server.py"]})
+
+
 def test_a_mistake_is_placed_in_the_file_or_said_to_be_in_the_result(file):
     file.write_text(FILE.replace("replicas: 3", "replicas: three"))
     assert (
@@ -444,5 +453,9 @@ def test_a_mistake_is_placed_in_the_file_or_said_to_be_in_the_result(file):
     )
     file.write_text(FILE.replace("PyTorchJob", "pytorchjob"))
     assert "old.yaml:2: kind: must be TrainingJob, or one that" in paddlecrew("convert old.yaml", code=2).stderr
+    file.write_text(FILE.replace("name: bert", "name: Bert"))
+    assert "old.yaml:3: metadata.name: must" in paddlecrew("convert old.yaml", code=2).stderr
+    with pytest.raises(JobFileError, match=r"old\.yaml:3: metadata\.name: must"):
+        read_job(file)
     file.write_text(FILE.replace("backoffLimit: 5", "backoffLimit: -5"))
     assert "old.yaml: as a TrainingJob, spec.recovery.maxRestarts" in paddlecrew("convert old.yaml", code=2).stderr

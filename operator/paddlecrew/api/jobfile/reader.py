@@ -17,7 +17,6 @@ from .kubeyaml import MAX_BYTES, compose, construct, refuse
 from .validation import FieldPath, InvalidJobError, Problem, check_job
 
 _T = TypeVar("_T")
-_CONVERTED = "as a TrainingJob, "
 
 _log = logging.getLogger("paddlecrew")
 
@@ -56,9 +55,7 @@ def locate(path: Path, message: str) -> str:
     if not path.is_file():  # A pipe cannot be read twice.
         return f"{path}: {message}"
     node = _only_job(path, _documents(path.read_bytes()))
-    if _kind(node) in OTHER_KINDS:
-        return f"{path}: {_CONVERTED}{message}"
-    return f"{path}:{_line(node, tuple(field))}: {message}"
+    return _placed(path, node, tuple(field), message)
 
 
 def _read(path: Path, finish: Callable[[Json], _T], entrypoint: list[str] | None = None) -> _T:
@@ -77,7 +74,8 @@ def _read(path: Path, finish: Callable[[Json], _T], entrypoint: list[str] | None
             try:
                 return finish(document)
             except InvalidJobError as error:
-                raise JobFileError("\n".join(f"{path}: {_CONVERTED}{each}" for each in error.problems)) from None
+                lines = (_placed(path, node, each.path, str(each)) for each in error.problems)
+                raise JobFileError("\n".join(lines)) from None
         _refuse_bare_sections(node)
         return finish(document)
     except OSError as error:
@@ -88,6 +86,13 @@ def _read(path: Path, finish: Callable[[Json], _T], entrypoint: list[str] | None
         raise JobFileError(f"{path}: is not YAML or JSON in UTF-8: {str(error).splitlines()[0]}") from None
     except InvalidJobError as error:
         raise JobFileError("\n".join(_with_lines(path, node, error.problems))) from None
+
+
+def _placed(path: Path, job: yaml.Node, field: FieldPath, message: str) -> str:
+    """Of a converted job, only the metadata is still where the file has it."""
+    if _kind(job) in OTHER_KINDS and field[:1] != ("metadata",):
+        return f"{path}: as a {KIND}, {message}"
+    return f"{path}:{_line(job, field)}: {message}"
 
 
 def _with_lines(path: Path, job: yaml.Node, problems: list[Problem]) -> list[str]:

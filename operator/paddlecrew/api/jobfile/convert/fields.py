@@ -56,7 +56,7 @@ class Fields:
         raise InvalidJobError([Problem((*self.path, *below), message)])
 
     def notes(self) -> list[Problem]:
-        left = [Problem((*self.path, name), "is left out: a TrainingJob has nothing like it") for name in self._left]
+        left = [Problem((*self.path, name), "is left out: it is unknown, or has no equivalent") for name in self._left]
         return [*self._notes, *left, *(note for section in self._sections for note in section.notes())]
 
 

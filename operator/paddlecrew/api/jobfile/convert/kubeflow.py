@@ -11,6 +11,7 @@ from .policies import leave_out_cleaning, recovery, scheduling
 from .replicas import Replicas
 
 _RENDEZVOUS = ("rdzvBackend", "rdzvHost", "rdzvPort", "rdzvId", "rdzvConf", "standalone")
+_PROCESSES = "PET_NPROC_PER_NODE"
 _NO_AUTOSCALER = "nothing adds pods by itself; `paddlecrew scale` does"
 
 
@@ -94,6 +95,10 @@ def _elastic(source: Source, policy: Fields, pods: int) -> Json:
 def _keep_processes(spec: Fields, elastic: Fields, trainer: Replicas) -> None:
     """Kubeflow only tells torchrun how many to start. So does paddlecrew: one for each GPU, or else one."""
     asked = spec.take("nprocPerNode", str) or str(elastic.take("nProcPerNode", int, "auto"))
+    variables = trainer.main.get("env", [])
+    trainer.main["env"] = [each for each in variables if each["name"] != _PROCESSES]
+    if trainer.main["env"] != variables:
+        trainer.fields.note(f"its env loses {_PROCESSES}, which Kubeflow overwrote with nprocPerNode, here {asked}")
     _, gpus = devices_of(trainer)
     launches = runs_launcher("pytorch", trainer.words)
     resources = trainer.main.get("resources", {})
@@ -102,6 +107,6 @@ def _keep_processes(spec: Fields, elastic: Fields, trainer: Replicas) -> None:
         if launches and not re.search("--nproc", " ".join(trainer.words)):
             trainer.note_command("now starts one process in each pod, and not one for each core of the node")
     elif asked not in ((str(gpus), "auto", "gpu") if gpus else ("1",)):
-        trainer.main.setdefault("env", []).append({"name": "PET_NPROC_PER_NODE", "value": asked})
+        trainer.main["env"].append({"name": _PROCESSES, "value": asked})
     if asked.isdigit() and asked != "1" and (not launches or "WORLD_SIZE" in " ".join(trainer.words)):
         trainer.note_command(f"gets the number of pods as WORLD_SIZE, which Kubeflow multiplied by {asked}")

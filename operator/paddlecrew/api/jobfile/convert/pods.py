@@ -37,6 +37,8 @@ def lift_pods(source: Source, framework: str, roles: dict[str, Replicas]) -> Jso
         source.spec.note(_USER)
     words = {name: role.words for name, role in roles.items()}
     trainer = roles["trainer"]
+    if not trainer.given_command and (pserver := roles.get("pserver")) and pserver.given_command:
+        pserver.fields.refuse("needs its command in the file, since the one that you give would replace the trainers'")
     spec = given(command=trainer.main["command"], args=trainer.main.get("args"))
     resource, _ = max(map(devices_of, roles.values()), key=lambda each: each[1] > 0)
     for name, role in roles.items():

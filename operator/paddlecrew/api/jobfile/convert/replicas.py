@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from paddlecrew.api.core_v1 import SET_FOR_EACH_RANK
-from paddlecrew.api.launchers import PLACING_OPTIONS, launcher_options, places_pods, runs_launcher
+from paddlecrew.api.launchers import PLACING_OPTIONS, LauncherWords, launcher_options, places_pods, runs_launcher
 from paddlecrew.api.model import Json, Model
 
 from ..validation import FieldPath, leaves
@@ -86,8 +86,8 @@ class Replicas:
         self._name_main()
         self.main["ports"] = [each for each in self.main.get("ports", []) if not port or each.get("name") != port]
         # An entrypoint that the user has just given stays as it is, so only the words after it may change.
-        self._typed = [] if self.main.get("command") else source.entrypoint or []
-        self.main["command"] = self.main.get("command") or list(self._typed)
+        self.given_command = [] if self.main.get("command") else source.entrypoint or []
+        self.main["command"] = self.main.get("command") or list(self.given_command)
         if not self.main["command"]:
             template.refuse(_NO_COMMAND, *self._in_main("command"))
         for at, variable in enumerate(self.main.get("env", [])):
@@ -124,7 +124,7 @@ class Replicas:
     def free_launcher(self, framework: str) -> None:
         """Removes the options that would overrule paddlecrew on where the other pods are."""
         if found := launcher_options(framework, self.words):
-            written = [each for each in found.options if each.start >= len(self._typed)]
+            written = [each for each in found.options if each.start >= len(self.given_command)]
             self._remove([each for each in written if places_pods(framework, self.words[each.start])])
         elif runs_launcher(framework, self.words):
             options = re.findall(r"(?<!\S)--[-\w]+", " ".join(self.words))
@@ -139,7 +139,7 @@ class Replicas:
         if not runs_launcher("paddle", self.words):
             return
         found, words = launcher_options("paddle", self.words), self.words
-        if self._typed or not found or not "".join(words[found.script : found.script + 1]).endswith(".py"):
+        if self.given_command or not found or not _starts_python_script(words, found):
             why = "with pservers, run the script itself; paddlecrew does the launcher's work"
             self._template.refuse(why, *self._in_main("command"))
         self._remove([found.launcher, *found.options])
@@ -190,6 +190,12 @@ class Replicas:
 
     def names_user(self) -> bool:
         return any(path[-1] == "runAsUser" for path, _ in leaves([self.pod.get("securityContext"), self.main], ()))
+
+
+def _starts_python_script(words: list[str], found: LauncherWords) -> bool:
+    """Whether it still does without the launcher. Before fleetrun there may be a wrapper, such as env, and no Python."""
+    is_wrapped = found.launcher.start > 0 and not words[found.launcher.start].startswith("-")
+    return not is_wrapped and "".join(words[found.script : found.script + 1]).endswith(".py")
 
 
 def containers_of(pod: Json) -> list[Json]:
