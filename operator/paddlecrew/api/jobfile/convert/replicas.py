@@ -193,7 +193,7 @@ class Replicas:
 
 
 def _starts_python_script(words: list[str], found: LauncherWords) -> bool:
-    """Whether it still does without the launcher. Before fleetrun there may be a wrapper, such as env, and no Python."""
+    """A wrapper before fleetrun, such as env, would be left with no Python to start."""
     is_wrapped = found.launcher.start > 0 and not words[found.launcher.start].startswith("-")
     return not is_wrapped and "".join(words[found.script : found.script + 1]).endswith(".py")
 
