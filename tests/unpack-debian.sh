@@ -1,8 +1,14 @@
 #!/bin/sh
-# Usage: unpack-debian.sh FOLDER PACKAGE...
+# Usage: unpack-debian.sh [--with-dependencies] FOLDER PACKAGE...
 # Unpacks Debian packages into FOLDER, which appears whole or not at all. Needs no root, and installs nothing.
 set -eu
 
+fetch=download
+if [ "$1" = --with-dependencies ]; then
+    # Only those that this machine lacks.
+    fetch="install --download-only --reinstall --no-install-recommends -o Debug::NoLocking=1"
+    shift
+fi
 folder=$1
 shift
 mkdir -p "$(dirname "$folder")"
@@ -16,7 +22,7 @@ apt() {
 
 mkdir -p "$work/lists/partial" "$work/cache" "$work/files"
 apt update
-(cd "$work" && apt download "$@")
+(cd "$work" && apt -o Dir::Cache::Archives="$work" $fetch "$@")
 for package in "$work"/*.deb; do
     dpkg-deb --extract "$package" "$work/files"
 done

@@ -25,6 +25,7 @@ _COMMANDS = {
         "logs": ("logs:logs", "Print a job's output, also after it is gone."),
         "wait": ("wait:wait", "Wait for jobs to end, and exit with their result."),
         "plot": ("plot:plot", "Draw the metrics of jobs as a picture."),
+        "dashboard": ("dashboard:dashboard", "Serve a page of jobs, curves and logs to your browser."),
     },
     "Look inside": {
         "stacks": ("inspection:stacks", "Print where each rank's Python stands now."),

@@ -246,20 +246,23 @@ class Client:
 
     def history(self, job: Job, *, rank: int | None = None, claim: str = DEFAULT_CLAIM) -> History:
         """The metrics of a rank over all steps: by default, of the lowest that reported any."""
+        (history,) = self.histories(job, rank=rank, claim=claim).values()
+        return history
+
+    def histories(self, *jobs: Job, rank: int | None = None, claim: str = DEFAULT_CLAIM) -> dict[str, History]:
+        """As `history`, by each job's name or each past run's folder, over one connection to the volume."""
         from .metrics.history import job_histories
 
-        (history,) = job_histories([self._find(job)], rank, claim).values()
-        return history
+        return job_histories([self._find(job) for job in jobs], rank, claim)
 
     def plot(
         self, *jobs: Job, metrics: Sequence[str] = (), rank: int | None = None, claim: str = DEFAULT_CLAIM
     ) -> Figure:
         """The jobs' metrics as a matplotlib figure."""
-        from .metrics.history import job_histories
         from .metrics.plot import draw, new_figure
 
         figure = new_figure()
-        draw(figure, job_histories([self._find(job) for job in jobs], rank, claim), metrics)
+        draw(figure, self.histories(*jobs, rank=rank, claim=claim), metrics)
         return figure
 
     def stacks(

@@ -19,7 +19,11 @@ FieldPath = tuple[str | int, ...]
 
 _MOST_PROBLEMS = 100
 # What the job.json of an output folder has in place of a value, and of the credentials in a package's address.
-_NOT_STORED, _HIDDEN = "(not stored)", re.compile(r"://\*{4}@|[?&]\*{4}")
+NOT_STORED, _HIDDEN = "(not stored)", re.compile(r"://\*{4}@|[?&]\*{4}")
+
+
+def dotted(path: FieldPath) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,7 @@ class Problem:
     message: str
 
     def __str__(self) -> str:
-        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(".")
-        text = f"{field}: {self.message}" if field else self.message
+        text = f"{field}: {self.message}" if (field := dotted(self.path)) else self.message
         # Both may quote a file, which must not steer the terminal.
         return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
@@ -104,7 +107,7 @@ def _oversized_numbers(spec: Json) -> Iterator[Problem]:
 
 def withheld_values(spec: Json) -> Iterator[Problem]:
     for path, value in leaves(spec, ("spec",)):
-        if (path[-1], value) == ("value", _NOT_STORED) or (path[:2] == ("spec", "pip") and _HIDDEN.search(str(value))):
+        if (path[-1], value) == ("value", NOT_STORED) or (path[:2] == ("spec", "pip") and _HIDDEN.search(str(value))):
             yield Problem(path, f"is {value}, as job.json keeps no secrets; put the real value back")
 
 

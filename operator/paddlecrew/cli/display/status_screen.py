@@ -1,12 +1,10 @@
 """One screen that says whether a job is well and, if not, why."""
 
 import math
-import posixpath
 import shlex
 import sys
 import textwrap
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import pairwise
 
 from rich.console import Console
@@ -15,16 +13,23 @@ from rich.text import Text
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.client.client import Client
-from paddlecrew.client.errors import ForbiddenError
 from paddlecrew.client.jobs.past_run import reference_to
-from paddlecrew.client.jobs.resource import is_spare, main_state, place_of
-from paddlecrew.coordinator.status.indexes import parse_indexes
-from paddlecrew.coordinator.text import count, plain
+from paddlecrew.coordinator.text import plain
 from paddlecrew.kube.api import Json
-from paddlecrew.names import DEFAULT_CLAIM
 from paddlecrew.protocol import curves
 from paddlecrew.protocol.curves import Points
 
+from .job_details import (
+    RANK_STATES,
+    describe_life,
+    describe_spares,
+    describe_time,
+    describe_useful,
+    few_pods,
+    paths_of,
+    pod_row,
+    rank_map,
+)
 from .job_summary import describe_metrics, describe_phase, describe_rate, describe_resumed, share_done
 from .printing import age, span
 
@@ -32,7 +37,7 @@ from .printing import age, span
 _MOST_PODS = 4
 _MARGIN = 10
 _COLOURS = {"Succeeded": "green", "Failed": "red", "Running": "cyan"}
-# The first that any of a cell's ranks has is shown. Each differs without colour too.
+# Each differs without colour too.
 _STATES = {"failed": ("✗", "red"), "waiting": ("·", "dim"), "running": ("▪", "cyan"), "done": ("✓", "green")}
 _CHART_ROWS = range(3, 8)
 
@@ -40,7 +45,7 @@ _CHART_ROWS = range(3, 8)
 def print_screen(client: Client, job: TrainingJob) -> None:
     console = Console()
     height = console.height - 1 if sys.stdout.isatty() else None
-    console.print(screen(job, _pods(client, job), console.width, height), soft_wrap=True)
+    console.print(screen(job, few_pods(client, job, _MOST_PODS), console.width, height), soft_wrap=True)
 
 
 def watch_screen(client: Client, name: str) -> None:
@@ -48,7 +53,7 @@ def watch_screen(client: Client, name: str) -> None:
 
     console, versions = Console(), client.watch(name)
     job = next(versions)
-    pods = _pods(client, job)
+    pods = few_pods(client, job, _MOST_PODS)
     # Drawn anew each second, for its clocks and for a window that has been resized.
     with Live(
         console=console,
@@ -56,15 +61,8 @@ def watch_screen(client: Client, name: str) -> None:
         refresh_per_second=1,
     ) as live:
         for job in versions:
-            pods = _pods(client, job)
+            pods = few_pods(client, job, _MOST_PODS)
             live.refresh()
-
-
-def _pods(client: Client, job: TrainingJob) -> list[Json]:
-    with suppress(ForbiddenError):
-        few = sum(job.spec.pods_in("Running").values()) <= _MOST_PODS
-        return client.pods(job)[: 2 * _MOST_PODS] if few and not job.status.finished else []
-    return []
 
 
 def screen(job: TrainingJob, pods: list[Json], width: int, height: int | None) -> Text:
@@ -72,7 +70,8 @@ def screen(job: TrainingJob, pods: list[Json], width: int, height: int | None) -
     status, room = job.status, max(20, min(width, 120) - _MARGIN)
     top = [_title(job), *(Text(line) for line in textwrap.wrap(plain(status.message), room + _MARGIN)), Text()]
     top += [*_progress(status, room), *_time(status, room)]
-    top += [*_ranks(job, pods, room), *_spares(job, room), *_places(job, room)]
+    top += [*_ranks(job, pods, room), *_wrapped("Spares", describe_spares(job), room, 3)]
+    top += [_row(label, path) for label, path in paths_of(job)]
     top += _wrapped("Resumed", describe_resumed(status.resumed), room)
     for warning in status.warnings or ():
         first, *rest = _wrapped("Warning", f"{age(warning.time)} ago, {warning.reason}: {warning.message}", room)
@@ -106,15 +105,8 @@ def _listed(label: str, items: list[str], room: int) -> Iterator[Text]:
 
 def _title(job: TrainingJob) -> Text:
     status = job.status
-    facts = []
-    if status.start_time and status.completion_time:
-        facts.append(f"took {age(status.start_time, status.completion_time)}, ended {age(status.completion_time)} ago")
-    elif status.start_time:
-        facts.append(f"submitted {age(status.start_time)} ago")
-    if status.restarts:
-        facts.append(f"{status.restarts} of {count(job.spec.recovery.max_restarts, 'restart')}")
     phase = (describe_phase(status), f"bold {_COLOURS.get(status.phase, 'yellow')}")
-    return Text.assemble((plain(job.metadata.name), "bold"), "  ", phase, "  ", ", ".join(facts))
+    return Text.assemble((plain(job.metadata.name), "bold"), "  ", phase, "  ", describe_life(job))
 
 
 def _progress(status: JobStatus, room: int) -> Iterator[Text]:
@@ -136,15 +128,11 @@ def _progress(status: JobStatus, room: int) -> Iterator[Text]:
 
 
 def _time(status: JobStatus, room: int) -> Iterator[Text]:
-    if not (time := status.time_at()):
-        return
-    spent = {name: f"{name} {span(seconds)}" for name, seconds in time.seconds.items() if round(seconds)}
-    if "training" in spent and not status.has_stepped:
-        spent["training"] = f"running {span(time.training)} with no step seen"
+    spent = describe_time(status)
     queued = spent.pop("queued", None)
     parts = list(spent.values())
-    if parts and status.has_stepped:
-        parts[0] = f"{int((time.useful_share or 0) * 100)}% useful: {parts[0]}"
+    if parts and (useful := describe_useful(status)):
+        parts[0] = f"{useful}: {parts[0]}"
     if queued:
         parts.append(f"and also {queued}" if parts else queued)
     yield from _listed("Time", parts, room)
@@ -156,54 +144,18 @@ def _ranks(job: TrainingJob, pods: list[Json], room: int) -> Iterator[Text]:
         failed = f" ({ranks.failed_indexes.replace(',', ', ')})" if ranks.failed else ""
         yield from _wrapped("Ranks", ranks.summary + failed, room, 1)
         yield from _rank_map(job.status, room)
-    cells = [
-        ("{}-{}".format(*place_of(pod)), _pod_state(pod), pod["spec"].get("nodeName", ""), _duty(job, pod))
-        for pod in pods
-    ]
+    cells = [pod_row(job, pod) for pod in pods]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         yield _row(label, "  ".join(map(str.ljust, row, widths))[:room])
         label = ""
 
 
-def _duty(job: TrainingJob, pod: Json) -> str:
-    """For a pod whose name does not tell."""
-    (role, index), members = place_of(pod), parse_indexes(job.status.gang.members)
-    if role != "trainer" or "deletionTimestamp" in pod["metadata"]:
-        return ""
-    if index not in members:
-        return "spare" if is_spare(job, pod) else ""
-    if members.index(index) == index:
-        return ""
-    each = job.status.ranks.total // len(members)
-    first = members.index(index) * each
-    return f"rank {first}" if each == 1 else f"ranks {first}-{first + each - 1}"
-
-
-def _spares(job: TrainingJob, room: int) -> Iterator[Text]:
-    if (spares := job.status.spares) and job.spec.trainer.spares:
-        why = f"; {spares.message}" if spares.message else ""
-        yield from _wrapped("Spares", f"{spares.ready} of {job.spec.trainer.spares} ready{why}", room, 3)
-
-
-def _pod_state(pod: Json) -> str:
-    waiting = main_state(pod).get("waiting", {}).get("reason")
-    return "Terminating" if "deletionTimestamp" in pod["metadata"] else str(waiting or pod["status"]["phase"])
-
-
 def _rank_map(status: JobStatus, room: int) -> Iterator[Text]:
     ranks = status.ranks
-    # A very long list of running ranks is cut short in status.
-    rest = "running" if ranks.running_indexes.endswith("...") else "waiting"
-    groups = {"running": ranks.running_indexes, "done": ranks.succeeded_indexes, "failed": ranks.failed_indexes}
-    states = {rank: state for state, indexes in groups.items() for rank in parse_indexes(indexes)}
     across = 64 if room >= 70 else 32 if room >= 38 else 8
     each = 2 ** max(0, math.ceil(math.log2(ranks.total / (2 * across))))
-    cells = [
-        {states.get(rank, rest) for rank in range(first, min(first + each, ranks.total))}
-        for first in range(0, ranks.total, each)
-    ]
-    shown = [next(state for state in _STATES if state in cell) for cell in cells]
+    shown = rank_map(ranks, each)
     if ranks.total <= 16:
         yield _row("", Text("  ").join(Text.assemble(f"{rank}", _STATES[state]) for rank, state in enumerate(shown)))
         return
@@ -211,18 +163,8 @@ def _rank_map(status: JobStatus, room: int) -> Iterator[Text]:
         yield _row(
             "", f"{first * each:>4} ", Text.assemble(*(_STATES[state] for state in shown[first : first + across]))
         )
-    words = {"waiting": "not running"}
-    key = "  ".join(f"{_STATES[state][0]} {words.get(state, state)}" for state in _STATES if state in shown)
+    key = "  ".join(f"{_STATES[state][0]} {words}" for state, words in RANK_STATES.items() if state in shown)
     yield _row("", Text(f"     {key}" + (f"  ({each} ranks to a mark)" if each > 1 else ""), "dim"))
-
-
-def _places(job: TrainingJob, room: int) -> Iterator[Text]:
-    if volume := job.spec.volume:
-        claim = "" if volume.claim_name == DEFAULT_CLAIM else f" on {volume.claim_name}"
-        results = [("" if at else "Results", path) for at, path in enumerate((job.status.results or [])[:3])]
-        for label, path in (("Output", job.output_dir), *results, ("Code", volume.working_dir)):
-            if path:
-                yield _row(label, plain(posixpath.join(volume.sub_path or "", path)) + claim)
 
 
 def _chart(status: JobStatus, room: int, rows: int) -> list[Text]:

@@ -12,6 +12,7 @@ from itertools import chain
 from typing import Any
 
 from paddlecrew.agent.logs.log_file import HISTORY_NAME
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import NotFoundError
 from paddlecrew.client.jobs.output_folder import Folder, folder_of
@@ -49,11 +50,16 @@ def job_histories(wanted: list[tuple[Jobs, str]], rank: int | None, claim: str) 
             job = jobs.stored(name)
             if not (folder := folder_of(job) if job else search(jobs.namespace).folder_of(name)):
                 _log.warning("%s has no volume, so only the sketch of one metric in its status is known", name)
-                metric, points = curves.decode((job and job.status.progress and job.status.progress.curve) or "")
-                histories[name] = History("step", {metric: points} if points else {}, [])
+                histories[name] = sketch_of(job)
                 continue
             histories[name] = _stored_history(volume(jobs.namespace, folder.claim), folder, rank)
     return histories
+
+
+def sketch_of(job: TrainingJob | None) -> History:
+    """What its status knows, which needs no volume."""
+    metric, points = curves.decode((job and job.status.progress and job.status.progress.curve) or "")
+    return History("step", {metric: points} if points else {}, [])
 
 
 def _stored_history(data: Data, folder: Folder, rank: int | None) -> History:

@@ -3,6 +3,7 @@
 import re
 
 from paddlecrew.agent.metrics.metric_names import SCORES
+from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import Progress
 from paddlecrew.client.data import Data
 from paddlecrew.client.errors import InvalidError, NotFoundError, PaddlecrewError
@@ -54,15 +55,22 @@ def _with_metrics(data: Volume, found: list[FoundRun]) -> list[PastRun]:
     return [each.run for each in found]
 
 
-def _add_history(run: PastRun, history: History) -> None:
+def summarize(job: TrainingJob, history: History) -> dict[str, MetricSummary]:
+    # The history is thinned out, and may lack the last value.
+    finals = job.status.progress.metrics if job.status.progress else {}
+    summaries = {name: MetricSummary(value) for name, value in finals.items()}
     for name, points in history.curves.items():
-        # The history is thinned out, and may lack the last value.
-        final = run.metrics.get(name, MetricSummary(points[-1][1])).final
+        final = finals.get(name, points[-1][1])
         values = [final, *(value for _, value in points)]
         lowest, highest = min(values), max(values)
         words = {*re.findall(r"[a-z]+", name.lower()), *re.findall(r"[a-z]+\d+", name.lower())}  # mAP50 and f1
         best = lowest if words & _LOWER_IS_BETTER else highest if words & _HIGHER_IS_BETTER else None
-        run.metrics[name] = MetricSummary(final, lowest, highest, best)
+        summaries[name] = MetricSummary(final, lowest, highest, best)
+    return summaries
+
+
+def _add_history(run: PastRun, history: History) -> None:
+    run.metrics.update(summarize(run, history))
     if history.curves and not run.status.progress:
         run.status.progress = _progress(history)
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
-_FEW_POINTS = 30
+FEW_POINTS = 30
 # A longer curve is drawn faintly, under the means of so many stretches.
 _SMOOTH_POINTS = 150
 _DASHES = ("-", "--", ":", "-.")
@@ -66,15 +66,25 @@ def draw(figure: "Figure", histories: Mapping[str, History], metrics: Sequence[s
         figure.legend(handles, labels, loc="outside lower center", ncols=columns + 1, frameon=False)
 
 
+def smoothed(points: Points) -> list[tuple[float, float]]:
+    """Empty for a curve that is short enough as it is."""
+    if len(points) <= 2 * _SMOOTH_POINTS:
+        return []
+    size = len(points) // _SMOOTH_POINTS
+    parts = [points[start : start + size] for start in range(0, len(points), size)]
+    return [(sum(x for x, _ in part) / len(part), sum(y / len(part) for _, y in part)) for part in parts]
+
+
+def needs_log_scale(values: Sequence[float]) -> bool:
+    return min(values) > 0 and max(values) > 100 * min(values)
+
+
 def _curve(axes: "Axes", points: Points, number: int) -> "Line2D":
     colour, dashes = f"C{number % 10}", _DASHES[number // 10 % len(_DASHES)]
-    drawn: Sequence[tuple[float, float]] = points
-    if len(points) > 2 * _SMOOTH_POINTS:
+    if means := smoothed(points):
         axes.plot(*zip(*points, strict=True), color=colour, alpha=0.2, linewidth=0.6)
-        size = len(points) // _SMOOTH_POINTS
-        parts = [points[start : start + size] for start in range(0, len(points), size)]
-        drawn = [(sum(x for x, _ in part) / len(part), sum(y for _, y in part) / len(part)) for part in parts]
-    marker = "o" if len(points) <= _FEW_POINTS else ""
+    drawn = means or points
+    marker = "o" if len(points) <= FEW_POINTS else ""
     return axes.plot(*zip(*drawn, strict=True), color=colour, linestyle=dashes, marker=marker, markersize=3.5)[0]
 
 
@@ -82,7 +92,7 @@ def _style_axes(axes: "Axes", metric: str, histories: Mapping[str, History], mar
     from matplotlib.ticker import MaxNLocator
 
     values = [value for history in histories.values() for _, value in history.curves[metric]]
-    if min(values) > 0 and max(values) > 100 * min(values):
+    if needs_log_scale(values):
         axes.set_yscale("log")
     axes.set_title(metric, parse_math=False)
     axes.set_xlabel(" or ".join(sorted({history.axis for history in histories.values()})))
