@@ -122,8 +122,24 @@ def test_policies_are_enforced_if_a_peer_connects_and_an_outsider_does_not(
 def test_a_plugin_that_is_as_slow_as_its_cluster_to_take_a_policy_up_still_enforces_it(monkeypatch):
     for name in ("_BAR_SECONDS", "_ALLOW_SECONDS"):
         monkeypatch.setattr(network, name, 0)
-    peer, outsider = iter([False, True]), iter([True, False])
+    peer, outsider = iter([False, True, True]), iter([True, False, False])
     assert network.judge(peer.__next__, outsider.__next__, lambda: True, list, slowness=60).verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("peer", "outsider", "verdict"),
+    [([True, True, True], [False, True], "warning"), ([True, False, False], [False], "unknown")],
+    ids=["a lost packet", "a target that has died"],
+)
+def test_a_connection_that_fails_for_another_cause_is_no_sign_of_a_policy(monkeypatch, peer, outsider, verdict):
+    monkeypatch.setattr(network, "_BAR_SECONDS", -1)
+    assert network.judge(iter(peer).__next__, iter(outsider).__next__, lambda: True, list).verdict == verdict
+
+
+def test_the_test_pod_takes_as_many_connections_as_a_slow_cluster_has_time_for(node):
+    call = node()
+    port = call("listen", "127.0.0.1", 0)
+    assert all(call("connect", "127.0.0.1", port, 5) for _ in range(300))
 
 
 @pytest.mark.parametrize(

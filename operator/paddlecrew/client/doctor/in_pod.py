@@ -160,7 +160,16 @@ def link() -> bool:
 
 def listen(address: str, port: int) -> int:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    return int(_held.enter_context(socket.create_server((address, port), family=family)).getsockname()[1])
+    server = _held.enter_context(socket.create_server((address, port), family=family))
+
+    def accept() -> None:
+        """Or its queue would fill up, and it would then drop connections just as a policy does."""
+        while server.fileno() >= 0:
+            with contextlib.suppress(OSError):
+                server.accept()[0].close()
+
+    threading.Thread(target=accept, daemon=True).start()
+    return int(server.getsockname()[1])
 
 
 def connect(address: str, port: int, seconds: float) -> bool:

@@ -74,7 +74,14 @@ def judge(
     if keeps_failing(peer_connects, _ALLOW_SECONDS + slowness):
         fix = "if the namespace denies by default, add it to the chart's networkPolicy.jobNamespaces"
         return Finding("network", "failed", "one pod of a job could not connect to another", fix)
-    if keeps_failing(lambda: not outsider_connects(), _BAR_SECONDS + slowness):
+
+    def is_barred() -> bool:
+        """One lost packet proves nothing, and nor does a target that has stopped answering everyone."""
+        return not outsider_connects() and peer_connects() and not outsider_connects()
+
+    if keeps_failing(is_barred, _BAR_SECONDS + slowness):
+        if not peer_connects():
+            return Finding("network", "unknown", "not checked, as the test pod stopped answering", "try again")
         if names := doors():
             text = f"a pod beside a job connected to it, as {', '.join(names)} may allow"
             fix = "see that it admits no other namespace, and run doctor in a namespace that has no policies"
