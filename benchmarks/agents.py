@@ -11,13 +11,20 @@ from paddlecrew.protocol.messages import (
     PACE_HEADER,
     PATH,
     Envelope,
+    GpuUse,
     Orders,
     Pace,
     RankProgress,
     RankReport,
     Report,
+    StepParts,
+    Steps,
+    Usage,
     Work,
 )
+
+_PARTS = StepParts(0.012345, 0.123456, 0.012345)
+_USAGE = Usage(1.23, 2**32, GpuUse(0.98, 2**34, 0), Steps(_PARTS, 0.148146, [_PARTS] * 2))
 
 
 class SimulatedAgent:
@@ -92,5 +99,13 @@ class SimulatedAgent:
         if self.trains and self._state == "running":
             self._work = replace(self._work or Work(self._step, now, now), latest_at=now)
         ended = {"ended_at": now, "exit_code": int(self._state == "failed")} if self._state != "running" else {}
-        ranks = [RankReport(self._state, now, progress=progress, work=self._work, **ended)] if self._state else []
+        ranks = (
+            [
+                RankReport(
+                    self._state, now, progress=progress, work=self._work, usage=_USAGE if self._work else None, **ended
+                )
+            ]
+            if self._state
+            else []
+        )
         return Report("127.0.0.1", self.attempt, [20001, 20002], None, ranks, "halted" if self._halted else "active")

@@ -1,4 +1,4 @@
-.PHONY: frameworks state-faults
+.PHONY: frameworks state-faults slow-ranks
 
 # Each has an environment of its own, which stands in for its image. MindSpore takes 2.8 GB.
 .tools/pytorch/installed:
@@ -16,3 +16,6 @@ frameworks: install cluster-tools .tools/pytorch/installed .tools/mindspore/inst
 
 state-faults: install cluster-tools .tools/pytorch/installed
 	pytest -rP --show-capture=stdout tests/state/faults.py
+
+slow-ranks: install cluster-tools .tools/pytorch/installed
+	pytest -rP --show-capture=stdout tests/frameworks/slow_ranks.py

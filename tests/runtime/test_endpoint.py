@@ -7,7 +7,20 @@ import pytest
 
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.coordinator.types import Worker
-from paddlecrew.protocol.messages import PATH, Diagnosis, Envelope, RankProgress, RankReport, Report
+from paddlecrew.protocol.messages import (
+    PATH,
+    USAGE_PATH,
+    Diagnosis,
+    Envelope,
+    GpuUse,
+    RankProgress,
+    RankReport,
+    Report,
+    StepParts,
+    Steps,
+    Usage,
+    Work,
+)
 from paddlecrew.runtime import report_limits
 from paddlecrew.runtime.endpoint import serve
 from paddlecrew.runtime.host import Caller
@@ -16,7 +29,11 @@ from tests.jobs import job
 
 PROGRESS = RankProgress(2**52, 2**52, 9, 9, 1 / 3, {f"{'m' * 60}{each}": 1 / 3 for each in range(16)}, True, "", 1 / 3)
 FAILED = RankReport("failed", 1 / 3, True, 1 / 3, 1, "显存不足\n" * 630, Diagnosis("Own", "x" * 1000), PROGRESS)
-STALLED = replace(FAILED, stack='  File "a.py", line 1 in f\n' * 300)
+PARTS = StepParts(*[12.345678] * 3)
+USAGE = Usage(12.34, 2**40, GpuUse(0.12, 2**40, 10**6), Steps(PARTS, 12.345678, [PARTS] * 2))
+STALLED = replace(
+    FAILED, work=Work(2**52, 1 / 3, 1 / 3, 1 / 3), usage=USAGE, stack='  File "a.py", line 1 in f\n' * 300
+)
 
 
 def body(*ranks, sequence=1, **fields):
@@ -64,6 +81,24 @@ def test_all_that_the_largest_pod_can_have_to_say_is_kept():
     host = Host()
     assert host.post(("a/u one", body(*[STALLED] * 256))) == [204]
     assert host.kept("a/u", "one").ranks == [STALLED] * 256
+
+
+def test_a_pod_can_ask_for_the_usage_of_its_own_jobs_ranks_alone():
+    host = Host()
+    for reconciler in host.runtime.jobs.values():
+        del reconciler.workers["two"]
+        reconciler.job.status.gang.members = "0"
+    host.post(("a/u one", body(RankReport("running", usage=USAGE), attempt=0)))
+
+    async def ask(*tokens):
+        runner = await serve(host.runtime, "127.0.0.1", 0)
+        async with aiohttp.ClientSession(f"http://127.0.0.1:{runner.addresses[0][1]}") as session:
+            answers = [await session.get(USAGE_PATH, headers={"Authorization": f"Bearer {each}"}) for each in tokens]
+            found = [[row.get("usage") for row in await each.json()] if each.ok else each.status for each in answers]
+        await runner.cleanup()
+        return found
+
+    assert asyncio.run(ask("a/u one", "b/u one", "a/u stranger")) == [[asdict(USAGE)], [None], 503]
 
 
 @pytest.mark.parametrize(

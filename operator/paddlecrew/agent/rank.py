@@ -21,8 +21,10 @@ from .frameworks.pserver import PserverReadiness
 from .frameworks.rank_info import RankInfo
 from .logs.log_file import LogFile
 from .logs.output import Output, say
+from .metrics.gpu_use import Gpus
 from .metrics.history import History
 from .metrics.progress import ProgressFile
+from .metrics.usage import UsageMeter
 from .probe import is_on
 from .probe.channel import STACK_CHARACTERS
 from .process.background import BackgroundProcesses, grace_seconds
@@ -68,6 +70,7 @@ class Rank:
         self._readiness = PserverReadiness(info, launch.environment, self._active_at)
         self._leftover: str | None = None
         self._gpu_check: GpuCheck | None = None
+        self._meter: UsageMeter | None = None
         if launch.refusal:
             saves.abandon()
             self._refuse(launch.refusal, 1)
@@ -118,6 +121,8 @@ class Rank:
             return
         self._main, self._output = child.process, Output(self._info.name, child.pipe, log, wake, monitor.see_line)
         self._sessions.add(child.process.pid)
+        gpus = Gpus(self._info.devices, launch.environment, time.monotonic())
+        self._meter = UsageMeter(monitor.probes.counters, gpus, has_peers=len(self._info.trainer_endpoints) > 1)
 
     def _refuse(self, diagnosis: Diagnosis, exit_code: int) -> None:
         say(f"{self._info.name} {diagnosis.message}")
@@ -170,6 +175,8 @@ class Rank:
         if self.over:
             return
         self.saves.update(now)
+        if self._meter:
+            self._meter.see_processes(own_processes, now)
         if self._gpu_check:
             monitor.refusal = monitor.refusal or self._gpu_check.poll(own_processes, monitor.gpu_in_doubt, now)
         if self._stack is None:
@@ -294,6 +301,8 @@ class Rank:
     def close(self) -> None:
         if self._monitor:
             self._monitor.probes.close()
+        if self._meter:
+            self._meter.close()
 
     @property
     def has_written_stack(self) -> bool:
@@ -344,4 +353,5 @@ class Rank:
             longest_pause=pauses.longest,
             standstill=pauses.standstill,
             work=self._monitor.clock.work if self._monitor else None,
+            usage=self._meter.usage if self._meter and not self.over else None,
         )

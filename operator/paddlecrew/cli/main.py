@@ -28,6 +28,7 @@ _COMMANDS = {
         "dashboard": ("dashboard:dashboard", "Serve a page of jobs, curves and logs to your browser."),
     },
     "Look inside": {
+        "top": ("inspection:top", "Show each rank's step time, and its use of CPU, memory and GPUs."),
         "stacks": ("inspection:stacks", "Print where each rank's Python stands now."),
         "exec": ("inspection:execute", "Run a command or a shell beside a rank."),
     },

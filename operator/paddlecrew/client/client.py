@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .data import Data, Progress
     from .doctor.findings import Finding
     from .inspection.stacks import Stacks
+    from .inspection.top import RankUsage
     from .jobs.gpus import Gpus
     from .jobs.overrides import Changes
     from .jobs.past_run import PastRun
@@ -264,6 +265,12 @@ class Client:
         figure = new_figure()
         draw(figure, self.histories(*jobs, rank=rank, claim=claim), metrics)
         return figure
+
+    def top(self, job: Job) -> builtins.list[RankUsage]:
+        """For each rank of a running job: where the time of its steps goes, and its use of CPU, memory and GPUs."""
+        from .inspection.top import usage_of
+
+        return usage_of(*self._find(job))
 
     def stacks(
         self, job: Job, *, rank: int | None = None, role: str | None = None, force: bool = False, timeout: float = 15

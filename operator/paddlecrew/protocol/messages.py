@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Literal
 
 PATH = "/v1/report"
+USAGE_PATH = "/v1/usage"
 AUDIENCE = "paddlecrew.io/agent"
 PACE_HEADER = "Paddlecrew-Pace"
 MAX_METRICS = 16
@@ -93,6 +94,54 @@ class Work:
 
 
 @dataclass(frozen=True)
+class StepParts:
+    """The seconds of a step."""
+
+    loading: float
+    computing: float
+    # For its peers.
+    waiting: float
+
+    @property
+    def parts(self) -> tuple[float, float, float]:
+        return self.loading, self.computing, self.waiting
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.parts)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A rank's latest steps."""
+
+    mean: StepParts
+    median: float
+    # The older and the newer half, without the steps that held a save or an evaluation. Empty while there are too few.
+    halves: list[StepParts]
+    # Otherwise waiting counts as computing.
+    sees_waits: bool = True
+
+
+@dataclass(frozen=True)
+class GpuUse:
+    # The share of the time, and the bytes.
+    busy: float
+    memory: int
+    # Of the one that has been idle for longest.
+    idle_seconds: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    cores: float | None = None
+    # Of its largest process.
+    memory: int | None = None
+    gpus: GpuUse | None = None
+    steps: Steps | None = None
+
+
+@dataclass(frozen=True)
 class RankReport:
     """Times are on the agent's own clock."""
 
@@ -123,6 +172,7 @@ class RankReport:
     # What holds it, if that shows. Only an agent that is asked for stacks looks.
     standstill: Standstill | None = None
     work: Work | None = None
+    usage: Usage | None = None
 
 
 @dataclass(frozen=True)

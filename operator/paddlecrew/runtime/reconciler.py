@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 _LONGEST_RETRY = 5.0
 _FIRST_STATUS_SECONDS = 1
 # Deciding takes longer for a larger job, and its agents report more often. This caps its share of the loop.
-_REST_PER_SECOND_OF_WORK = 9
+REST_PER_SECOND_OF_WORK = 9
 
 
 class Reconciler:
@@ -117,7 +117,7 @@ class Reconciler:
         await self._carry_out(job, decision)
         if decision.wake_at is not None:
             self.mark_dirty(decision.wake_at - time.time())
-        await asyncio.sleep(spent * _REST_PER_SECOND_OF_WORK if spent > 0.002 else 0)
+        await asyncio.sleep(spent * REST_PER_SECOND_OF_WORK if spent > 0.002 else 0)
 
     def _until_progress_is_due(self) -> float:
         return self._stored_at + self._progress_seconds() * self._spread - time.time()

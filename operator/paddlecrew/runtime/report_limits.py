@@ -73,8 +73,12 @@ def _cut(rank: RankReport, size: int) -> RankReport:
     if progress := rank.progress:
         metrics = {name[:MAX_METRIC_NAME]: value for name, value in islice(progress.metrics.items(), MAX_METRICS)}
         progress = replace(progress, metrics=metrics, curve=progress.curve[:LONGEST_SKETCH])
+    usage = rank.usage
+    if usage and usage.steps:
+        usage = replace(usage, steps=replace(usage.steps, halves=usage.steps.halves[:2]))
     return replace(
         rank,
+        usage=usage,
         log_tail=rank.log_tail[-size:],
         stack=rank.stack and rank.stack[-size:],
         leftover=rank.leftover and rank.leftover[:_LONGEST_NAME],

@@ -24,12 +24,22 @@ CAN_SAVE = 5  # It saves a checkpoint when asked, and has not done so yet.
 STOP = 6  # The agent writes it: 0, and then one of the two below.
 BUSY = 7  # A weaker sign of work.
 ASKED_AT = 8  # The agent writes it, for as long as it wants to hear where the threads stand.
+TAKEN = 9  # The steps of this process alone.
+THREAD = 10  # The kernel's number for the thread that takes them.
+LOADING = 11  # 1 while that thread is in a data loader.
+LOADED = 12  # For how many nanoseconds it has been there for the batches that it has trained on.
 SAVE_FIRST, AT_ONCE = 1, 2
 COUNTERS_BYTES = 128
 STACK_CHARACTERS = 8192
 _LOGS_AND_PORTS = re.compile(
     r"(?:[ \d&]>>?|\btee(?: -a)? |--(?:log[-_]?(?:dir|file)|master\w*|master-port|rdzv[-_]\w+)[= ]) ?(?=\S{0,200}\$)\S+"
 )
+
+# By their numbers in /proc/PID/syscall. The client reads this file too, and may run on Windows.
+SYSTEM_CALLS = {
+    "x86_64": {"202": "futex", "230": "clock_nanosleep", "23": "select", "270": "select"},
+    "aarch64": {"98": "futex", "115": "clock_nanosleep", "72": "select"},
+}.get(os.uname().machine if hasattr(os, "uname") else "", {})
 
 
 def counters_file(folder: str, pid: int) -> str:

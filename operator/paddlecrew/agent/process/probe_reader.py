@@ -93,6 +93,9 @@ class ProbeReader:
         """The living processes that have loaded a framework."""
         return list(self._counters)
 
+    def counters(self) -> dict[int, memoryview]:
+        return self._counters
+
     def work_counters(self) -> tuple[object, object]:
         """The first changes when one of them steps, draws a batch or runs a model, and the second when one computes."""
         every = self._counters.values()

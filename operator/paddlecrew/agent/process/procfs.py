@@ -68,6 +68,11 @@ def state_of(pid: int) -> bytes:
     return _read(pid, "stat").rpartition(b")")[2][1:2]
 
 
+def system_call_of(pid: int, thread: int) -> str:
+    """Its number, or `running`, or -1 for another wait. Empty where the kernel does not tell."""
+    return _read(pid, f"task/{thread}/syscall").decode().partition(" ")[0].strip()
+
+
 def send(processes: Iterable[Process], number: int) -> None:
     for process in processes:
         with suppress(ProcessLookupError, PermissionError):

@@ -1,4 +1,4 @@
-"""paddlecrew stacks and exec."""
+"""paddlecrew top, stacks and exec."""
 
 import signal
 import sys
@@ -6,10 +6,36 @@ from typing import Annotated
 
 import typer
 
-from paddlecrew.cli.options import JobName, on_cluster, seconds
+from paddlecrew.cli.display.printing import note, print_document, print_table
+from paddlecrew.cli.options import Format, JobName, on_cluster, seconds
 from paddlecrew.client.client import Client
 
 Role = Annotated[str | None, typer.Option(metavar="NAME", help="trainer, pserver or prepare.")]
+
+
+@on_cluster
+def top(
+    client: Client,
+    job: JobName,
+    everything: Annotated[bool, typer.Option("--all", help="Every rank of a large job.")] = False,
+    output: Annotated[
+        Format | None, typer.Option("--output", "-o", metavar="json|yaml", help="Print all figures of all ranks.")
+    ] = None,
+) -> None:
+    """Show where the time of each rank's steps goes, and its use of CPU, memory and GPUs.
+
+    The slow rank is the one that does not wait. Of a large job, only the ranks that differ most are shown.
+    """
+    from paddlecrew.cli.display.top import table
+
+    ranks = client.top(job)
+    if output:
+        print_document({"ranks": [each._asdict() for each in ranks]}, output)
+        return
+    rows, left_out = table(ranks, everything)
+    print_table(rows)
+    if left_out:
+        note(left_out)
 
 
 @on_cluster

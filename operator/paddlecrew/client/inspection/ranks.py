@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
-from paddlecrew.client.jobs.resource import Jobs, place_of
+from paddlecrew.client.jobs.resource import Jobs, StoredJob, place_of
 from paddlecrew.coordinator.status.indexes import parse_indexes
 from paddlecrew.coordinator.text import head
 from paddlecrew.kube.api import Json
@@ -25,16 +25,21 @@ class Rank(NamedTuple):
         return f"{self.role}-{self.number}"
 
 
+def started_job(jobs: Jobs, name: str) -> StoredJob:
+    job = jobs.get(name)
+    if not (status := job.status).started:
+        why = f" ({head(status.reason, 64)})" if status.reason else ""
+        hint = f"paddlecrew {'logs' if status.finished else 'resume' if job.spec.suspend else 'status'} {name}"
+        raise ConflictError(f"no rank of {name} runs, as its phase is {status.phase}{why}; see `{hint}`")
+    return job
+
+
 def running_ranks(jobs: Jobs, name: str, role: str | None, number: int | None) -> list[Rank]:
     """Those of a role, or of all. A number with no role is that of a trainer or, in its phase, of the prepare step."""
     if role is not None and role not in ROLES:
         raise InvalidError(f"there is no role {role!r}; the roles are {', '.join(ROLES)}")
-    job = jobs.get(name)
+    job = started_job(jobs, name)
     spec, status = job.spec, job.status
-    if not status.started:
-        why = f" ({head(status.reason, 64)})" if status.reason else ""
-        hint = f"paddlecrew {'logs' if status.finished else 'resume' if spec.suspend else 'status'} {name}"
-        raise ConflictError(f"no rank of {name} runs, as its phase is {status.phase}{why}; see `{hint}`")
     # A pod that is stuck on a dead node has the place of its successor.
     by_age = sorted(jobs.pods_of(job), key=lambda pod: int(pod["metadata"]["labels"][labels.ATTEMPT]))
     pods = {place_of(pod): pod for pod in by_age}

@@ -16,6 +16,7 @@ from ..scheduling.elastic import joiner_timers, keep_joiners, must_resize
 from ..scheduling.rank_table import rank_table
 from ..scheduling.readiness import explain_pending, is_ready
 from ..scheduling.spares import call_the_roll, keep_spares, mark_out_of_reach
+from ..status.bottlenecks import warn_of_bottlenecks
 from ..status.conditions import set_condition
 from ..status.indexes import parse_indexes
 from ..status.progress import rank_states, store_ranks, update_outputs, update_progress
@@ -52,6 +53,7 @@ def supervise(ctx: Context) -> None:
         book_steps(ctx, workers)
         update_outputs(ctx, workers)
         collect_warnings(ctx, workers)
+        warn_of_bottlenecks(ctx, workers)
         _note_divergence(ctx, workers)
         learn_pace(ctx, workers)
     if all(states.get(rank) in ("succeeded", "idle") for member in workers for rank in member.ranks):

@@ -15,11 +15,8 @@ import time
 from types import FrameType
 
 from .. import is_own
+from ..channel import SYSTEM_CALLS
 
-_CALLS = {
-    "x86_64": {"202": "futex", "230": "clock_nanosleep", "23": "select", "270": "select"},
-    "aarch64": {"98": "futex", "115": "clock_nanosleep", "72": "select"},
-}.get(os.uname().machine, {})
 # The default limit for a stall would end a longer sleep anyway.
 _ENDLESS_SECONDS = 1800
 _FUTEX_PRIVATE, _TIMER_ABSTIME = 128, 1
@@ -53,7 +50,7 @@ def _waits_for_ever(task: int | None, frame: FrameType) -> bool:
     try:
         with open(f"/proc/self/task/{task}/syscall") as file:
             number, *words = file.read().split()
-        call, arguments = _CALLS.get(number), [int(word, 16) for word in words]
+        call, arguments = SYSTEM_CALLS.get(number), [int(word, 16) for word in words]
         if call == "futex":
             return bool(arguments[1] & _FUTEX_PRIVATE) and not arguments[3] and _takes_a_lock(frame)
         # The two ways in which Python sleeps.

@@ -181,14 +181,9 @@ def _count_batches(loader: type, *iterators: type) -> None:
         steps.open_loader(loader, batches)
         return batches
 
-    def draw(usual: Callable[..., Any], batches: Any) -> Any:
-        batch = usual(batches)
-        steps.draw(batches)
-        return batch
-
     around(loader, "__iter__", iterate)
     for iterator in iterators:
-        around(iterator, "__next__", draw)
+        around(iterator, "__next__", steps.draw)
 
 
 def _save(

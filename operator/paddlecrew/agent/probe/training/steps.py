@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from _thread import get_ident, get_native_id
 from contextlib import suppress
 from time import monotonic_ns
 from typing import Any, Callable
 
-from ..channel import BATCHES_IN_A_PASS, SAMPLES, SIGNS_OF_WORK, STEP, STEPPED_AT
+from ..channel import BATCHES_IN_A_PASS, LOADED, LOADING, SAMPLES, SIGNS_OF_WORK, STEP, STEPPED_AT, TAKEN, THREAD
 from ..patching import counters, guarded
 
 
@@ -29,7 +30,7 @@ class Steps:
         # The optimizer that began the latest step, and those that have joined it.
         self._leader = 0
         self._joined: set[int] = set()
-        self._loader = self._drawn = self._batches = 0
+        self._loader = self._drawn = self._batches = self._loaded = self._thread = 0
         self.after_next.clear()
 
     @property
@@ -55,6 +56,7 @@ class Steps:
         if self._joined:
             self._joined.clear()
         if not self.taken:
+            self._thread, counters.values[THREAD] = get_ident(), get_native_id()
             for action in (counters.share, *self.before_first):
                 guarded(action)()
         self.taken += 1
@@ -62,6 +64,8 @@ class Steps:
         values[STEP] += 1
         values[SAMPLES] += self._drawn
         values[BATCHES_IN_A_PASS], values[STEPPED_AT], self._drawn = self._batches, monotonic_ns(), 0
+        values[LOADED] += self._loaded
+        values[TAKEN], self._loaded = self.taken, 0
         while self.after_next:
             guarded(self.after_next.pop())()
 
@@ -83,11 +87,25 @@ class Steps:
         with suppress(Exception):
             batches._paddlecrew = (id(loader), size, length)
 
-    def draw(self, batches: Any) -> None:
+    def draw(self, next_batch: Callable[[Any], Any], batches: Any) -> Any:
         """Only the loader that was drawn from last feeds a step. What came before it was an evaluation."""
+        values = counters.values
+        # A loader in a thread that prefetches holds nothing up, and one inside another is timed with that.
+        holds_up, began = get_ident() == self._thread and not values[LOADING], monotonic_ns()
+        if holds_up:
+            values[LOADING] = 1
+        try:
+            batch = next_batch(batches)
+        finally:
+            if holds_up:
+                values[LOADING] = 0
         counters.values[SIGNS_OF_WORK] += 1
         loader, size, self._batches = getattr(batches, "_paddlecrew", (0, 0, 0))
-        self._drawn, self._loader = size + (self._drawn if loader == self._loader else 0), loader
+        if loader != self._loader:
+            self._loader, self._drawn, self._loaded = loader, 0, 0
+        self._drawn += size
+        self._loaded += (monotonic_ns() - began) * holds_up
+        return batch
 
 
 def _is_stock(sampler: Any) -> bool:
