@@ -15,6 +15,7 @@ GROUPS = (
     "fleet",
     "staging",
     "commands",
+    "inside",
     "cmvn",
     "recipes",
     "state",

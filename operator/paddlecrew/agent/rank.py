@@ -121,8 +121,9 @@ class Rank:
             return
         self._main, self._output = child.process, Output(self._info.name, child.pipe, log, wake, monitor.see_line)
         self._sessions.add(child.process.pid)
+        has_peers = len(self._info.trainer_endpoints) > 1
         gpus = Gpus(self._info.devices, launch.environment, time.monotonic())
-        self._meter = UsageMeter(monitor.probes.counters, gpus, has_peers=len(self._info.trainer_endpoints) > 1)
+        self._meter = UsageMeter(monitor.probes.counters, self._progress.timed_steps, gpus, has_peers)
 
     def _refuse(self, diagnosis: Diagnosis, exit_code: int) -> None:
         say(f"{self._info.name} {diagnosis.message}")

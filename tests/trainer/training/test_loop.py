@@ -41,6 +41,10 @@ def test_a_finished_run_reports_its_figures_again_without_training(train):
     first = train("sequences", "--passes", 1)
     again = train("sequences", "--passes", 1)
     assert again.code == 0
+    spent = [line.pop("spent") for line in first.lines if "spent" in line]
+    assert sum(each["steps"] for each in spent) == 12 and all(
+        each["computing"] > each["waiting"] == 0 for each in spent
+    )
     first.lines[-1].pop("data_wait", None)
     assert again.lines == [first.lines[-1] | {"samples": 0}]
 

@@ -34,6 +34,8 @@ class Engine(ABC):
     mode: str
     model: paddle.nn.Layer
     group: ProcessGroup
+    seconds_with_peers = 0.0
+    """How long the latest update has waited for the other ranks, where that is known."""
     cannot_save: str | None = None
     """Why this job can have no checkpoints, if it cannot."""
     checkpoint_format = 1

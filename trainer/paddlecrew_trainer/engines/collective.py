@@ -1,6 +1,7 @@
 """Training alone or collectively: every rank holds the whole model and applies the gradient of the global batch."""
 
 import os
+import time
 
 import numpy as np
 import paddle
@@ -34,7 +35,9 @@ class CollectiveEngine(Engine):
             # paddle.DataParallel reduces inside the backward pass, which a rank with an empty share does not run.
             gradients = [weight.grad for weight in self._weights]
             flat = flatten([*gradients, paddle.to_tensor([share.units], "float32")])
+            began = time.monotonic()
             paddle.distributed.all_reduce(flat)
+            self.seconds_with_peers = time.monotonic() - began
             flat, units = flat[:-1], max(float(flat[-1]), 1)
             unflatten(flat if units == share.of_samples else flat * (share.of_samples / units), gradients)
         self._apply_gradients(learning_rate)

@@ -14,12 +14,21 @@ SECONDS_BETWEEN_LINES = 0.25
 log = logging.getLogger(__name__)
 
 
+def added(totals: Mapping[str, float], more: Mapping[str, float]) -> dict[str, float]:
+    return {**totals, **{name: totals.get(name, 0) + value for name, value in more.items()}}
+
+
 class Progress:
     def __init__(self, file: Path | None, clock: Callable[[], float] = time.monotonic) -> None:
         self._file = file
         self._clock = clock
         self._written_at = -math.inf
         self._unwritten: dict[str, float] = {}
+        self._spent: dict[str, float] = {}
+
+    def add_spent(self, spent: Mapping[str, float]) -> None:
+        """Where the time of some steps went. It goes with the next line."""
+        self._spent = added(self._spent, spent)
 
     def report(self, figures: Mapping[str, float]) -> None:
         """Figures that come too soon after the last line are kept for the next, so no metric is lost."""
@@ -29,8 +38,8 @@ class Progress:
 
     def flush(self) -> None:
         if self._unwritten:
-            self._append(self._unwritten)
-            self._unwritten = {}
+            self._append(self._unwritten | ({"spent": self._spent} if self._spent else {}))
+            self._unwritten, self._spent = {}, {}
             self._written_at = self._clock()
 
     def report_save(self, seconds: float) -> None:

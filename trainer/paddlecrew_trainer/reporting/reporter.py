@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import partial
 
-from paddlecrew_trainer.reporting.job_status import Progress
+from paddlecrew_trainer.reporting.job_status import Progress, added
 from paddlecrew_trainer.reporting.tensorboard import EventWriter
 
 SECONDS_BETWEEN_LOG_LINES = 10
@@ -53,6 +53,7 @@ class Reporter:
         self._progress = progress
         self._log_steps = log_steps
         self._logged_at = -math.inf
+        self._spent: dict[str, float] = {}
         # The curves are on the volume, and so is the end of the log's pipe.
         self._background = BackgroundWriter()
 
@@ -69,7 +70,13 @@ class Reporter:
     def is_set_for(self, step: int) -> bool:
         return self._log_steps is not None and step % self._log_steps == 0
 
+    def timed(self, **seconds: float) -> None:
+        """The parts of one step."""
+        self._spent = added(self._spent, {"steps": 1, **seconds})
+
     def trained(self, at: Position, figures: Mapping[str, float], learning_rate: float) -> None:
+        spent, self._spent = self._spent, {}
+        self._background.add(partial(self._progress.add_spent, spent))
         self._background.add(partial(self._write_training, replace(at), figures, learning_rate))
 
     def tested(self, at: Position, loss: float, metrics: Mapping[str, float]) -> None:

@@ -77,8 +77,10 @@ class Loop:
             loaded, is_first = time.monotonic(), not self._at.samples
             self._train_step(batch, len(request.indices), paddle_seed)
             if not is_first:
+                ended, peers = time.monotonic(), self.engine.seconds_with_peers
                 self._seconds_waiting += loaded - began
-                self._seconds_training += time.monotonic() - began
+                self._seconds_training += ended - began
+                self.reporter.timed(loading=loaded - began, computing=ended - loaded - peers, waiting=peers)
             is_set = any(each.is_set_for(self._at.step) for each in (self._saving, self._testing, self.reporter))
             if is_set or self._at.ends_a_pass or self._at.step == self._syncs.next_step:
                 self._synchronize()

@@ -16,10 +16,12 @@ from paddlecrew.protocol.messages import MAX_METRIC_NAME, MAX_METRICS, Diagnosis
 
 from .history import History, LossCurve
 from .progress_detection import Reading
+from .step_parts import Totals
 
 # Of a longer backlog only the end is read: status shows the latest values.
 _BACKLOG_BYTES = 2**18
 _RATE_SECONDS = 10
+_MOST_TIMED = 1000
 _COUNTERS = {"step": "step", "steps": "steps", "pass": "pass_", "passes": "passes"}
 # A line with none of these may be an evaluator's.
 _OF_TRAINING = {"step", "pass", "samples", "loss"}
@@ -49,6 +51,8 @@ class ProgressFile:
         self.diagnosis: Diagnosis | None = None
         # The saves that the latest poll was told of.
         self.seconds_saved = 0.0
+        # The latest that the rank has timed itself, for another thread to take.
+        self.timed_steps: deque[Totals] = deque(maxlen=_MOST_TIMED)
 
     def poll(self, now: float, final: bool = False, readings: Sequence[Reading] = ()) -> None:
         records = []
@@ -57,6 +61,7 @@ class ProgressFile:
                 records.append(json.loads(line))
         records = [record for record in records if isinstance(record, dict)]
         told = [self._take(record) for record in records]
+        self.timed_steps.extend(filter(None, map(_timed_steps, records)))
         self.seconds_saved = sum(map(_seconds_saved, records))
         self.reported_at = now if any(record.keys() & _OF_TRAINING for record in records) else self.reported_at
         for reading in () if self._places_itself and self._named else readings:
@@ -183,6 +188,14 @@ class _Rate:
 def _seconds_saved(record: dict[str, Any]) -> float:
     seconds = record["save"].get("seconds") if isinstance(record.get("save"), dict) else None
     return seconds if isinstance(seconds, (int, float)) and 0 < seconds < 2**53 else 0
+
+
+def _timed_steps(record: dict[str, Any]) -> Totals | None:
+    if not isinstance(spent := record.get("spent"), dict):
+        return None
+    steps, *parts = figures = [spent.get(name, 0) for name in ("steps", "loading", "computing", "waiting")]
+    is_sound = all(isinstance(each, (int, float)) and 0 <= each < 2**32 for each in figures)
+    return Totals(int(steps), sum(parts), parts[0], parts[2]) if is_sound else None
 
 
 def _printable(text: str) -> str:

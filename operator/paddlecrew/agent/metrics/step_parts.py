@@ -34,8 +34,12 @@ class StepWindow:
         if last and totals.steps == last.steps:
             return
         self._last = totals
-        if last and totals.steps > last.steps and totals.seconds > last.seconds:
-            self._stretches.append(Totals._make(new - old for new, old in zip(totals, last)))
+        if last:
+            self.add(Totals._make(new - old for new, old in zip(totals, last)))
+
+    def add(self, stretch: Totals) -> None:
+        if stretch.steps > 0 and stretch.seconds > 0:
+            self._stretches.append(stretch)
 
     def summary(self) -> Steps | None:
         """Also forgets what has left the window."""

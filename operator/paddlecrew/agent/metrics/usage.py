@@ -9,7 +9,7 @@ from __future__ import annotations
 import random
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import replace
 from typing import Callable
 
@@ -27,7 +27,11 @@ _SUMMARY_SECONDS, _PROCESS_SECONDS = 1, 3
 class UsageMeter:
     """Its own thread takes the samples, since a faulty GPU can hang whoever asks about it."""
 
-    def __init__(self, counters: Callable[[], dict[int, memoryview]], gpus: Gpus, has_peers: bool) -> None:
+    def __init__(
+        self, counters: Callable[[], dict[int, memoryview]], timed: deque[Totals], gpus: Gpus, has_peers: bool
+    ) -> None:
+        """`timed` is filled with the steps that the rank has timed itself, which outrank the samples."""
+        self._timed, self._own_window = timed, StepWindow()
         self._counters, self._gpus, self._has_peers = counters, gpus, has_peers
         # By pid, since a launcher starts several processes that train.
         self._windows: dict[int, StepWindow] = defaultdict(StepWindow)
@@ -83,5 +87,7 @@ class UsageMeter:
     def _sum_up(self, now: float) -> None:
         summaries = filter(None, (window.summary() for window in self._windows.values()))
         slowest = min(summaries, key=lambda each: each.mean.waiting, default=None)
-        steps = slowest and replace(slowest, sees_waits=self._sees_waits)
+        while self._timed:
+            self._own_window.add(self._timed.popleft())
+        steps = self._own_window.summary() or (slowest and replace(slowest, sees_waits=self._sees_waits))
         self._sampled = Usage(gpus=self._gpus.sample(now), steps=steps)
