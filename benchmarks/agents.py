@@ -24,7 +24,7 @@ from paddlecrew.protocol.messages import (
 )
 
 _PARTS = StepParts(0.012345, 0.123456, 0.012345)
-_USAGE = Usage(1.23, 2**32, GpuUse(0.98, 2**34, 0), Steps(_PARTS, 0.148146, [_PARTS] * 2))
+_USAGE = Usage(1.23, 2**32, GpuUse(0.98, 2**34), Steps(_PARTS, 0.148146, [_PARTS] * 2))
 
 
 class SimulatedAgent:

@@ -109,6 +109,16 @@ def test_jobs_are_ranked_by_a_metric_and_those_without_it_come_last(server, sdk)
     assert re.findall(r"job\?name=(\w+)", get(server, "?sort=loss&reverse=1")[1]) == ["high", "low", "none"]
 
 
+def test_one_who_may_not_reach_the_volume_gets_the_curve_from_status(server, sdk):
+    def refuse(*_, **__):
+        raise ForbiddenError("you may not")
+
+    sdk.jobs, sdk.histories, sdk.get = [stored(progress={"curve": "loss=1:3 2:1"})], refuse, lambda name: sdk.jobs[0]
+    for page in ("curves?name=job", "compare?run=job"):
+        code, text = get(server, page)
+        assert code == 200 and text.count("<circle") == 2 and "you may not" in text
+
+
 def test_the_sdks_warnings_and_refusals_are_on_the_page(server, sdk, caplog):
     def refuse(*_, **__):
         raise ForbiddenError("you may not")

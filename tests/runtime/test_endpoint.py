@@ -30,7 +30,7 @@ from tests.jobs import job
 PROGRESS = RankProgress(2**52, 2**52, 9, 9, 1 / 3, {f"{'m' * 60}{each}": 1 / 3 for each in range(16)}, True, "", 1 / 3)
 FAILED = RankReport("failed", 1 / 3, True, 1 / 3, 1, "显存不足\n" * 630, Diagnosis("Own", "x" * 1000), PROGRESS)
 PARTS = StepParts(*[12.345678] * 3)
-USAGE = Usage(12.34, 2**40, GpuUse(0.12, 2**40, 10**6), Steps(PARTS, 12.345678, [PARTS] * 2))
+USAGE = Usage(12.34, 2**40, GpuUse(0.12, 2**40), Steps(PARTS, 12.345678, [PARTS] * 2, (0.123, 0.123)))
 STALLED = replace(
     FAILED, work=Work(2**52, 1 / 3, 1 / 3, 1 / 3), usage=USAGE, stack='  File "a.py", line 1 in f\n' * 300
 )
@@ -98,7 +98,11 @@ def test_a_pod_can_ask_for_the_usage_of_its_own_jobs_ranks_alone():
         await runner.cleanup()
         return found
 
-    assert asyncio.run(ask("a/u one", "b/u one", "a/u stranger")) == [[asdict(USAGE)], [None], 503]
+    assert asyncio.run(ask("a/u one", "b/u one", "a/u stranger")) == [
+        [json.loads(json.dumps(asdict(USAGE)))],
+        [None],
+        503,
+    ]
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from .logs.output import Output, say
 from .metrics.gpu_use import Gpus
 from .metrics.history import History
 from .metrics.progress import ProgressFile
-from .metrics.usage import UsageMeter
+from .metrics.usage import IDLE_GPU_MINUTES, UsageMeter
 from .probe import is_on
 from .probe.channel import STACK_CHARACTERS
 from .process.background import BackgroundProcesses, grace_seconds
@@ -37,6 +37,9 @@ from .process.standbys import Spawner
 from .storage.health import storage_fault
 
 _TAIL_CHARACTERS = 8192
+_IDLE_GPU = (
+    f"holds a GPU that has done nothing for {IDLE_GPU_MINUTES} minutes; move the work there, or ask for fewer GPUs"
+)
 
 
 class Rank:
@@ -178,6 +181,8 @@ class Rank:
         self.saves.update(now)
         if self._meter:
             self._meter.see_processes(own_processes, now)
+            if self._meter.has_idle_gpu:
+                monitor.warn("IdleGpus", _IDLE_GPU)
         if self._gpu_check:
             monitor.refusal = monitor.refusal or self._gpu_check.poll(own_processes, monitor.gpu_in_doubt, now)
         if self._stack is None:

@@ -119,6 +119,8 @@ class Steps:
     median: float
     # The older and the newer half, without the steps that held a save or an evaluation. Empty while there are too few.
     halves: list[StepParts]
+    # By how much a half's shares of loading and of waiting vary by chance: their standard errors.
+    errors: tuple[float, float] = (0, 0)
     # Otherwise waiting counts as computing.
     sees_waits: bool = True
 
@@ -128,8 +130,6 @@ class GpuUse:
     # The share of the time, and the bytes.
     busy: float
     memory: int
-    # Of the one that has been idle for longest.
-    idle_seconds: int
 
 
 @dataclass(frozen=True)

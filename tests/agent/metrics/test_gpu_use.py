@@ -1,9 +1,13 @@
+import time
+from collections import deque
 from types import SimpleNamespace
 
 import pytest
 
 from paddlecrew.agent.metrics import gpu_use
+from paddlecrew.agent.metrics.usage import UsageMeter
 from paddlecrew.protocol.messages import GpuUse
+from tests.agent.harness import until
 
 NOT_FOUND, NOT_SUPPORTED = 6, 3
 
@@ -34,9 +38,9 @@ def percents(monkeypatch):
 @pytest.mark.parametrize(
     ("devices", "visible", "expected"),
     [
-        ([0, 1], None, GpuUse(0.75, 3000, 0)),
-        ([0], "2, 1", GpuUse(0, 3000, 9)),
-        ([1], "GPU-0,GPU-1", GpuUse(0.5, 2000, 0)),
+        ([0, 1], None, GpuUse(0.75, 3000)),
+        ([0], "2, 1", GpuUse(0, 3000)),
+        ([1], "GPU-0,GPU-1", GpuUse(0.5, 2000)),
         ([1], "0", None),
         ([5], None, None),
         ([], None, None),
@@ -50,5 +54,14 @@ def test_a_gpu_is_idle_only_since_it_last_worked_or_could_not_be_asked(percents)
     gpus = gpu_use.Gpus([0, 2], {}, 0)
     seen = []
     for now, percents[2] in ((10, 0), (20, 1), (30, 0), (40, None), (45, 0)):
-        seen.append(gpus.sample(now).idle_seconds)
+        gpus.sample(now)
+        seen.append(gpus.idle_seconds)
     assert seen == [10, 0, 10, 0, 5]
+
+
+def test_a_rank_that_reports_nothing_is_still_found_to_hold_an_idle_gpu(percents):
+    long_ago = time.monotonic() - 601
+    busy, idle = (UsageMeter(dict, deque(), gpu_use.Gpus([each], {}, long_ago), has_peers=False) for each in (0, 2))
+    until(lambda: busy.usage.gpus and idle.usage.gpus)
+    busy.close(), idle.close()
+    assert (busy.has_idle_gpu, idle.has_idle_gpu) == (False, True)

@@ -61,7 +61,12 @@ def test_the_rate_comes_from_the_running_count_of_samples(tmp_path):
 
 def test_steps_that_a_rank_has_timed_are_handed_on_unless_they_make_no_sense(tmp_path):
     progress = ProgressFile(tmp_path / "progress")
-    spent = [{"steps": 2, "loading": 1, "computing": 2.5}, {"steps": 1, "waiting": -1}, {"steps": "1"}, [1]]
+    spent = [
+        {"steps": 2, "loading": 1, "computing": 2.5, "waiting": 0},
+        {"steps": 1, "loading": 1},
+        {"steps": "1"},
+        [1],
+    ]
     (tmp_path / "progress").write_text("".join(json.dumps({"spent": each}) + "\n" for each in spent))
     progress.poll(1)
     assert list(progress.timed_steps) == [(2, 3.5, 1, 0)] and progress.latest is None

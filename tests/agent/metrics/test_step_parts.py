@@ -1,4 +1,5 @@
 import random
+import time
 
 import pytest
 
@@ -36,10 +37,16 @@ def test_the_halves_tell_a_new_state_from_a_lasting_one():
     assert (older.waiting, newer.waiting) == (0.125, 0)
 
 
-@pytest.mark.parametrize(("steps", "seconds", "halves"), [(7, 60, 0), (8, 60, 2), (95, 0.125, 0), (96, 0.125, 2)])
+@pytest.mark.parametrize(("steps", "seconds", "halves"), [(15, 60, 0), (16, 60, 2), (95, 0.125, 0), (96, 0.125, 2)])
 def test_each_half_needs_both_some_time_and_some_steps(steps, seconds, halves):
     found = summary([(0, seconds, 0)] * steps)
     assert len(found.halves) == halves and found.mean.seconds == seconds
+
+
+def test_steps_that_have_stopped_tell_nothing_any_more():
+    window = StepWindow()
+    window.add(Totals(100, 12, 0, 0))
+    assert window.is_recent(time.monotonic() + 20) and not window.is_recent(time.monotonic() + 60)
 
 
 def test_whatever_a_rank_writes_into_its_counters_the_window_stays_small_and_raises_nothing():
@@ -48,4 +55,4 @@ def test_whatever_a_rank_writes_into_its_counters_the_window_stays_small_and_rai
         window.see(Totals(*(chance.choice([-1, 0, 1, 2, 7, 2**62]) for _ in range(4))))
         found = window.summary()
         assert not found or found.median >= 0
-    assert len(window._stretches) < 20
+    assert len(window._stretches) < 40

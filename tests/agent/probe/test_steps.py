@@ -157,3 +157,30 @@ def test_only_saves_that_hold_the_training_up_are_timed(start):
 def test_a_rank_may_tell_of_a_save_that_no_probe_sees(start):
     work = attempt(start(program("report(step=7); report(save={'seconds': 2.5})")))["work"]
     assert (work["first_step"], work["saving"]) == (7, pytest.approx(2.5))
+
+
+def test_only_the_loaders_that_hold_the_steps_up_are_timed(start):
+    source = """
+        import threading
+        from paddlecrew_probe.channel import LOADED
+        from paddlecrew_probe.patching import counters
+        from paddlecrew_probe.training import steps as module
+        clock, loaders = [1], []
+        module.monotonic_ns = lambda: clock[0]
+        def loader(cost):
+            loaders.append(paddle.io.DataLoader([[1.0]] * 9))
+            batches = iter(loaders[-1])
+            def costly(_):
+                clock[0] += cost
+            return lambda: module.steps.draw(costly, batches)
+        first, second, held_out, ahead = loader(1), loader(10), loader(100), loader(1000)
+        for number in range(5):
+            first(), second()
+            if number == 3:
+                held_out()
+            (thread := threading.Thread(target=ahead)).start(), thread.join()
+            step()
+        print("loaded", counters.values[LOADED])
+    """
+    pod = start(training(source))
+    assert attempt(pod)["state"] == "succeeded" and b"loaded 33" in pod.log().splitlines()

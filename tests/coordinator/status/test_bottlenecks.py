@@ -1,8 +1,12 @@
+import random
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paddlecrew.protocol.messages import GpuUse, StepParts, Steps, Usage
+from paddlecrew.agent.metrics.step_parts import StepWindow, Totals
+from paddlecrew.protocol.messages import StepParts, Steps, Usage
 from tests.coordinator.simulation import Simulation
 
 # The seconds of loading, computing and waiting.
@@ -36,13 +40,13 @@ def running(ranks, **spec):
 def test_the_rank_that_its_peers_wait_for_is_named_with_its_node_and_cause(usages, rank, words):
     job = running(len(usages))
     lead = f"In attempt 0, trainer {rank} on node {job.worker(f'trainer-{rank}').node} is slow at"
-    assert report(job, *usages) == [("SlowRank", rank, f"{lead} {words}; see `paddlecrew top job`.")]
+    assert report(job, *usages) == [("SlowRank", rank, f"{lead} {words}; on a cluster, see `paddlecrew top job`.")]
 
 
 @pytest.mark.parametrize(
     "usages",
     [
-        (WELL, WELL, (1.5, 8.5, 0)),
+        (WELL, WELL, (1.4, 8.4, 0.2)),
         (steps(WAITS, older=WELL), steps(COMPUTES, older=WELL)),
         ((1, 4, 5), (1, 4, 5), (1, 28, 1)),
         (COMPUTES, Usage(), Usage(), WAITS),
@@ -77,11 +81,25 @@ def test_a_job_whose_ranks_mostly_wait_for_data_is_told_so_once():
     assert report(job, (8, 2, 0), (8, 2, 0)) == [(reason, rank, message)]
 
 
-def test_a_gpu_that_does_nothing_for_ten_minutes_is_named():
-    job = running(2)
-    assert report(job, Usage(gpus=GpuUse(1, 0, 0)), Usage(gpus=GpuUse(0, 0, 599))) == []
-    ((reason, rank, _),) = report(job, Usage(gpus=GpuUse(1, 0, 0)), Usage(gpus=GpuUse(0, 0, 600)))
-    assert (reason, rank) == ("IdleGpus", 1)
+def test_a_rank_whose_waits_cannot_be_seen_is_not_taken_for_one_that_never_waits():
+    blind = Usage(steps=replace(steps(COMPUTES).steps, sees_waits=False))
+    assert report(running(3), WAITS, WAITS, blind) == []
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+@pytest.mark.parametrize(("factor", "is_slow"), [(1, 0), (2, 1)])
+def test_long_batches_of_any_length_make_no_rank_seem_slow_but_do_not_hide_one(ranks, factor, is_slow):
+    chance, named = random.Random(0), []
+    for _ in range(100):
+        windows = [StepWindow() for _ in range(ranks)]
+        for _ in range(16 * factor**2):
+            own = [chance.uniform(1, 3) / factor**2 * (factor if rank == 1 else 1) for rank in range(ranks)]
+            for window, seconds in zip(windows, own, strict=True):
+                window.add(Totals(1, max(own), 0, max(own) - seconds))
+        named.append(
+            [rank for _, rank, _ in report(running(ranks), *(Usage(steps=each.summary()) for each in windows))]
+        )
+    assert all(each in ([], [1] * is_slow) for each in named) and named.count([1]) >= 90 * is_slow
 
 
 PARTS = st.builds(StepParts, st.floats(), st.floats(), st.floats())

@@ -37,8 +37,9 @@ class CollectiveEngine(Engine):
             flat = flatten([*gradients, paddle.to_tensor([share.units], "float32")])
             began = time.monotonic()
             paddle.distributed.all_reduce(flat)
-            self.seconds_with_peers = time.monotonic() - began
             flat, units = flat[:-1], max(float(flat[-1]), 1)
+            # A GPU's collective returns at once, and the wait comes with the first number that is read.
+            self.seconds_with_peers = time.monotonic() - began
             unflatten(flat if units == share.of_samples else flat * (share.of_samples / units), gradients)
         self._apply_gradients(learning_rate)
 

@@ -25,14 +25,20 @@ class Gpus:
         names = [str(each) for each in devices] if visible is None else visible.split(",")
         own = names if visible is None else [names[each].strip() for each in devices if each < len(names)]
         self._busy_at = dict.fromkeys(own, now)
+        # Of the one that has been idle for longest.
+        self.idle_seconds = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self._busy_at)
 
     def sample(self, now: float) -> GpuUse | None:
         readings = {name: reading for name in self._busy_at if (reading := _read(name))}
+        self._busy_at.update((name, now) for name in self._busy_at if name not in readings or readings[name][0])
+        self.idle_seconds = now - min(self._busy_at.values(), default=now)
         if not readings:
             return None
-        self._busy_at.update((name, now) for name in self._busy_at if name not in readings or readings[name][0])
         percent, memory = (sum(each) for each in zip(*readings.values()))
-        return GpuUse(round(percent / len(readings) / 100, 2), memory, round(now - min(self._busy_at.values())))
+        return GpuUse(round(percent / len(readings) / 100, 2), memory)
 
 
 def _read(name: str) -> tuple[int, int] | None:

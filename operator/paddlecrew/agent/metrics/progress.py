@@ -193,7 +193,7 @@ def _seconds_saved(record: dict[str, Any]) -> float:
 def _timed_steps(record: dict[str, Any]) -> Totals | None:
     if not isinstance(spent := record.get("spent"), dict):
         return None
-    steps, *parts = figures = [spent.get(name, 0) for name in ("steps", "loading", "computing", "waiting")]
+    steps, *parts = figures = [spent.get(name, -1) for name in ("steps", "loading", "computing", "waiting")]
     is_sound = all(isinstance(each, (int, float)) and 0 <= each < 2**32 for each in figures)
     return Totals(int(steps), sum(parts), parts[0], parts[2]) if is_sound else None
 

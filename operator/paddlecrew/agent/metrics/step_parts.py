@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import time
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from paddlecrew.protocol.messages import StepParts, Steps
 
 # The least that each half of the window holds.
-_HALF_SECONDS, _HALF_STEPS = 6, 4
+_HALF_SECONDS, _HALF_STEPS = 6, 8
 
 
 class Totals(NamedTuple):
@@ -28,6 +30,7 @@ class StepWindow:
     def __init__(self) -> None:
         self._last: Totals | None = None
         self._stretches: list[Totals] = []
+        self._added_at = 0.0
 
     def see(self, totals: Totals) -> None:
         last = self._last
@@ -40,6 +43,11 @@ class StepWindow:
     def add(self, stretch: Totals) -> None:
         if stretch.steps > 0 and stretch.seconds > 0:
             self._stretches.append(stretch)
+            self._added_at = time.monotonic()
+
+    def is_recent(self, now: float) -> bool:
+        """Whether its steps still tell how it is doing. They do not in a hang, or in a long evaluation."""
+        return now - self._added_at < 2 * sum(each.seconds for each in self._stretches) + _HALF_SECONDS
 
     def summary(self) -> Steps | None:
         """Also forgets what has left the window."""
@@ -50,8 +58,12 @@ class StepWindow:
         if not (window := self._stretches):
             return None
         usual = _usual([each._replace(seconds=each.seconds - each.loading) for each in window])
-        halves = [_without_pauses(half, usual) for half in (older, newer)] if older else []
-        return Steps(_parts(window, window), round(_usual(window), 6), halves)
+        mean, median = _parts(window, window), round(_usual(window), 6)
+        if not older:
+            return Steps(mean, median, [])
+        ordinary = [_without_pauses(half, usual) for half in (older, newer)]
+        errors = _error(newer, lambda each: each.loading), _error(ordinary[1], lambda each: each.waiting)
+        return Steps(mean, median, list(map(_parts, (older, newer), ordinary)), errors)
 
 
 def _latest_half(stretches: list[Totals]) -> list[Totals]:
@@ -71,10 +83,16 @@ def _usual(stretches: list[Totals]) -> float:
     return next(each.pace for each, count in zip(ordered, counts) if 2 * count >= counts[-1])
 
 
-def _without_pauses(half: list[Totals], usual: float) -> StepParts:
+def _without_pauses(half: list[Totals], usual: float) -> list[Totals]:
     """A save or an evaluation makes one step long. So does a loader that delivers in bursts, but that counts."""
-    ordinary = [each for each in half if each.seconds - each.loading <= (each.steps + 1) * usual]
-    return _parts(half, ordinary or half)
+    return [each for each in half if each.seconds - each.loading <= (each.steps + 1) * usual] or half
+
+
+def _error(stretches: list[Totals], part: Callable[[Totals], float]) -> float:
+    """Of the share that a part has. It covers the sampling, and steps that differ as batches do in length."""
+    seconds = sum(each.seconds for each in stretches)
+    share = sum(map(part, stretches)) / seconds
+    return round(math.hypot(*(part(each) - share * each.seconds for each in stretches)) / seconds, 3)
 
 
 def _parts(every: list[Totals], ordinary: list[Totals]) -> StepParts:

@@ -22,6 +22,7 @@ from .step_parts import StepWindow, Totals
 
 _SAMPLE_SECONDS, _IDLE_SECONDS = 0.025, 0.5
 _SUMMARY_SECONDS, _PROCESS_SECONDS = 1, 3
+IDLE_GPU_MINUTES = 10
 
 
 class UsageMeter:
@@ -36,7 +37,7 @@ class UsageMeter:
         # By pid, since a launcher starts several processes that train.
         self._windows: dict[int, StepWindow] = defaultdict(StepWindow)
         self._waited: dict[int, float] = defaultdict(float)
-        self._sees_waits = not has_peers
+        self._sees_waits = False
         self._sampled = self._of_processes = Usage()
         self._looked_at, self._cpu_seconds = time.monotonic(), 0.0
         self._closed = False
@@ -45,6 +46,10 @@ class UsageMeter:
     @property
     def usage(self) -> Usage:
         return replace(self._sampled, cores=self._of_processes.cores, memory=self._of_processes.memory)
+
+    @property
+    def has_idle_gpu(self) -> bool:
+        return self._gpus.idle_seconds >= 60 * IDLE_GPU_MINUTES
 
     def close(self) -> None:
         self._closed = True
@@ -68,26 +73,30 @@ class UsageMeter:
             now = time.monotonic()
             training = {pid: each for pid, each in self._counters().items() if each[channel.STEPPED_AT]}
             for pid, counters in training.items():
-                self._sample(pid, counters, now - sampled_at)
+                self._sample(pid, counters, now - sampled_at, is_alone=not self._has_peers and len(training) == 1)
             sampled_at = now
             if now - summed_up_at > _SUMMARY_SECONDS:
                 for pid in self._windows.keys() - training.keys():
                     del self._windows[pid], self._waited[pid]
                 self._sum_up(summed_up_at := now)
 
-    def _sample(self, pid: int, counters: memoryview, seconds: float) -> None:
+    def _sample(self, pid: int, counters: memoryview, seconds: float, is_alone: bool) -> None:
         taken, stepped_at, loaded = (counters[each] for each in (channel.TAKEN, channel.STEPPED_AT, channel.LOADED))
         # First, since this sample belongs to the step after the latest.
         self._windows[pid].see(Totals(taken, stepped_at / 1e9, loaded / 1e9, self._waited[pid]))
-        if self._has_peers and not counters[channel.LOADING]:
+        # With a GPU, a wait for peers spins, while PyTorch's backward pass waits for a thread of its own.
+        if is_alone or self._gpus:
+            self._sees_waits = is_alone
+        elif not counters[channel.LOADING]:
             call = system_call_of(pid, counters[channel.THREAD])
-            self._sees_waits = self._sees_waits or bool(call and channel.SYSTEM_CALLS)
+            self._sees_waits = bool(call and channel.SYSTEM_CALLS)
             self._waited[pid] += seconds * (channel.SYSTEM_CALLS.get(call) == "futex")
 
     def _sum_up(self, now: float) -> None:
-        summaries = filter(None, (window.summary() for window in self._windows.values()))
-        slowest = min(summaries, key=lambda each: each.mean.waiting, default=None)
         while self._timed:
             self._own_window.add(self._timed.popleft())
-        steps = self._own_window.summary() or (slowest and replace(slowest, sees_waits=self._sees_waits))
+        summaries = filter(None, (window.summary() for window in self._windows.values() if window.is_recent(now)))
+        slowest = min(summaries, key=lambda each: (each.mean.waiting, -each.mean.loading), default=None)
+        steps = self._own_window.summary() if self._own_window.is_recent(now) else None
+        steps = steps or (slowest and replace(slowest, sees_waits=self._sees_waits))
         self._sampled = Usage(gpus=self._gpus.sample(now), steps=steps)

@@ -14,11 +14,11 @@ import jinja2
 from paddlecrew.api.jobfile.validation import NOT_STORED, dotted, leaves
 from paddlecrew.cli.display import files, job_details, job_summary, job_tables, printing
 from paddlecrew.client.client import Client
-from paddlecrew.client.errors import InvalidError
+from paddlecrew.client.errors import ForbiddenError, InvalidError
 from paddlecrew.client.jobs.gpus import wanted_gpus
 from paddlecrew.client.jobs.past_run import PastRun, reference_to
 from paddlecrew.client.jobs.resource import StoredJob
-from paddlecrew.client.metrics.history import sketch_of
+from paddlecrew.client.metrics.history import History, sketch_of
 from paddlecrew.client.metrics.past_runs import summarize
 from paddlecrew.coordinator.text import plain
 
@@ -132,8 +132,15 @@ def _job(request: Request) -> str:
 
 
 def _curves(request: Request) -> str:
-    histories = request.client.histories(request.text("name"), claim=request.claim)
-    return render("curves", request, panels=charts.panels(histories))
+    return render("curves", request, panels=charts.panels(_histories(request, [request.text("name")])))
+
+
+def _histories(request: Request, names: list[str]) -> dict[str, History]:
+    try:
+        return request.client.histories(*names, claim=request.claim)
+    except ForbiddenError as error:
+        request.notes.append(f"Only the short curve from status is known: {error}")
+        return {name: sketch_of(request.client.get(name)) for name in names}
 
 
 def _logs(request: Request) -> str:
@@ -151,7 +158,7 @@ def _compare(request: Request) -> str:
     if not 0 < len(names) <= charts.MOST_RUNS:
         raise InvalidError(f"tick from 1 to {charts.MOST_RUNS} jobs or past runs to compare")
     jobs = {reference_to(job): job for job in (request.client.lookup(name, claim=request.claim) for name in names)}
-    histories = request.client.histories(*jobs, claim=request.claim)
+    histories = _histories(request, list(jobs))
     summaries = list(map(summarize, jobs.values(), histories.values()))
     return render(
         "compare",

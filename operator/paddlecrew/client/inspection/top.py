@@ -55,7 +55,7 @@ class _Row(BaseModel, allow_inf_nan=False):
 
 def usage_of(jobs: Jobs, name: str) -> list[RankUsage]:
     job = started_job(jobs, name)
-    query = {"labelSelector": pod_selector(job), "limit": _PODS_LISTED}
+    query = {"labelSelector": pod_selector(job), "fieldSelector": "status.phase=Running", "limit": _PODS_LISTED}
     pods = jobs.connection.request("GET", path_of("pods", jobs.namespace), None, query)["items"] or []
     pods = [pod for pod in pods if "running" in main_state(pod) and not is_on_lost_node(pod)]
     why = "none of its pods is running"

@@ -30,7 +30,10 @@ class Steps:
         # The optimizer that began the latest step, and those that have joined it.
         self._leader = 0
         self._joined: set[int] = set()
-        self._loader = self._drawn = self._batches = self._loaded = self._thread = 0
+        self._loader = self._drawn = self._batches = self._thread = 0
+        # The nanoseconds in each loader, for this step and for the last.
+        self._loaded: dict[int, int] = {}
+        self._loaded_before: dict[int, int] = {}
         self.after_next.clear()
 
     @property
@@ -64,8 +67,11 @@ class Steps:
         values[STEP] += 1
         values[SAMPLES] += self._drawn
         values[BATCHES_IN_A_PASS], values[STEPPED_AT], self._drawn = self._batches, monotonic_ns(), 0
-        values[LOADED] += self._loaded
-        values[TAKEN], self._loaded = self.taken, 0
+        for loader, nanoseconds in self._loaded.items():
+            # One that has not fed the last step too was an evaluation's.
+            if loader in self._loaded_before:
+                values[LOADED] += nanoseconds
+        values[TAKEN], self._loaded, self._loaded_before = self.taken, {}, self._loaded
         while self.after_next:
             guarded(self.after_next.pop())()
 
@@ -101,10 +107,9 @@ class Steps:
                 values[LOADING] = 0
         counters.values[SIGNS_OF_WORK] += 1
         loader, size, self._batches = getattr(batches, "_paddlecrew", (0, 0, 0))
-        if loader != self._loader:
-            self._loader, self._drawn, self._loaded = loader, 0, 0
-        self._drawn += size
-        self._loaded += (monotonic_ns() - began) * holds_up
+        self._drawn, self._loader = size + (self._drawn if loader == self._loader else 0), loader
+        if holds_up:
+            self._loaded[loader] = self._loaded.get(loader, 0) + monotonic_ns() - began
         return batch
 
 
