@@ -18,9 +18,13 @@ disk() {
     need mmdebstrap mmdebstrap
     need mke2fs e2fsprogs
     need ip iproute2
+    need patchelf patchelf
     root=$folder/root
     rm -rf "$root" "$folder/disk.img" "$folder/unpacked.json"
-    sh tests/unpack-debian.sh "$folder/uml" user-mode-linux
+    # Debian 13's kernel starts processes sooner than Debian 12's, and needs its own C library. Later ones have no NAT.
+    sh tests/unpack-debian.sh --suite trixie "$folder/uml" user-mode-linux libc6
+    libraries=$folder/uml/usr/lib/x86_64-linux-gnu
+    patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" --set-rpath "$libraries" "$folder/uml/usr/bin/linux.uml"
     conda=$(command -v micromamba || command -v mamba || command -v conda)
     [ -x "$folder/dns/bin/coredns" ] ||
         "$conda" create --yes --quiet --prefix "$folder/dns" --override-channels --channel conda-forge coredns
