@@ -1,11 +1,14 @@
 """This file is also read under the agent's Python 3.8, which has neither numpy nor hypothesis."""
 
 import os
+import signal
 
 import pytest
 
 
 def pytest_configure(config):
+    # Programs that tests start would inherit an ignored SIGINT, which is what `&` in a script gives.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.pluginmanager.has_plugin("hypothesispytest"):
         from hypothesis import HealthCheck, settings
 

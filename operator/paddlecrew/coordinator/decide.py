@@ -9,6 +9,7 @@ from .phases.finished import clean_up, release_worker
 from .phases.preparing import install_again_if_due, prepared_at, update_prepare_status
 from .phases.running import supervise
 from .phases.starting import assemble
+from .phases.stopping import enter_suspended
 from .scheduling.deadline import count_active_time, deadline_of, fail_if_overdue
 from .scheduling.pod_groups import replace_all_workers, reservations
 from .scheduling.readiness import explain_hung_volume
@@ -68,7 +69,7 @@ def _milestone(status: JobStatus) -> object:
 def _suspend(ctx: Context) -> None:
     replace_all_workers(ctx)
     store_ranks(ctx, 0, {})
-    ctx.enter("Suspended", "Suspended", f"Run `paddlecrew resume {ctx.snapshot.job.metadata.name}` to go on")
+    enter_suspended(ctx)
 
 
 def _begin_afresh(ctx: Context) -> None:

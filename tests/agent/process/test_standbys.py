@@ -17,7 +17,8 @@ REPORT = """
 import json, os, sys, time
 with open(os.environ["OUTPUT_DIR"] + "/seen-" + os.environ["PADDLECREW_ATTEMPT"], "w") as file:
     file.write(json.dumps([library.early, {}]))
-time.sleep(600)
+while True:  # Python handles a signal that comes just before a sleep only after it.
+    time.sleep(0.5)
 """
 NATIVE = "import ctypes\ngetenv = ctypes.CDLL(None).getenv\ngetenv.restype = ctypes.c_char_p\n"
 
@@ -261,10 +262,14 @@ def test_a_standby_that_has_died_is_no_failure_and_one_that_lives_ends_with_the_
 
 
 def test_a_standby_makes_way_for_a_rank_that_grows(job):
-    job.write("import signal\nsignal.signal(signal.SIGUSR1, lambda *_: sys.path.append('x' * 2**27))")
+    job.write("""
+        import signal
+        signal.signal(signal.SIGUSR1, lambda *_: print(len(globals().setdefault("held", "x" * 2**27))))
+    """)
     job.run(memory=2**28)
     pid = job.await_standby()
     job.pod.agent.send_signal(signal.SIGUSR1)
+    until(lambda: b"134217728" in job.pod.log())
     until(lambda: not is_alive(pid))
     assert job.restart() == [False, 1]
 

@@ -37,7 +37,14 @@ def stop(ctx: Context, gang: list[Member], busy: list[Member], faults: list[Faul
         if not (advanced or ctx.spec.suspend):
             count_imposed_restart(ctx)
         next_attempt(ctx)
-        ctx.enter("Suspended" if ctx.spec.suspend else "Restarting")
+        if ctx.spec.suspend:
+            enter_suspended(ctx)
+        else:
+            ctx.enter("Restarting")
+
+
+def enter_suspended(ctx: Context) -> None:
+    ctx.enter("Suspended", "Suspended", f"Run `paddlecrew resume {ctx.snapshot.job.metadata.name}` to go on")
 
 
 def _has_halted(ctx: Context, member: Member) -> bool:
