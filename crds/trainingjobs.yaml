@@ -548,6 +548,84 @@ spec:
                 type: object
                 description: A command that runs to success once, in a pod of its own, before any rank starts.
                 nullable: true
+              finish:
+                properties:
+                  gpu:
+                    default: 0
+                    description: Devices for each pod. A pod that asks for none sees none.
+                    maximum: 64
+                    minimum: 0
+                    type: integer
+                  cpu:
+                    maxItems: 0
+                    maxProperties: 0
+                    maximum: 999999
+                    minimum: 0
+                    not:
+                      enum:
+                      - true
+                      - false
+                      - []
+                      - {}
+                    pattern: ^(4|500m|([0-9]{1,6}(\.[0-9]{0,20})?|\.[0-9]{1,20})(m?)|([0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20})(m))$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Cores for each pod, as request and limit: 4, 0.5 or 500m. They set each rank''s number of
+                      threads.'
+                  memory:
+                    maxItems: 0
+                    maxProperties: 0
+                    maximum: 1000000000000000
+                    minimum: 1000000
+                    not:
+                      enum:
+                      - true
+                      - false
+                      - []
+                      - {}
+                    pattern: ^(512Mi|10Gi|10G|([0-9]{1,3}(\.[0-9]{0,20})?|\.[0-9]{1,20})(Ti?|e1[0-2])|([0-9]{1,6}(\.[0-9]{0,20})?|\.[0-9]{1,20})(Gi?|e[7-9])|([0-9]{1,9}(\.[0-9]{0,20})?|\.[0-9]{1,20})(Mi?|e[4-6])|([0-9]{1,12}(\.[0-9]{0,20})?|\.[0-9]{1,20})(Ki|k|e[0-3])|[0-9]{7,15})$
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: 'Memory for each pod, as request and limit: 512Mi or 10Gi. Files in /dev/shm count against
+                      it.'
+                  template:
+                    properties:
+                      metadata:
+                        properties:
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: More labels for the pods.
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                            description: Annotations for the pods.
+                        type: object
+                        description: Labels and annotations.
+                      spec:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: Any part of a pod's spec. The ranks run in the container named main; other containers
+                          become sidecars.
+                    type: object
+                    description: A pod template for this role, merged last.
+                  command:
+                    description: What to run. The job's args are not added.
+                    items:
+                      maxLength: 131071
+                      type: string
+                    maxItems: 1024
+                    minItems: 1
+                    type: array
+                    x-kubernetes-validations:
+                    - message: must name a program
+                      rule: size(self) == 0 || self[0] != ''
+                required:
+                - command
+                type: object
+                description: A command that runs in a pod of its own once the ranks have ended and their GPUs are free, however
+                  they ended. It gets PADDLECREW_RESULT, which is Succeeded or Failed, PADDLECREW_REASON and PADDLECREW_MESSAGE.
+                nullable: true
               volume:
                 properties:
                   claimName:
@@ -753,7 +831,8 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
-                description: Fail the job after this long. Time spent suspended or waiting to be scheduled does not count.
+                description: Fail the job after this long. Time spent suspended, waiting to be scheduled or in finish does
+                  not count.
               ttlSecondsAfterFinished:
                 maximum: 2147483647
                 minimum: 0
@@ -814,6 +893,9 @@ spec:
             - rule: 'oldSelf.suspend || (has(self.prepare) ? has(oldSelf.prepare) && self.prepare == oldSelf.prepare : !has(oldSelf.prepare))'
               message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .prepare
+            - rule: 'oldSelf.suspend || (has(self.finish) ? has(oldSelf.finish) && self.finish == oldSelf.finish : !has(oldSelf.finish))'
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
+              fieldPath: .finish
             - rule: 'oldSelf.suspend || (has(self.volume) ? has(oldSelf.volume) && self.volume == oldSelf.volume : !has(oldSelf.volume))'
               message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .volume
@@ -865,6 +947,9 @@ spec:
             - rule: has(self.prepare) || !dyn(self).exists(key, key == 'prepare')
               message: is empty; indent its fields, write {} for the defaults, or remove it
               fieldPath: .prepare
+            - rule: has(self.finish) || !dyn(self).exists(key, key == 'finish')
+              message: is empty; indent its fields, write {} for the defaults, or remove it
+              fieldPath: .finish
             - rule: has(self.volume) || !dyn(self).exists(key, key == 'volume')
               message: is empty; indent its fields, write {} for the defaults, or remove it
               fieldPath: .volume
@@ -878,6 +963,7 @@ spec:
                 - Preparing
                 - Running
                 - Restarting
+                - Finishing
                 - Suspended
                 - Succeeded
                 - Failed
@@ -937,6 +1023,34 @@ spec:
                 format: date-time
                 type: string
                 description: When it ended.
+              outcome:
+                properties:
+                  phase:
+                    description: The phase that the job will end in, unless the finish step fails.
+                    enum:
+                    - Succeeded
+                    - Failed
+                    type: string
+                  reason:
+                    description: Why, in CamelCase.
+                    type: string
+                  message:
+                    description: Why, for people.
+                    type: string
+                  time:
+                    description: When the training ended.
+                    format: date-time
+                    type: string
+                  stepStarted:
+                    type: boolean
+                    description: True while the finish step may run its command.
+                required:
+                - phase
+                - reason
+                - message
+                - time
+                type: object
+                description: How the training ended, in a job with a finish step.
               outputDir:
                 type: string
                 description: The job's folder, relative to the mounted volume.
@@ -1037,7 +1151,7 @@ spec:
                     description: Taking steps for the first time, with the evaluations between and after them.
                     type: number
                   saving:
-                    description: Held up by a save, or stopping for a suspension or a new size.
+                    description: Held up by a save, stopping for a suspension or a new size, or in the finish step.
                     type: number
                   recovering:
                     description: From the last step or save before a fault to the first step after it, except while queued.
@@ -1145,6 +1259,7 @@ spec:
                       - prepare
                       - pserver
                       - trainer
+                      - finish
                       type: string
                       description: The role of the culprit.
                     rank:

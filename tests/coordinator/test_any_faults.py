@@ -54,7 +54,11 @@ class CheckedSimulation(QueuedSimulation):
         elif after.started and not before.started:
             members = parse_indexes(after.gang.members)
             assert len(set(members)) == len(members) <= self.job.spec.trainer.replicas
-        if after.phase == "Succeeded":
+        if before.outcome:
+            assert after.outcome.phase == before.outcome.phase and after.ranks == before.ranks
+            assert {worker.role for worker in decision.create} <= {"finish"}
+            assert after.phase != "Succeeded" or before.outcome.phase == "Succeeded"
+        elif (after.outcome or after).phase == "Succeeded":
             assert self.own_zeros[after.attempt] == self.gangs[after.attempt]
         return decision
 
@@ -63,8 +67,9 @@ class CheckedSimulation(QueuedSimulation):
             (each.role, each.index): each for each in sorted(self.workers.values(), key=lambda w: w.attempt)
         }
         gang = [each for each in newest_workers.values() if each.role != "prepare"]
+        gang = [each for each in gang if each.traits.finishes == bool(self.status.outcome)]
         places = places_of(self.job.spec, self.status)
-        names = [each.name for each in gang if each.role == "pserver" or each.index in places]
+        names = [each.name for each in gang if each.role != "trainer" or each.index in places]
         reports = [self.received[name].report for name in names if name in self.received]
         return [report for report in reports if report.attempt == self.status.attempt]
 
@@ -103,19 +108,21 @@ class Faults(RuleBasedStateMachine):
     @initialize(
         pserver=st.booleans(),
         prepare=st.booleans(),
+        finish=st.booleans(),
         pip=st.sampled_from([None, None, ["visualdl"]]),
         elastic=st.booleans(),
         spares=st.sampled_from([None, None, 1, 2]),
         restarts=st.integers(0, 3),
         system=st.sampled_from([None, None, "kueue", "kueue", "volcano"]),
     )
-    def start(self, pserver, prepare, pip, elastic, spares, restarts, system):
+    def start(self, pserver, prepare, finish, pip, elastic, spares, restarts, system):
         elastic = elastic and system != "kueue"
         self.sim = CheckedSimulation(
             system=system,
             trainer={"replicas": 2, "processes": 2, "minReplicas": 1 if elastic else None, "spares": spares},
             pserver={} if pserver else None,
             prepare={"command": ["make"]} if prepare else None,
+            finish={"command": ["notify"]} if finish else None,
             pip=pip,
             recovery={"maxRestarts": restarts},
         ).settle()
@@ -151,7 +158,7 @@ class Faults(RuleBasedStateMachine):
                 self.sim.change_worker(name, unreachable=fault == "lose")
 
     @rule(
-        place=st.sampled_from(["trainer-0", "trainer-1", "trainer-2", "pserver-0", "prepare-0"]),
+        place=st.sampled_from(["trainer-0", "trainer-1", "trainer-2", "pserver-0", "prepare-0", "finish-0"]),
         problem=st.sampled_from(PROBLEMS),
         count=st.integers(1, 3),
     )
@@ -227,7 +234,7 @@ class Faults(RuleBasedStateMachine):
         for name, agent in sim.agents.items():
             agent.cut_off, agent.dawdles, agent.problem, agent.answers_knocks = False, False, None, True
             sim.change_worker(name, unreachable=False)
-        for _ in range(5):
+        for _ in range(7):
             for name, local in sim.wait(130).running_ranks():
                 sim.finish(name, local, 0)
         assert sim.wait(130).status.finished

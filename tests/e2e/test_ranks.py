@@ -144,3 +144,13 @@ def test_sidecars_and_helpers_stop_with_the_job(here, image):
     here.reaches("Succeeded")
     assert here.released()["trainer-0"]["status"]["phase"] == "Succeeded"
     assert "worker done" in here.logs()
+
+
+def test_the_finish_step_gets_the_gpus_that_the_failed_ranks_held(here, client, volume):
+    step = {"command": ["sh", "-c", 'echo "told $PADDLECREW_RESULT: $PADDLECREW_MESSAGE"'], "gpu": 8}
+    one_node = {"spec": {"nodeSelector": {"kubernetes.io/hostname": "node-1"}}}
+    spec = {"trainer": {"gpu": 8, "processes": 1}, "recovery": {"maxRestarts": 0}, "template": one_node, "volume": {}}
+    here.apply(job(command=["sh", "-c", "exit 3"], finish=step, **spec))
+    status = here.reaches("Failed")
+    assert (status["failures"][-1]["exitCode"], status.get("warnings")) == (3, None)
+    assert [line.text for line in client.logs("job", role="finish")] == [f"told Failed: {status['message']}"]

@@ -192,3 +192,16 @@ def test_a_pytorchjob_runs_with_the_ranks_that_kubeflow_would_give_it(runs):
     result = runs.finish(job() | {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "spec": spec})
     assert (result.returncode, sorted(re.findall(r"\d of \d", result.stdout))) == (0, ["0 of 2", "1 of 2"])
     assert "spec.novelty: is left out" in result.stderr
+
+
+@pytest.mark.parametrize(("code", "result"), [(0, "Succeeded"), (3, "Failed")])
+def test_the_finish_step_reads_the_result_and_the_final_metrics(runs, code, result):
+    step = python("""
+        left = json.loads((out / "job.json").read_text())["status"]
+        print("told", os.environ["PADDLECREW_RESULT"], left["phase"], left["progress"]["metrics"]["loss"])
+    """)
+    training = python(f"report(step=1, loss=0.5); sys.exit({code})")
+    done = runs.finish(job(command=training, finish={"command": step}, volume={}, recovery={"maxRestarts": 0}))
+    assert (f"told {result} {result} 0.5" in done.stdout, done.returncode) == (True, bool(code))
+    (record,) = runs.folder.rglob("job.json")
+    assert json.loads(record.read_text())["status"]["outcome"]["phase"] == result

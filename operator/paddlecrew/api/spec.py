@@ -39,7 +39,7 @@ LIVE_FIELDS = (
     "trainer.spares",
 )
 # Their mere presence changes the job. A key with nothing under it is null in YAML, which a cluster takes for absent.
-SWITCHING_SECTIONS = ("pserver", "prepare", "volume")
+SWITCHING_SECTIONS = ("pserver", "prepare", "finish", "volume")
 BARE_SECTION = "is empty; indent its fields, write {} for the defaults, or remove it"
 
 _INT32 = 2**31 - 1
@@ -93,7 +93,7 @@ class Pserver(RoleSpec):
     """What a parameter server runs. Default: the job's command and args."""
 
 
-class Prepare(RoleSpec):
+class Step(RoleSpec):
     command: Command
     """What to run. The job's args are not added."""
 
@@ -217,8 +217,11 @@ class JobSpec(SpecModel):
     """The pods that train."""
     pserver: Pserver | None = None
     """Parameter servers. Present: parameter-server mode. Absent: collective mode."""
-    prepare: Prepare | None = None
+    prepare: Step | None = None
     """A command that runs to success once, in a pod of its own, before any rank starts."""
+    finish: Step | None = None
+    """A command that runs in a pod of its own once the ranks have ended and their GPUs are free, however they ended.
+    It gets PADDLECREW_RESULT, which is Succeeded or Failed, PADDLECREW_REASON and PADDLECREW_MESSAGE."""
     volume: Volume | None = None
     """The volume for staged data, code, logs and checkpoints. Write {} for the defaults; omit it if the job
     needs none."""
@@ -235,7 +238,7 @@ class JobSpec(SpecModel):
     suspend: bool = False
     """Stop the ranks and free every pod. Set it back to false to start the next attempt."""
     active_deadline_seconds: int | None = Field(default=None, ge=1, le=_INT32)
-    """Fail the job after this long. Time spent suspended or waiting to be scheduled does not count."""
+    """Fail the job after this long. Time spent suspended, waiting to be scheduled or in finish does not count."""
     ttl_seconds_after_finished: int | None = Field(default=None, ge=0, le=_INT32)
     """Delete the job and its pods this long after it ends. Its data stays."""
 

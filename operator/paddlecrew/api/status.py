@@ -10,7 +10,7 @@ from paddlecrew.protocol.roles import Role
 
 from .model import Model
 
-Phase = Literal["Pending", "Preparing", "Running", "Restarting", "Suspended", "Succeeded", "Failed"]
+Phase = Literal["Pending", "Preparing", "Running", "Restarting", "Finishing", "Suspended", "Succeeded", "Failed"]
 Activity = Literal["queued", "starting", "training", "saving", "recovering", "repeated"]
 ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
 
@@ -145,7 +145,7 @@ class Time(Model):
     training: float = 0
     """Taking steps for the first time, with the evaluations between and after them."""
     saving: float = 0
-    """Held up by a save, or stopping for a suspension or a new size."""
+    """Held up by a save, stopping for a suspension or a new size, or in the finish step."""
     recovering: float = 0
     """From the last step or save before a fault to the first step after it, except while queued."""
     repeated: float = 0
@@ -178,6 +178,19 @@ class Timing(Model):
     """The pass and step up to which training is repeated. Absent until the job has shown a step."""
     saving: float | None = None
     """The seconds of this attempt's saves that are counted."""
+
+
+class Outcome(Model):
+    phase: Literal["Succeeded", "Failed"]
+    """The phase that the job will end in, unless the finish step fails."""
+    reason: str
+    """Why, in CamelCase."""
+    message: str
+    """Why, for people."""
+    time: datetime
+    """When the training ended."""
+    step_started: bool | None = None
+    """True while the finish step may run its command."""
 
 
 class Gang(Model):
@@ -236,6 +249,8 @@ class JobStatus(Model):
     """When the job was first taken up."""
     completion_time: datetime | None = None
     """When it ended."""
+    outcome: Outcome | None = None
+    """How the training ended, in a job with a finish step."""
     output_dir: str | None = None
     """The job's folder, relative to the mounted volume."""
     attempt: int = 0
@@ -272,6 +287,8 @@ class JobStatus(Model):
     @property
     def started(self) -> bool:
         """Whether agents may have been told to run this attempt, which fixes its members."""
+        if self.phase == "Finishing":
+            return bool(self.outcome and self.outcome.step_started)
         return self.phase in ("Preparing", "Running")
 
     @property

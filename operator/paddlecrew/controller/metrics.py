@@ -20,7 +20,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 _log = logging.getLogger(__name__)
 _PHASES: tuple[Phase, ...] = get_args(Phase)
-_ACTIVE = ("Pending", "Preparing", "Running", "Restarting")
+_ACTIVE = ("Pending", "Preparing", "Running", "Restarting", "Finishing")
 _BUCKETS = (0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 3600, 14400)
 # A rank may give any reason of its own, and those count as Other.
 REASONS = {signature.reason for signature in (*SIGNATURES, KILLED, EXCEPTION, EXITED)} | {

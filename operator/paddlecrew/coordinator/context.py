@@ -12,7 +12,7 @@ from paddlecrew.protocol.messages import Diagnosis, Orders, RankReport, Report
 from paddlecrew.protocol.roles import ROLES, Role, Traits
 
 from .text import head, sentence
-from .types import Decision, Group, ReceivedReport, Snapshot, Worker
+from .types import FINISH_SUFFIX, Decision, Group, ReceivedReport, Snapshot, Worker
 
 # After a restart of the host, agents need this long to give up on its predecessor and find it.
 _RECONNECT_SECONDS = 20
@@ -90,15 +90,15 @@ class Context:
         return self.status.gang.since.timestamp() if self.status.gang.since else self.now
 
     @property
-    def preparing(self) -> bool:
-        if self.status.started:
-            return self.status.phase == "Preparing"
-        return self.must_prepare
-
-    @property
     def stage(self) -> Phase:
         """The phase in which this attempt runs, or will."""
-        return "Preparing" if self.preparing else "Running"
+        if self.status.started:
+            return self.status.phase
+        return "Finishing" if self.status.outcome else "Preparing" if self.must_prepare else "Running"
+
+    @property
+    def runs_step(self) -> bool:
+        return self.stage != "Running"
 
     @property
     def must_prepare(self) -> bool:
@@ -111,16 +111,16 @@ class Context:
         job = self.snapshot.job
         if self.status.started:
             stage = self.stage
-            alike = (worker for worker in self.newest_workers.values() if ROLES[worker.role].phase == stage)
+            alike = (worker for worker in self.newest_workers.values() if worker.traits.phase == stage)
             newest = max(alike, key=lambda worker: worker.attempt, default=None)
             return newest.group if newest else None
         gang = self.spec.scheduling.gang if self.spec.scheduling else "none"
         queue = (job.metadata.labels or {}).get(KUEUE_LABEL, "")
         if gang == "none" and not queue:
             return None
-        trainers = 0 if self.preparing else self.spec.trainer.replicas
+        trainers = 0 if self.runs_step else self.spec.trainer.replicas
         name = f"{job.stem}-{self.revision[:4]}-{self.status.gang.first_kept_attempt}x{trainers}"
-        return Group(name, trainers, gang, queue)
+        return Group(name + FINISH_SUFFIX * bool(self.status.outcome), trainers, gang, queue)
 
     def gang(self, trainers: Sequence[int]) -> list[Member]:
         """All members of this attempt's stage, given the indexes of the trainer pods that take part."""

@@ -1,11 +1,14 @@
 """The coordinator's entry point: hands the job to the code for its phase."""
 
+from contextlib import nullcontext
+
 from paddlecrew.api.status import JobStatus
 from paddlecrew.protocol.messages import Orders
 from paddlecrew.protocol.roles import ROLES
 
 from .context import STARTING, Context
 from .phases.finished import clean_up, release_worker
+from .phases.finishing import begin_finishing, finishing, ranks_hold_pods, release_ranks
 from .phases.preparing import install_again_if_due, prepared_at, update_prepare_status
 from .phases.running import supervise
 from .phases.starting import assemble
@@ -32,24 +35,17 @@ def decide(snapshot: Snapshot) -> Decision:
     open_account(ctx)
     status.start_time = status.start_time or ctx.whole_second()
     status.output_dir, status.spares = snapshot.job.output_dir, None
-    if status.started:
-        supervise(ctx)
-    elif ctx.spec.suspend:
-        _suspend(ctx)
-    elif status.phase == "Suspended":
-        install_again_if_due(ctx)
-        _begin_afresh(ctx)
-        ctx.enter("Pending", STARTING.reason, STARTING.message)
-    elif not fail_if_overdue(ctx):
-        status.gang.since = status.gang.since or ctx.moment()
-        install_again_if_due(ctx)
-        assemble(ctx)
+    with finishing(ctx, status.outcome) if status.outcome else nullcontext():
+        _advance(ctx)
     update_prepare_status(ctx, before)
     explain_hung_volume(ctx)
     if status.finished:
         status.completion_time, status.spares = ctx.whole_second(), None
         ended = {rank: state for rank, state in rank_states(ctx, []).items() if state != "running"}
         store_ranks(ctx, status.ranks.total, ended)
+        if ctx.spec.finish and not status.outcome:
+            status.completion_time = None
+            begin_finishing(ctx)
     count_active_time(ctx)
     ctx.wake_at([deadline_of(ctx)])
     set_phase_conditions(ctx)
@@ -62,8 +58,26 @@ def decide(snapshot: Snapshot) -> Decision:
     return ctx.decision
 
 
+def _advance(ctx: Context) -> None:
+    status = ctx.status
+    if status.started:
+        supervise(ctx)
+    elif ctx.spec.suspend:
+        _suspend(ctx)
+    elif status.phase == "Suspended":
+        install_again_if_due(ctx)
+        _begin_afresh(ctx)
+        ctx.enter("Pending", STARTING.reason, STARTING.message)
+    elif status.outcome and not ctx.spec.finish:  # It was edited out.
+        ctx.enter("Succeeded")
+    elif not (fail_if_overdue(ctx) or (status.outcome and ranks_hold_pods(ctx))):
+        status.gang.since = status.gang.since or ctx.moment()
+        install_again_if_due(ctx)
+        assemble(ctx)
+
+
 def _milestone(status: JobStatus) -> object:
-    return status.phase, status.attempt, status.gang.first_kept_attempt, status.holds("Installed")
+    return status.phase, status.started, status.attempt, status.gang.first_kept_attempt, status.holds("Installed")
 
 
 def _suspend(ctx: Context) -> None:
@@ -89,10 +103,14 @@ def _remove_surplus(ctx: Context) -> None:
     present = [role for role, traits in ROLES.items() if traits.is_step or traits.phase == ctx.stage]
     trainers = set(places_of(ctx.spec, status))
     places = {role: trainers if ROLES[role].trains else range(ctx.spec.replicas_of(role)) for role in present}
+    if status.outcome:
+        release_ranks(ctx, status.outcome)
     for worker in ctx.snapshot.workers.values():
+        if status.outcome and not worker.traits.finishes:
+            continue
         if status.phase == "Suspended" or ctx.newest_workers[worker.role, worker.index] is not worker:
             ctx.remove(worker)
-        elif ROLES[worker.role].installs and prepared:
+        elif worker.traits.installs and prepared:
             release_worker(ctx, worker, Orders("exit", status.attempt, succeeded=True), prepared)
         # A spare has orders. So has a member that the job was scaled down from, which goes once the gang has stopped.
         elif worker.index not in places.get(worker.role, ()) and worker.name not in ctx.decision.orders:

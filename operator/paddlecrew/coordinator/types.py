@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from paddlecrew.api.job import TrainingJob
 from paddlecrew.api.status import JobStatus
 from paddlecrew.protocol.messages import Diagnosis, Orders, Report
-from paddlecrew.protocol.roles import Role
+from paddlecrew.protocol.roles import ROLES, Role, Traits
+
+FINISH_SUFFIX = "-finish"
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,15 @@ class Group:
     """Workers that a queue or a gang scheduler admits together. It never changes, and its name is used once."""
 
     name: str
-    # 0 for the prepare step.
+    # 0 for a step.
     trainers: int
     gang: str
     # Kueue's, or "".
     queue: str
+
+    @property
+    def phase(self) -> str:
+        return "Running" if self.trainers else "Finishing" if self.name.endswith(FINISH_SUFFIX) else "Preparing"
 
 
 @dataclass(frozen=True)
@@ -90,6 +96,10 @@ class Worker:
     released: bool = False
     deleting: bool = False
     gone: bool = False
+
+    @property
+    def traits(self) -> Traits:
+        return ROLES[self.role]
 
 
 @dataclass(frozen=True)

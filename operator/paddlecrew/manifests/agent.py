@@ -26,8 +26,8 @@ ZIPAPP = "agent.pyz"
 PYTHON_FLAGS = ["-I", "-S", "-X", "utf8"]
 _PREPARE_PROGRAM = ["python3", *PYTHON_FLAGS, "-u", f"$({PREPARE_PROGRAM})"]
 
-# Three roles and the zipapp share a ConfigMap of 1 MiB.
-_LONGEST_COMMAND = 2**18
+# The roles and the zipapp share a ConfigMap of 1 MiB.
+_LONGEST_COMMAND, _LONGEST_FINISH = 2**18, 2**16
 
 _MAIN = """\
 import sys
@@ -76,8 +76,9 @@ def settings_of(job: TrainingJob, role: Role, pod: Json) -> Settings:
         raise SpecError("spec.command: with spec.pserver, run the script itself; paddlecrew does the launcher's work")
     if launcher and spec.processes_of(role) > 1:
         raise SpecError("spec.trainer.processes: must be 1, because the command is a launcher that starts the ranks")
-    if len(json.dumps(spec.command_of(role), ensure_ascii=False).encode()) > _LONGEST_COMMAND:
-        raise SpecError(f"spec.command: is over {_LONGEST_COMMAND // 1024} KiB with its args; put the rest in a file")
+    field, longest = ("finish.command", _LONGEST_FINISH) if traits.finishes else ("command", _LONGEST_COMMAND)
+    if len(json.dumps(spec.command_of(role), ensure_ascii=False).encode()) > longest:
+        raise SpecError(f"spec.{field}: is over {longest // 1024} KiB with its args; put the rest in a file")
     if len(json.dumps(spec.pip, ensure_ascii=False).encode()) > _LONGEST_COMMAND // 2:
         raise SpecError(f"spec.pip: is over {_LONGEST_COMMAND // 2048} KiB; name a file in spec.requirements")
     prepares = traits.installs and runs_prepare_program(spec)
@@ -93,7 +94,7 @@ def settings_of(job: TrainingJob, role: Role, pod: Json) -> Settings:
         declared_ports=[number for _, number in declared_ports(pod)],
         passes=spec.passes,
         working_dir=spec.volume.working_dir if spec.volume else None,
-        require=(spec.volume.require or []) if spec.volume and not traits.installs else [],
+        require=(spec.volume.require or []) if spec.volume and not traits.is_step else [],
         datasets=[each.mount_path for each in spec.datasets or []],
         loses_output=not (spec.volume or spec.scratch or _has_mounted_output(pod)),
         scratch=spec.scratch,

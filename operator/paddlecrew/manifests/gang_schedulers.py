@@ -62,7 +62,7 @@ def scheduling_layer(job: TrainingJob) -> Json | None:
 
 
 def group_sizes(job: TrainingJob, group: Group) -> dict[Role, int]:
-    pods = job.spec.pods_in("Running" if group.trainers else "Preparing")
+    pods = job.spec.pods_in(group.phase)
     return {role: group.trainers if ROLES[role].trains else count for role, count in pods.items()}
 
 

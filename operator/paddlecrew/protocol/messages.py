@@ -249,6 +249,8 @@ class Orders:
     # With run: the text of Ascend's hccl.json, and recovery.maxRestarts.
     rank_table: str | None = None
     max_restarts: int = 0
+    # With run, for the finish step: the job's result.
+    variables: dict[str, str] | None = None
     # With hold, if the attempt runs without this pod: the addresses to watch.
     watch: list[str] | None = None
 

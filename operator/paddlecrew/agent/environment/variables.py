@@ -85,7 +85,8 @@ class PodEnvironment:
         try:
             problem = check_volume(self._settings, self._inherited, self._directory, self.rank_table)
             if not problem and self._settings.installs and not self._prepares:
-                return self._packages.activate(self._data, self._output)
+                missing = self._packages.activate(self._data, self._output)
+                return None if self._settings.traits.finishes else missing
         except OSError as error:
             return storage_fault(error)
         return problem
@@ -121,6 +122,7 @@ class PodEnvironment:
             PADDLECREW_PROGRESS=progress_file,
             PADDLECREW_STACK=stack_file,
             **framework.variables,
+            **(info.orders.variables or {}),
         )
         if self._settings.traits.trains:
             chosen["PADDLECREW_STATE_DIR"] = self._output / f"state-{self._settings.lineage[:8]}"

@@ -10,7 +10,7 @@ from paddlecrew.cli.display.printing import note, print_document, print_table
 from paddlecrew.cli.options import Format, JobName, on_cluster, seconds
 from paddlecrew.client.client import Client
 
-Role = Annotated[str | None, typer.Option(metavar="NAME", help="trainer, pserver or prepare.")]
+Role = Annotated[str | None, typer.Option(metavar="NAME", help="trainer, pserver, prepare or finish.")]
 
 
 @on_cluster

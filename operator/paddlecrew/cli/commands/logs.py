@@ -19,7 +19,7 @@ def logs(
     job: JobName,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the job ends.")] = False,
     rank: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only this rank, with no prefix.")] = None,
-    role: Annotated[str | None, typer.Option(metavar="NAME", help="Only trainer, pserver or prepare.")] = None,
+    role: Annotated[str | None, typer.Option(metavar="NAME", help="Only trainer, pserver, prepare or finish.")] = None,
     tail: Annotated[int | None, typer.Option(min=-1, metavar="N", help="Only the last N lines of each rank.")] = None,
     from_volume: Annotated[
         bool, typer.Option("--from-volume", help="Read the volume, which also has what a node has rotated away.")

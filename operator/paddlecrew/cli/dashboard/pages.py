@@ -113,7 +113,11 @@ def _job(request: Request) -> str:
     job = request.client.lookup(request.text("name"), claim=request.claim)
     status, name = job.status, reference_to(job)
     culprit = status.last_failure if status.phase == "Failed" else None
-    role = request.text("role") or (culprit and culprit.role) or ("prepare" if status.phase == "Preparing" else None)
+    role = (
+        request.text("role")
+        or (culprit and culprit.role)
+        or {"Preparing": "prepare", "Finishing": "finish"}.get(status.phase)
+    )
     rank = request.number("rank")
     each = 2 ** max(0, math.ceil(math.log2(max(1, status.ranks.total) / _MOST_RANK_MARKS)))
     return render(

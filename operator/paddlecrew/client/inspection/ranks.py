@@ -35,7 +35,7 @@ def started_job(jobs: Jobs, name: str) -> StoredJob:
 
 
 def running_ranks(jobs: Jobs, name: str, role: str | None, number: int | None) -> list[Rank]:
-    """Those of a role, or of all. A number with no role is that of a trainer or, in its phase, of the prepare step."""
+    """Those of a role, or of all. A number with no role is that of a trainer or, in its phase, of a step."""
     if role is not None and role not in ROLES:
         raise InvalidError(f"there is no role {role!r}; the roles are {', '.join(ROLES)}")
     job = started_job(jobs, name)

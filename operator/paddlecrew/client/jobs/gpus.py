@@ -48,10 +48,9 @@ def _requested(container: Json) -> Counter[str]:
 def wanted_gpus(job: TrainingJob) -> int:
     """At its full size, spares included."""
     spec, roles = job.spec, job.spec.roles()
-    running, preparing = (
-        sum(roles[role].gpu * pods for role, pods in spec.pods_in(phase).items()) for phase in ("Running", "Preparing")
-    )
-    return max(running + spec.trainer.gpu * (spec.trainer.spares or 0), preparing)
+    running = sum(roles[role].gpu * pods for role, pods in spec.pods_in("Running").items())
+    # A step has its pod while the ranks have none.
+    return max(running + spec.trainer.gpu * (spec.trainer.spares or 0), *(each.gpu for each in roles.values()))
 
 
 def gpus_of(connection: Connection, jobs: Iterable[TrainingJob]) -> dict[str, Gpus]:

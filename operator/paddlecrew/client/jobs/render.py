@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from paddlecrew.api.jobfile.validation import check_job
 from paddlecrew.api.model import SpecError
-from paddlecrew.api.status import Condition
+from paddlecrew.api.status import Condition, Outcome
 from paddlecrew.client.errors import ForbiddenError, InvalidError, NotFoundError, UnreachableError
 from paddlecrew.coordinator.decide import decide
 from paddlecrew.coordinator.types import Snapshot
@@ -35,6 +35,10 @@ def render(document: Json, connect: Callable[[], Connection]) -> list[Json]:
             Condition(type=done, status="True", reason=done, last_transition_time=datetime.now(UTC))
             for done in ("Prepared", "Installed")
         ]
+        workers += decide(Snapshot(job, {}, {}, _ANY_TIME)).create
+    if job.spec.finish:
+        job.status.outcome = Outcome(phase="Succeeded", reason="", message="", time=datetime.now(UTC))
+        job.status.phase = "Finishing"
         workers += decide(Snapshot(job, {}, {}, _ANY_TIME)).create
     try:
         templates = role_templates(job, defaults)

@@ -17,7 +17,7 @@ from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE_GATE
 from paddlecrew.manifests.pod_groups import pod_group_of
 from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_templates
 from paddlecrew.protocol.messages import Diagnosis
-from paddlecrew.protocol.roles import ROLES, Role
+from paddlecrew.protocol.roles import Role
 
 from ..api_client import ONLY_METADATA, Kube
 from ..pod_status.pending import ONE_NODE_HINT
@@ -61,7 +61,7 @@ class PodCreator:
         job = self._job
         if not self._rendered:
             templates = role_templates(job, self._defaults)
-            if ROLES[workers[0].role].is_step:
+            if workers[0].traits.phase == "Preparing":
                 await self._try_other_roles(templates, workers[0].role)
             await _together(self._post_config_map(config_map_of(job, templates)), self._isolate(templates))
             self._rendered = templates

@@ -8,7 +8,7 @@ from .bad_nodes import avoid_nodes
 from .faults import Fault
 from .policy import LONG_ATTEMPT_SECONDS, PolicyResult, apply_policy, further_position
 
-_KEPT_FAILURES = 5
+KEPT_FAILURES = 5
 _LATEST_TAIL_BYTES = 2000
 _OLDER_TAIL_BYTES = 300
 _QUICK_SECONDS = 60
@@ -20,6 +20,8 @@ def next_attempt(ctx: Context, pause: float = 0) -> None:
     status = ctx.status
     if status.started:
         status.phase = "Restarting"
+    if status.outcome:
+        status.outcome.step_started = None
     status.attempt += 1
     status.ranks, status.replicas, status.resumed = Ranks(), 0, None
     status.gang.members, status.gang.stopping, status.gang.since = "", None, ctx.moment(ctx.now + pause)
@@ -70,7 +72,7 @@ def _message(fault: Fault, note: str) -> str:
 
 
 def _record(ctx: Context, fault: Fault, result: PolicyResult, fatal: bool) -> Failure:
-    worker, older = fault.member.worker, ctx.status.failures[1 - _KEPT_FAILURES :]
+    worker, older = fault.member.worker, ctx.status.failures[1 - KEPT_FAILURES :]
     for failure in older:
         failure.log_tail = tail(failure.log_tail or "", _OLDER_TAIL_BYTES) or None
     node, free = worker.node if worker else None, result.action == "RestartFree"

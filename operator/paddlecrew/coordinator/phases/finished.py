@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from paddlecrew.api.job import TrainingJob
+from paddlecrew.api.status import JobStatus
 from paddlecrew.protocol.messages import Orders
 from paddlecrew.protocol.redaction import hide
-from paddlecrew.protocol.roles import ROLES
 
 from ..context import Context
 from ..types import Worker
@@ -17,23 +17,37 @@ _EXIT_SECONDS = 15
 
 
 def clean_up(ctx: Context) -> None:
-    status, snapshot = ctx.status, ctx.snapshot
-    ended_at = status.completion_time.timestamp() if status.completion_time else ctx.now
-    leave = Orders("exit", status.attempt, succeeded=status.phase == "Succeeded")
-    for worker in snapshot.workers.values():
-        prepared = ROLES[worker.role].installs and not ctx.must_prepare
-        release_worker(ctx, worker, Orders("exit", status.attempt, succeeded=True) if prepared else leave, ended_at)
+    let_go(ctx, ctx.snapshot.job.status, list(ctx.snapshot.workers.values()))
+    ttl = ctx.spec.ttl_seconds_after_finished
+    expires_at = math.inf if ttl is None else _ended_at(ctx, ctx.status) + ttl
+    ctx.decision.delete_job = ctx.passed(expires_at)
+    ctx.wake_at([expires_at])
+
+
+def _ended_at(ctx: Context, status: JobStatus) -> float:
+    return status.completion_time.timestamp() if status.completion_time else ctx.now
+
+
+def let_go(ctx: Context, status: JobStatus, workers: list[Worker]) -> None:
+    """`status` is that of a job that has ended."""
+    snapshot = ctx.snapshot
+    for worker in workers:
+        leave = Orders("exit", status.attempt, succeeded=_has_succeeded(ctx, status, worker))
+        release_worker(ctx, worker, leave, _ended_at(ctx, status))
     # One agent leaves the result: if possible one that is waiting for its orders, as none is after our restart.
-    alive = [name for name, each in snapshot.workers.items() if not (each.termination or each.released or each.gone)]
+    alive = [each.name for each in workers if not (each.termination or each.released or each.gone)]
     received = [(name, snapshot.received[name]) for name in alive if name in snapshot.received]
     waiting = [name for name, each in received if each.silent_since is None and not each.following.startswith("exit")]
     writer = next(iter(waiting or [name for name in alive if snapshot.workers[name].started_at]), None)
     if writer and status.output_dir:
-        ctx.decision.orders[writer] = replace(leave, result=_result(snapshot.job))
-    ttl = ctx.spec.ttl_seconds_after_finished
-    expires_at = math.inf if ttl is None else ended_at + ttl
-    ctx.decision.delete_job = ctx.passed(expires_at)
-    ctx.wake_at([expires_at])
+        result = _result(snapshot.job.model_copy(update={"status": status}))
+        ctx.decision.orders[writer] = replace(ctx.decision.orders[writer], result=result)
+
+
+def _has_succeeded(ctx: Context, status: JobStatus, worker: Worker) -> bool:
+    if worker.traits.finishes and (received := ctx.snapshot.received.get(worker.name)):
+        return [rank.state for rank in received.report.ranks] in (["succeeded"], ["idle"])
+    return status.phase == "Succeeded" or (worker.traits.installs and not ctx.must_prepare)
 
 
 def release_worker(ctx: Context, worker: Worker, orders: Orders, since: float) -> None:

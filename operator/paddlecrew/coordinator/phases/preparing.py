@@ -34,7 +34,8 @@ def install_again_if_due(ctx: Context) -> None:
     status = ctx.status
     last = status.last_failure
     gone = last and last.reason == GONE and last.attempt >= status.gang.first_kept_attempt
-    if status.holds("Installed") and (gone or status.phase == "Suspended" or status.gang.revision != ctx.revision):
+    is_due = gone or status.phase == "Suspended" or status.gang.revision != ctx.revision
+    if is_due and status.holds("Installed") and not status.outcome:
         drop_condition(ctx, "Installed")
         replace_all_workers(ctx)
 

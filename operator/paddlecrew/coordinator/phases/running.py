@@ -45,7 +45,7 @@ def supervise(ctx: Context) -> None:
         stop(ctx, everyone, everyone, [])
         return
     states, joiners = rank_states(ctx, workers), []
-    if not ctx.preparing:
+    if not ctx.runs_step:
         mark_out_of_reach(ctx, members, keep_spares(ctx, members))
         joiners = keep_joiners(ctx, workers)
         store_ranks(ctx, sum(len(member.ranks) for member in workers), states)
@@ -57,7 +57,7 @@ def supervise(ctx: Context) -> None:
         _note_divergence(ctx, workers)
         learn_pace(ctx, workers)
     if all(states.get(rank) in ("succeeded", "idle") for member in workers for rank in member.ranks):
-        _finish(ctx, workers, states)
+        _complete(ctx, workers, states)
         return
 
     # What has finished can be lost without harm.
@@ -110,8 +110,11 @@ def _note_divergence(ctx: Context, trainers: list[Member]) -> None:
             gang.diverged_rank = None
 
 
-def _finish(ctx: Context, workers: list[Member], states: dict[int, str]) -> None:
-    if ctx.preparing:
+def _complete(ctx: Context, workers: list[Member], states: dict[int, str]) -> None:
+    if ctx.status.outcome:
+        ctx.enter("Succeeded")
+        return
+    if ctx.runs_step:
         ctx.enter("Pending", STARTING.reason, STARTING.message)
         set_condition(ctx, "Prepared", True, "Prepared", "The prepare step succeeded.")
         ctx.status.gang.since = ctx.moment()
@@ -135,7 +138,15 @@ def _run(ctx: Context, pservers: list[Member], workers: list[Member]) -> None:
     if due and all(is_ready(ctx, member) for member in gang):
         peers = _peers([member for member in workers if member.traits.trains]), _peers(pservers)
         table, limit = rank_table(ctx, workers), ctx.spec.recovery.max_restarts
-        ctx.order(due, Orders("run", ctx.status.attempt, *peers, rank_table=table, max_restarts=limit))
+        orders = Orders("run", ctx.status.attempt, *peers, rank_table=table, max_restarts=limit, variables=_result(ctx))
+        ctx.order(due, orders)
+
+
+def _result(ctx: Context) -> dict[str, str] | None:
+    if not (outcome := ctx.status.outcome):
+        return None
+    told = {"RESULT": outcome.phase, "REASON": outcome.reason, "MESSAGE": outcome.message}
+    return {f"PADDLECREW_{name}": text.replace("\0", "") for name, text in told.items()}
 
 
 def _peers(members: list[Member]) -> list[Peer]:

@@ -97,6 +97,8 @@ def _lateness(ctx: Context, member: Member) -> Fault:
 
 def _start(ctx: Context, indexes: list[int]) -> None:
     ctx.enter(ctx.stage)
+    if ctx.status.outcome:
+        ctx.status.outcome.step_started = True
     gang = ctx.status.gang
     gang.members, gang.revision, gang.since = format_in_order(indexes), ctx.revision, ctx.moment()
     gang.gave_way = None

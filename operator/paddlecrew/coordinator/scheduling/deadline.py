@@ -8,6 +8,8 @@ from .readiness import QUEUED
 
 def deadline_of(ctx: Context) -> float:
     gang, limit = ctx.status.gang, ctx.spec.active_deadline_seconds or math.inf
+    if ctx.status.outcome:
+        return math.inf
     if gang.active_since:
         return gang.active_since.timestamp() + limit - gang.active_seconds
     return ctx.now if gang.active_seconds >= limit else math.inf
@@ -23,7 +25,7 @@ def fail_if_overdue(ctx: Context) -> bool:
 
 def count_active_time(ctx: Context) -> None:
     status, gang = ctx.status, ctx.status.gang
-    counts = status.started or (status.phase in ("Pending", "Restarting") and status.reason not in QUEUED)
+    counts = status.started or (status.phase in ("Pending", "Restarting", "Finishing") and status.reason not in QUEUED)
     if counts and not gang.active_since:
         gang.active_since = ctx.moment()
     elif not counts and gang.active_since:

@@ -33,6 +33,6 @@ def _folder_of(job: TrainingJob) -> tuple[str, str, str] | None:
 def _precedence(job: TrainingJob) -> tuple[bool, bool, bool, float, str]:
     """The one that runs, then one that may have work there, then the oldest that wants to start."""
     status = job.status
-    has_run = status.attempt > 0 or status.holds("Prepared")
+    has_run = status.attempt > 0 or status.holds("Prepared") or bool(status.outcome)
     since = status.start_time.timestamp() if status.start_time else math.inf
     return not status.started, not has_run, job.spec.suspend, since, job.key

@@ -103,7 +103,7 @@ def explain_pending(ctx: Context, members: list[Member]) -> bool:
 
 
 def _advice_on_gpus(ctx: Context, members: list[Member]) -> str:
-    if ctx.status.started or ctx.preparing:
+    if ctx.status.started or ctx.runs_step:
         return ""
     if any(member.traits.trains and member.worker and member.worker.node for member in members):
         return "; wait for room, lower trainer.replicas with `paddlecrew scale`, or set trainer.minReplicas"

@@ -32,7 +32,7 @@ def keep_spares(ctx: Context, running: list[Member]) -> list[Member]:
     A spare that gets no orders here is removed, as any worker without a place is.
     """
     wanted = ctx.spec.trainer.spares
-    if not wanted or ctx.preparing:
+    if not wanted or ctx.runs_step:
         return []
     if ctx.group and ctx.group.queue:
         ctx.status.spares = Spares(message=sentence(KUEUE_TAKES_NO_SPARES))

@@ -5,7 +5,7 @@ from paddlecrew.api.status import Condition
 from ..context import Context
 
 # For kstatus, by which Flux and Helm judge a resource. By its convention these are absent while all is well.
-_UNHEALTHY = {"Reconciling": ("Pending", "Preparing", "Restarting"), "Stalled": ("Failed",)}
+_UNHEALTHY = {"Reconciling": ("Pending", "Preparing", "Restarting", "Finishing"), "Stalled": ("Failed",)}
 
 
 def set_condition(ctx: Context, kind: str, holds: bool, reason: str, message: str = "") -> None:

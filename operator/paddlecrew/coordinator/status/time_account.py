@@ -124,6 +124,8 @@ def update_account(ctx: Context, before: JobStatus) -> None:
 def _activity(status: JobStatus, timing: Timing) -> Activity:
     if not status.gang.active_since:
         return "queued"
+    if status.outcome:
+        return "saving"
     works = status.phase == "Running" and (timing.position or not timing.furthest)
     if works and not status.gang.stopping:
         return _kind_of_steps(timing)
