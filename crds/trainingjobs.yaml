@@ -368,6 +368,13 @@ spec:
                     maxLength: 317
                     pattern: ^[a-z0-9][-a-z0-9.]*/[A-Za-z0-9][-A-Za-z0-9_.]*$
                     type: string
+                  deviceClass:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    description: Take the devices of every role from this DeviceClass, such as gpu.nvidia.com, through Dynamic
+                      Resource Allocation. It needs Kubernetes 1.34. gpuResource then only tells what kind of device they
+                      are.
                   processes:
                     maximum: 256
                     minimum: 1
@@ -937,6 +944,10 @@ spec:
                 == oldSelf.trainer.gpuResource : !has(oldSelf.trainer.gpuResource))'
               message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
               fieldPath: .trainer.gpuResource
+            - rule: 'oldSelf.suspend || (has(self.trainer.deviceClass) ? has(oldSelf.trainer.deviceClass) && self.trainer.deviceClass
+                == oldSelf.trainer.deviceClass : !has(oldSelf.trainer.deviceClass))'
+              message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job
+              fieldPath: .trainer.deviceClass
             - rule: 'oldSelf.suspend || (has(self.trainer.processes) ? has(oldSelf.trainer.processes) && self.trainer.processes
                 == oldSelf.trainer.processes : !has(oldSelf.trainer.processes))'
               message: can change only while the job is suspended; run `paddlecrew suspend` first, or make a new job

@@ -33,6 +33,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [create]
   {{- if include "paddlecrew.isolatesJobs" . }}
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]

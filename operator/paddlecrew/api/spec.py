@@ -81,9 +81,17 @@ class Trainer(RoleSpec):
     faulty pod at once. The job never waits for them. Changing it restarts nothing."""
     gpu_resource: ResourceName = "nvidia.com/gpu"
     """The resource that gpu counts, for every role: also amd.com/gpu, huawei.com/Ascend910 and so on."""
+    device_class: ObjectName | None = None
+    """Take the devices of every role from this DeviceClass, such as gpu.nvidia.com, through Dynamic Resource
+    Allocation. It needs Kubernetes 1.34. gpuResource then only tells what kind of device they are."""
     processes: int | None = Field(default=None, ge=1, le=256)
     """Ranks in each pod. Default: one for each device, or 1 with no device or when the command is
     paddle.distributed.launch or torchrun. A single rank gets all devices."""
+
+    @property
+    def device(self) -> str:
+        """What `gpu` counts."""
+        return self.device_class or self.gpu_resource
 
 
 class Pserver(RoleSpec):

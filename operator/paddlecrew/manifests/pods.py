@@ -22,6 +22,7 @@ from .affinity import away_from_own_pods
 from .agent import PYTHON_FLAGS, ZIPAPP, runs_prepare_program, settings_of, settings_text, zipapp_in_base64
 from .containers import check_layer, may_have_gpus, settle_containers
 from .gang_schedulers import join, scheduling_layer
+from .gpus import DRA_VERSION, check_mig, claim_layer, claim_template_name, claim_template_spec, with_default_requests
 from .prepare import check_requirements, like_trainers
 from .strategic_merge import merge
 
@@ -92,8 +93,12 @@ def _claims_gpus(*templates: PodTemplate | None) -> bool:
     return False
 
 
-def role_templates(job: TrainingJob, defaults: ClusterDefaults) -> dict[Role, Json]:
-    return {role: role_template(job, role, defaults) for role in job.spec.roles()}
+def role_templates(job: TrainingJob, defaults: ClusterDefaults, default_requests: bool = True) -> dict[Role, Json]:
+    check_mig(job.spec)
+    templates = {role: role_template(job, role, defaults) for role in job.spec.roles()}
+    for role, own in job.spec.roles().items() if default_requests else ():
+        templates[role]["spec"] = with_default_requests(templates[role]["spec"], own.gpu)
+    return templates
 
 
 def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Json:
@@ -103,7 +108,8 @@ def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Js
     # One image for all roles: a pserver must run the trainers' version of Paddle.
     image = spec.image or (defaults.gpu_image if with_gpus else defaults.cpu_image)
     own = spec.roles()[role]
-    amounts = {"cpu": own.cpu, "memory": own.memory, spec.trainer.gpu_resource: own.gpu}
+    claims = claim_layer(job, own.gpu)
+    amounts = {"cpu": own.cpu, "memory": own.memory, spec.trainer.gpu_resource: 0 if claims else own.gpu}
     command = ["python3", *PYTHON_FLAGS, f"{_HOME}/agent/{ZIPAPP}", f"{_HOME}/agent/{role}.json"]
     text = _template().render(
         job=job,
@@ -125,6 +131,7 @@ def role_template(job: TrainingJob, role: Role, defaults: ClusterDefaults) -> Js
     layers = {
         "the chart's GPU pod defaults": defaults.gpu_pod_template if role in with_gpus else None,
         "spec": ours,
+        "spec.trainer.deviceClass": claims,
         "spec.scheduling": scheduling_layer(job),
         "spec.template": spec.template and spec.template.to_json(),
         "spec.trainer.template": like_trainers(spec) if ROLES[role].installs and not spec.prepare else None,
@@ -169,6 +176,19 @@ def config_map_of(job: TrainingJob, templates: dict[Role, Json]) -> Json:
         "data": {f"{role}.json": settings_text(settings_of(job, role, pod["spec"])) for role, pod in templates.items()},
         "binaryData": {ZIPAPP: zipapp_in_base64(runs_prepare_program(job.spec))},
     }
+
+
+def claim_templates_of(job: TrainingJob) -> list[Json]:
+    sizes = {own.gpu for own in job.spec.roles().values() if own.gpu and job.spec.trainer.device_class}
+    return [
+        {
+            "apiVersion": DRA_VERSION,
+            "kind": "ResourceClaimTemplate",
+            "metadata": metadata_of(job, claim_template_name(job, gpus)),
+            "spec": claim_template_spec(job.spec, gpus),
+        }
+        for gpus in sorted(sizes)
+    ]
 
 
 def _config_map_name(job: TrainingJob) -> str:

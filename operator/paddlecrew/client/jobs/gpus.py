@@ -63,5 +63,7 @@ def gpus_of(connection: Connection, jobs: Iterable[TrainingJob]) -> dict[str, Gp
                 devices = devices_of(pod)
                 # A template may ask for another kind than gpuResource.
                 others = sum(number for name, number in devices.items() if is_gpu(name))
-                held[job.key] += devices[job.spec.trainer.gpu_resource] or others
+                own = job.spec.roles().get(pod["metadata"]["labels"].get(labels.ROLE))
+                claimed = own.gpu if own and job.spec.trainer.device_class else 0
+                held[job.key] += devices[job.spec.trainer.gpu_resource] or others or claimed
     return {job.metadata.uid: Gpus(held[key], max(held[key], wanted_gpus(job))) for key, job in by_key.items()}

@@ -17,6 +17,8 @@ _ON_ITS_WAY = ("", "ContainerCreating", "PodInitializing")
 _PULL_FAULT = re.compile("Image|Registry|Signature")
 # A busy kubelet says so while it starts to watch a ConfigMap, and gets over it at its next try.
 _COLD_CACHE = re.compile(r"failed to sync \w+ cache")
+# The scheduler's words for a node with too few devices under DRA. It does not say of which class.
+NO_DEVICES = "cannot allocate all claims"
 ONE_NODE_HINT = "use a ReadWriteMany claim, or one pod with several processes"
 
 
@@ -76,12 +78,16 @@ def _scheduling_wait(pod: Json, answer: str) -> Diagnosis:
         return Diagnosis(
             "ClaimSingleNode", f"has no room on the one node that can mount its claim; {ONE_NODE_HINT}: {answer}"
         )
-    reason = "InsufficientGpus" if any(map(is_gpu, re.findall(r"Insufficient (\S+)", answer))) else "Unschedulable"
+    if missing := re.search(r"device class (\S+) does not exist", answer):
+        hint = "see `kubectl get deviceclasses`"
+        return Diagnosis("DeviceClassMissing", f"waits for the DeviceClass {missing[1]}, which does not exist; {hint}")
+    lacks_gpus = NO_DEVICES in answer or any(map(is_gpu, re.findall(r"Insufficient (\S+)", answer)))
+    reason = "InsufficientGpus" if lacks_gpus else "Unschedulable"
     return Diagnosis(reason, f"the scheduler says: {answer}")
 
 
 def pending_reason_from_event(event: Json) -> Diagnosis | None:
-    """The kubelet tells of these only in Events."""
+    """Kubernetes tells of these only in Events."""
     reason, message = event.get("reason"), event.get("message", "")
     if "Multi-Attach" in message:
         return Diagnosis(
@@ -91,6 +97,11 @@ def pending_reason_from_event(event: Json) -> Diagnosis | None:
         return Diagnosis(CHANGING_OWNERSHIP, "waits while its node gives every file of a volume to the pod's fsGroup")
     if reason in ("FailedMount", "FailedAttachVolume") and not _COLD_CACHE.search(message):
         return Diagnosis(_missing(message) or "MountFailed", f"cannot mount a volume: {message}")
+    if reason == "FailedResourceClaimCreation":
+        kind = "QuotaExceeded" if "exceeded quota" in message else "DeviceClaimFailed"
+        return Diagnosis(kind, f"cannot claim its devices: {message}")
+    if reason == "FailedPrepareDynamicResources":
+        return Diagnosis("DeviceClaimFailed", f"does not get its devices from their driver: {message}")
     if reason == "FailedCreatePodSandBox":
         return Diagnosis("SandboxFailed", f"cannot be set up by its node: {message}")
     return None

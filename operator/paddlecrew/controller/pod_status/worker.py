@@ -12,8 +12,11 @@ from paddlecrew.manifests.gang_schedulers import parse_group
 from paddlecrew.protocol.roles import ROLES
 
 from .npus import npus_of
-from .pending import pending_reason
+from .pending import NO_DEVICES, pending_reason
 from .termination import termination_of
+
+# Stands for the name of a resource where devices come through DRA.
+CLAIMED = "claimed devices"
 
 
 def job_key_of(pod: Json) -> str | None:
@@ -40,6 +43,7 @@ def worker_of(pod: Json) -> Worker:
     ready = {kind: conditions.get(kind, {}).get("status") for kind in ("Ready", "ContainersReady")}
     group = parse_group(metadata.get("annotations", {}).get(labels.GROUP_NOTE, ""))
     answer = "" if node else conditions.get("PodScheduled", {}).get("message", "")
+    resources, claimed = container.get("resources", {}), [CLAIMED]
     return Worker(
         name=metadata["name"],
         role=marks[labels.ROLE],
@@ -50,8 +54,8 @@ def worker_of(pod: Json) -> Worker:
         group=group,
         image=sys.intern(container.get("image", "")),
         priority=pod["spec"].get("priority", 0),
-        uses=_shared_set(*container.get("resources", {}).get("requests", ())),
-        lacks=_shared_set(*re.findall(r"Insufficient ([-\w./]*\w)", answer)),
+        uses=_shared_set(*resources.get("requests", ()), *claimed * ("claims" in resources)),
+        lacks=_shared_set(*re.findall(r"Insufficient ([-\w./]*\w)", answer), *claimed * (NO_DEVICES in answer)),
         created_at=created_at,
         node=node,
         scheduled_at=(_seconds(conditions.get("PodScheduled", {}).get("lastTransitionTime")) or created_at)

@@ -14,8 +14,16 @@ from paddlecrew.errors import NotFoundError, PaddlecrewError
 from paddlecrew.kube.api import path_of
 from paddlecrew.manifests.affinity import away_from_bad_nodes, on_one_node
 from paddlecrew.manifests.gang_schedulers import GANG_SCHEDULERS, KUEUE_GATE
+from paddlecrew.manifests.gpus import DRA_VERSION
 from paddlecrew.manifests.pod_groups import pod_group_of
-from paddlecrew.manifests.pods import ClusterDefaults, claims_of, config_map_of, pod_of, role_templates
+from paddlecrew.manifests.pods import (
+    ClusterDefaults,
+    claim_templates_of,
+    claims_of,
+    config_map_of,
+    pod_of,
+    role_templates,
+)
 from paddlecrew.protocol.messages import Diagnosis
 from paddlecrew.protocol.roles import Role
 
@@ -60,10 +68,11 @@ class PodCreator:
     async def _run(self, workers: list[Worker]) -> None:
         job = self._job
         if not self._rendered:
-            templates = role_templates(job, self._defaults)
+            templates = await self._render()
             if workers[0].traits.phase == "Preparing":
                 await self._try_other_roles(templates, workers[0].role)
             await _together(self._post_config_map(config_map_of(job, templates)), self._isolate(templates))
+            await self._post_claim_templates()
             self._rendered = templates
         one_node = await self._needs_one_node()
         for role, template in self._rendered.items():
@@ -76,6 +85,27 @@ class PodCreator:
         pending = iter(workers)
         await self._create([next(pending)])
         await _together(*(self._create(pending) for _ in workers[1 : 1 + _AT_ONCE]))
+
+    async def _render(self) -> dict[Role, Json]:
+        """A namespace's LimitRange may not allow the requests that the job never made. It then gives its own."""
+        templates = role_templates(self._job, self._defaults)
+        if any(own.gpu and not (own.cpu and own.memory) for own in self._job.spec.roles().values()):
+            role = max(self._job.spec.roles().items(), key=lambda each: each[1].gpu)[0]
+            try:
+                await self._post_pod(Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates, dryRun="All")
+            except BlockedError as error:
+                if error.obstacle.reason in ("InvalidSpec", "AdmissionRefused"):
+                    return role_templates(self._job, self._defaults, default_requests=False)
+        return templates
+
+    async def _post_claim_templates(self) -> None:
+        path = f"/apis/{DRA_VERSION}/namespaces/{self._namespace}/resourceclaimtemplates"
+        try:
+            for body in claim_templates_of(self._job):
+                await self._post(path, body, "the job's ResourceClaimTemplate")
+        except NotFoundError:
+            lacking = f"spec.trainer.deviceClass: the cluster has no {DRA_VERSION}, which came with Kubernetes 1.34"
+            raise BlockedError("InvalidSpec", f"{lacking}; use gpuResource", retry=False) from None
 
     async def _isolate(self, templates: dict[Role, Json]) -> None:
         """A job whose policy is refused waits, and does not run in the open."""

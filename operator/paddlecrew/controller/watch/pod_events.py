@@ -1,4 +1,4 @@
-"""Looks up the Events of pods that have a node but do not start. It asks only while there are such pods."""
+"""Looks up the Events of pods that do not start. It asks only while there are such pods."""
 
 import asyncio
 import itertools
@@ -13,6 +13,7 @@ from paddlecrew.protocol.messages import Diagnosis
 
 from ..api_client import REQUEST_ERRORS, Kube
 from ..pod_status.pending import pending_reason_from_event
+from ..pod_status.worker import CLAIMED
 from .cache import Cache, Entry
 
 _log = logging.getLogger(__name__)
@@ -30,9 +31,12 @@ async def poll_pod_events(kube: Kube, cache: Cache) -> None:
         due: set[str] = set()
         for uid, entry in cache.kinds["pods"].entries.items():
             worker = entry.worker
-            if worker and worker.scheduled_at and not (worker.started_at or worker.waiting or worker.released):
+            if not worker or worker.started_at or worker.waiting or worker.released:
+                continue
+            # The scheduler says nothing of a pod whose claim could not be made.
+            if since := worker.scheduled_at or (worker.created_at if CLAIMED in worker.uses else None):
                 slow[entry.namespace][uid] = entry
-                if look % _EVERY_NTH == 0 or time.time() - worker.scheduled_at < _EAGER_SECONDS:
+                if look % _EVERY_NTH == 0 or time.time() - since < _EAGER_SECONDS:
                     due.add(entry.namespace)
         for namespace in due:
             try:

@@ -114,5 +114,5 @@ def _advice_on_gpus(ctx: Context, members: list[Member]) -> str:
 
 def _needs(ctx: Context, member: Member) -> str:
     role = ctx.spec.roles()[member.role]
-    amounts = ((role.gpu, ctx.spec.trainer.gpu_resource), (role.cpu, "cpu"), (role.memory, "of memory"))
+    amounts = ((role.gpu, ctx.spec.trainer.device), (role.cpu, "cpu"), (role.memory, "of memory"))
     return ", ".join(f"{amount} {unit}" for amount, unit in amounts if amount) or "a node"
