@@ -11,8 +11,9 @@ RUN sed -i '/^numpy==/d' requirements.lock
 FROM ${BASE}
 ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
 # git is for a prepare command that clones the code, and for requirements that name a repository.
+# rclone is for paddlecrew-copy.
 # OpenCV, which every vision suite lists, cannot be imported without libGL and GLib.
-RUN apt-get update && apt-get install -y --no-install-recommends git libgomp1 libgl1 libglib2.0-0 \
+RUN apt-get update && apt-get install -y --no-install-recommends git rclone ca-certificates libgomp1 libgl1 libglib2.0-0 \
  && rm -rf /var/lib/apt/lists/*
 # Slim bases ship the standard library uncompiled, and a pod cannot write the .pyc files itself.
 RUN python3 -m venv /opt/venv \

@@ -9,6 +9,8 @@ COPY_NOTE = "paddlecrew.io/code-copy"
 FIRST_UID_NOTE = "paddlecrew.io/first-uid"
 # The upload that the copy was made from, such as code/0123456789ab.
 UPLOAD_NOTE = "paddlecrew.io/code-upload"
+# The git URL and the commit that the upload was made from.
+SOURCE_NOTE = "paddlecrew.io/code-source"
 
 
 def default_output(name: str, uid: str) -> str:

@@ -78,11 +78,26 @@ class Client:
 
         return Data(self.connection, claim, image)
 
+    def import_data(
+        self, url: str, path: str = ".", *, secret: str | None = None, claim: str = DEFAULT_CLAIM
+    ) -> StoredJob:
+        """Starts a job that copies from S3 or a web server into a folder of the volume. `wait` gives its result."""
+        from .jobs.copies import start_copy
+
+        return start_copy(self._jobs(), False, url, path, secret, claim)
+
+    def export_data(self, path: str, url: str, *, secret: str | None = None, claim: str = DEFAULT_CLAIM) -> StoredJob:
+        """The mirror of `import_data`."""
+        from .jobs.copies import start_copy
+
+        return start_copy(self._jobs(), True, url, path, secret, claim)
+
     def draft(
         self,
         job: JobSource,
         *,
         code: Folder | None = None,
+        revision: str | None = None,
         requirements: Folder | None = None,
         pip: Sequence[str] = (),
         changes: Changes | None = None,
@@ -92,7 +107,8 @@ class Client:
         from .jobs.validation import Draft
 
         draft = Draft(job, changes, generate_name)
-        draft.require(_path(code), _path(requirements), pip)
+        with draft.with_code(code, revision) as folder:
+            draft.require(folder, _path(requirements), pip)
         draft.check()
         return self._placed(draft.document, code)
 
@@ -109,6 +125,7 @@ class Client:
         job: JobSource,
         *,
         code: Folder | None = None,
+        revision: str | None = None,
         requirements: Folder | None = None,
         pip: Sequence[str] = (),
         changes: Changes | None = None,
@@ -117,21 +134,23 @@ class Client:
     ) -> StoredJob:
         """Creates a job from a TrainingJob, a mapping or a job file.
 
-        `code` is a folder to stage as its working directory, and `changes` are by path: {"trainer.gpu": 4}.
+        `code` is a folder to stage as its working directory, or a git URL, whose `revision` is a branch, a tag or a
+        commit. `changes` are by path: {"trainer.gpu": 4}.
         `requirements` is a pip requirements file, and `pip` has more packages to install.
         """
         from .jobs.submit import submit
         from .jobs.validation import Draft
 
         draft = Draft(job, changes, generate_name)
-        draft.require(_path(code), _path(requirements), pip)
-        document = self._placed(draft.document, code)
-        jobs = self._jobs(document["metadata"].get("namespace"))
-        try:
-            return submit(jobs, document, _path(code), progress)
-        except InvalidError:
-            draft.check()  # It says the same as the cluster, in fewer words and with the file's lines.
-            raise
+        with draft.with_code(code, revision) as folder:
+            draft.require(folder, _path(requirements), pip)
+            document = self._placed(draft.document, code)
+            jobs = self._jobs(document["metadata"].get("namespace"))
+            try:
+                return submit(jobs, document, folder, progress)
+            except InvalidError:
+                draft.check()  # It says the same as the cluster, in fewer words and with the file's lines.
+                raise
 
     def retry(
         self,

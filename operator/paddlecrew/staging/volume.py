@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple, TypeVar
 
 from paddlecrew.errors import ConflictError, InvalidError
+from paddlecrew.staging.object_stores.addresses import is_url
 from paddlecrew.staging.remote.scanning import FILE, FOLDER, LINK, PROGRAM
 from paddlecrew.staging.transfer.copying import Upload, download, duplicate, take_snapshot
 from paddlecrew.staging.transfer.endpoints import Remote, Session
@@ -54,6 +55,8 @@ class Volume:
         `delete` removes from `dest` what the folder lacks, and `rehash` reads even files that are known to be equal.
         A link that leaves the folder is refused, unless `follow_links` says whether to follow it or to leave it out.
         """
+        if is_url(os.fspath(source)):
+            raise InvalidError("put sends files of this machine; for a URL, use `paddlecrew data import URL PATH`")
         upload = Upload(os.fspath(source), dest, delete, follow_links)
         return self._change(lambda remote: upload.run(remote, self._identity, rehash, progress), True)
 
@@ -61,6 +64,8 @@ class Volume:
         self, source: str, dest: LocalPath = ".", *, rehash: bool = False, progress: Progress | None = None
     ) -> Summary:
         """The mirror of `put`."""
+        if is_url(os.fspath(dest)):
+            raise InvalidError("get brings files to this machine; for a URL, use `paddlecrew data export PATH URL`")
         sizes: dict[str, int] = {}
         return self._run(
             lambda remote: download(remote, self._identity, source, os.fspath(dest), rehash, progress, sizes), True

@@ -27,6 +27,8 @@ Image = Annotated[
     str | None,
     typer.Option("--image", metavar="IMAGE", help="For the helper pod: any with python3. Default: the operator's."),
 ]
+Secret = Annotated[str | None, typer.Option("--secret", metavar="NAME", help="The Secret with the credentials.")]
+Wait = Annotated[bool, typer.Option("--wait/--no-wait", help="Follow the copy to its end, or only start it.")]
 Rehash = Annotated[bool, typer.Option("--rehash", help="Compare even the files that were equal and are untouched.")]
 Output = Annotated[
     Format | None, typer.Option("--output", "-o", metavar="json|yaml", help="Print the result for programs.")
@@ -115,6 +117,52 @@ def get(
     with _open(client, claim, image) as data, progress_bar() as bar:
         summary = data.get(source, dest, rehash=rehash, progress=bar)
     print_summary(summary, "fetched", time.monotonic() - began, output)
+
+
+@app.command("import", short_help="Copy from S3 or a web server to the volume.")
+@on_cluster
+def import_(
+    client: Client,
+    url: Annotated[str, typer.Argument(metavar="URL", hidden=True)],
+    path: Annotated[str, typer.Argument(metavar="PATH", hidden=True)],
+    secret: Secret = None,
+    claim: Claim = DEFAULT_CLAIM,
+    wait: Wait = True,
+    output: Output = None,
+) -> None:
+    """Copy a file, or a folder's contents, from URL into the folder PATH of the volume.
+
+    \b
+      paddlecrew data import s3://my-bucket/speech speech --secret aws
+
+    A job makes the copy inside the cluster, and goes on if you leave. Files that are unchanged are skipped.
+    """
+    from .submit import report
+
+    report(client, client.import_data(url, path, secret=secret, claim=claim), wait, output)
+
+
+@app.command(short_help="Copy from the volume to S3 or a WebDAV server.")
+@on_cluster
+def export(
+    client: Client,
+    path: Annotated[str, typer.Argument(metavar="PATH", hidden=True)],
+    url: Annotated[str, typer.Argument(metavar="URL", hidden=True)],
+    secret: Secret = None,
+    claim: Claim = DEFAULT_CLAIM,
+    wait: Wait = True,
+    output: Output = None,
+) -> None:
+    """Copy a file, or a folder's contents, from PATH on the volume into the folder URL.
+
+    \b
+      paddlecrew data export models/asr s3://my-bucket/asr --secret aws
+
+    A job makes the copy inside the cluster, and goes on if you leave. Files that are unchanged are skipped.
+    """
+    from .submit import report
+
+    report(client, client.export_data(path, url, secret=secret, claim=claim), wait, output)
 
 
 @app.command(short_help="List a folder of the volume.")

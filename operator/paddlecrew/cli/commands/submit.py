@@ -26,13 +26,14 @@ _SCRIPTS = (".py", ".sh")
 @on_cluster
 def submit(
     client: Client,
-    source: Annotated[str, typer.Argument(metavar="FILE|FOLDER", hidden=True)],
+    source: Annotated[str, typer.Argument(metavar="FILE|FOLDER|URL", hidden=True)],
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", hidden=True)] = None,
     name: Annotated[str | None, option("NAME", "Default: the file's, or the folder's.")] = None,
     generate_name: Annotated[
         str | None, option("[PREFIX]", "Add five random letters to the name, or to PREFIX.")
     ] = None,
-    code: Annotated[Path | None, option("FOLDER", "Code to stage for a job file.")] = None,
+    code: Annotated[str | None, option("FOLDER|URL", "Code to stage for a job file.")] = None,
+    revision: Annotated[str | None, option("NAME", "Of a git URL: a branch, a tag or a commit.")] = None,
     image: Annotated[str | None, option("NAME", "Default: the chart's trainer image.")] = None,
     requirements: Annotated[Path | None, option("FILE", "Install what this pip requirements file lists.")] = None,
     pip: Annotated[list[str] | None, option("NAME", "Install this package, as in 'pandas>=2'.")] = None,
@@ -55,7 +56,7 @@ def submit(
     wait: Wait = False,
     output: Output = None,
 ) -> None:
-    """Run a job file, or a folder of code, on the cluster, and print the job's name.
+    """Run a job file, a folder of code or a git repository on the cluster, and print the job's name.
 
     \b
       paddlecrew submit job.yaml --wait
@@ -65,11 +66,15 @@ def submit(
     ignores. Each rank runs COMMAND. There and in --env, $(NAME) is a rank's variable, as in '$(DATA_DIR)'. A FILE of -
     is standard input. A PaddleJob or a PyTorchJob is converted, as by `paddlecrew convert`.
     """
+    from paddlecrew.client.code.git_source import is_git_url
+
     job: Path | dict[str, Any] = Path("/dev/stdin" if source == "-" else source)
-    if os.path.isdir(source):
+    if os.path.isdir(source) or is_git_url(source):
         if not command or code:
-            raise InvalidError(f"a folder takes a command and no --code, as in: submit {source} -- python train.py")
-        job, code = {"metadata": {"name": _name_of(Path(source))}, "spec": {}}, Path(source)
+            what, shown = ("git URL", "URL") if is_git_url(source) else ("folder", source)
+            raise InvalidError(f"a {what} takes a command and no --code, as in: submit {shown} -- python train.py")
+        last = re.split("[/:]", source.rstrip("/"))[-1].removesuffix(".git") if is_git_url(source) else source
+        job, code = {"metadata": {"name": _name_of(Path(last))}, "spec": {}}, source
     elif source.endswith(_SCRIPTS) and os.path.exists(source):
         folder, script = os.path.split(source)
         line = shlex.join([folder or ".", "--", "sh" if source.endswith(".sh") else "python", script])
@@ -93,14 +98,14 @@ def submit(
     changes |= ({"args": None} if command else {}) | ({"pserver": None} if pservers == 0 else {})
     changes |= dict(map(_variable, env or [])) | dict(map(_label, label or [])) | changes_from(settings)
     given: dict[str, Any] = {"code": code, "requirements": requirements, "pip": pip or (), "changes": changes}
-    generated = generate_name is not None
+    given |= {"revision": revision, "generate_name": generate_name is not None}
     if dry_run:
-        print_document(client.draft(job, **given, generate_name=generated), output or "yaml")
-        if code:
-            _describe_code(code)
+        print_document(client.draft(job, **given), output or "yaml")
+        if code and not is_git_url(code):
+            _describe_code(Path(code))
         return
     with progress_bar() as progress:
-        created = client.submit(job, **given, generate_name=generated, progress=progress)
+        created = client.submit(job, **given, progress=progress)
     _warn_of_script_left_here(created)
     report(client, created, wait, output)
 

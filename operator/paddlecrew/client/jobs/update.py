@@ -10,7 +10,7 @@ from paddlecrew.api.spec import LIVE_FIELDS
 from paddlecrew.client.data import Progress
 from paddlecrew.client.errors import ConflictError, InvalidError
 from paddlecrew.kube.api import Json
-from paddlecrew.names import FIRST_UID_NOTE
+from paddlecrew.names import FIRST_UID_NOTE, SOURCE_NOTE
 
 from .output_folder import refuse_output_conflict
 from .overrides import Changes, changed
@@ -73,6 +73,8 @@ def retry(
         "volume.output": old.output_dir,
         "suspend": False,
     }
+    if code:
+        metadata.get("annotations", {}).pop(SOURCE_NOTE, None)
     document = changed(changed(same, ours), changes)
     with checking_changes(old.document, document):
         if document["metadata"].get("namespace", jobs.namespace) != jobs.namespace:

@@ -14,9 +14,12 @@ from paddlecrew.api.job import GROUP, KIND, VERSION, TrainingJob
 from paddlecrew.api.jobfile.convert.kinds import convert, is_other_job
 from paddlecrew.api.jobfile.reader import JobFileError, locate, read_document
 from paddlecrew.api.jobfile.validation import InvalidJobError, Problem, check_job, withheld_values
+from paddlecrew.client.code.git_source import checked_out, is_git_url
 from paddlecrew.client.code.requirements import with_requirements
 from paddlecrew.client.errors import InvalidError
 from paddlecrew.kube.api import Json
+from paddlecrew.names import SOURCE_NOTE
+from paddlecrew.protocol.redaction import hide
 
 from .overrides import Changes, changed
 
@@ -53,6 +56,19 @@ class Draft:
                 metadata["name"] = random_name(stem)
         if not _has_shape(document) or any(withheld_values(document["spec"])):
             self.check()
+
+    @contextmanager
+    def with_code(self, code: str | os.PathLike[str] | None, revision: str | None) -> Iterator[Path | None]:
+        """Yields the folder that holds it."""
+        if is_git_url(code):
+            with checked_out(str(code), revision) as (folder, commit):
+                source = {f"metadata.annotations.{SOURCE_NOTE}": f"{hide(str(code))} {commit}"}
+                self.document = changed(self.document, source)
+                yield folder
+        elif revision:
+            raise InvalidError("a revision needs a git URL as the code; a folder is staged as it is")
+        else:
+            yield Path(code) if code else None
 
     def require(self, code: Path | None, file: Path | None, packages: Sequence[str]) -> None:
         self.document = with_requirements(self.document, code, file, packages)

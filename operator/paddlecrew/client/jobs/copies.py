@@ -1,0 +1,44 @@
+"""An import or an export is a job, so it outlives the terminal, restarts, and says why it has failed."""
+
+from contextlib import suppress
+from hashlib import sha256
+
+from paddlecrew.api.job import GROUP, KIND, VERSION
+from paddlecrew.client.errors import ConflictError
+from paddlecrew.manifests.labels import MAIN
+from paddlecrew.staging.object_stores.addresses import check_url
+from paddlecrew.staging.transfer.paths import clean
+
+from .resource import Jobs, StoredJob
+from .validation import Draft
+
+_LABEL = "paddlecrew.io/copy"
+_RESOURCES = {"requests": {"cpu": "500m", "memory": "512Mi"}, "limits": {"cpu": "2", "memory": "2Gi"}}
+_KEPT_SECONDS = 24 * 3600
+
+
+def start_copy(jobs: Jobs, exports: bool, url: str, path: str, secret: str | None, claim: str) -> StoredJob:
+    """Returns the job that is making the same copy already, if there is one."""
+    check_url(url)
+    kind, path = "export" if exports else "import", clean(path)
+    digest = sha256(repr((exports, url, path, secret, claim)).encode()).hexdigest()[:10]
+    earlier = sorted(jobs.find(f"{_LABEL}={digest}"), key=lambda each: int(each.metadata.name.rpartition("-")[2]))
+    if earlier and not earlier[-1].status.finished:
+        return earlier[-1]
+    # Two commands that start together choose the same name, and so the same job.
+    name = f"{kind}-{digest[:5]}-{int(earlier[-1].metadata.name.rpartition('-')[2]) + 1 if earlier else 1}"
+    ends = [url.replace("$", "$$"), f"$(DATA_DIR)/{path.replace('$', '$$')}"]
+    spec = {
+        "command": ["paddlecrew-copy", *(reversed(ends) if exports else ends)],
+        "envFrom": [{"secretRef": {"name": secret}}] if secret else None,
+        "env": [{"name": "PADDLECREW_PROBE", "value": "0"}, {"name": "PADDLECREW_STANDBY", "value": "0"}],
+        "trainer": {"template": {"spec": {"containers": [{"name": MAIN, "resources": _RESOURCES}]}}},
+        "volume": {"claimName": claim, "output": f".paddlecrew/copies/{kind}-{digest}"}
+        | ({"require": [path]} if exports and path else {}),
+        "ttlSecondsAfterFinished": _KEPT_SECONDS,
+    }
+    metadata = {"name": name, "labels": {_LABEL: digest}}
+    document = Draft({"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, "metadata": metadata, "spec": spec}).document
+    with suppress(ConflictError):
+        return jobs.create(document)
+    return jobs.get(name)

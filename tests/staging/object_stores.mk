@@ -1,0 +1,14 @@
+.PHONY: object-stores
+
+object-stores: .venv/bin/rclone .tools/s3/bin/minio
+
+# The version that the trainer images have, in the place where the test cluster's pods find it.
+.venv/bin/rclone: | install
+	sh tests/unpack-debian.sh .tools/rclone rclone
+	cp .tools/rclone/usr/bin/rclone $@
+
+.tools/s3/bin/minio: | cluster-tools
+	$(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))) conda) create --yes --quiet \
+		--prefix $(CURDIR)/.tools/s3 --override-channels --channel conda-forge minio-server
+
+every-test test-real bench: object-stores
