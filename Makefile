@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 UV := .tools/uv/bin/uv
+CONDA = $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))) conda) \
+	create --yes --quiet --override-channels --channel conda-forge
 export PATH := $(BIN):$(PATH)
 
 # Their downloads, the linters and the two runs of pytest can overlap.

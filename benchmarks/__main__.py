@@ -14,6 +14,7 @@ GROUPS = (
     "probe",
     "fleet",
     "staging",
+    "objects",
     "commands",
     "inside",
     "cmvn",

@@ -21,7 +21,7 @@ _PADDLECREW = str(Path(sys.executable).with_name("paddlecrew"))
 
 def measure(folder: Path, options: Namespace) -> Iterator[Result]:
     source = folder / "source"
-    _write_files(source)
+    write_files(source)
     small = Comparison(f"Put {SMALL_FILES:,} files of 1 to 8 kB", "s", {PEER: 2})
     large = Comparison("Put one file of 2 GB", "s", {PEER: 1})
     again = Comparison("Put both again, after one small file changed", "s", {PEER: 10})
@@ -57,7 +57,7 @@ def measure(folder: Path, options: Namespace) -> Iterator[Result]:
     yield from (small, large, again)
 
 
-def _write_files(source: Path) -> None:
+def write_files(source: Path) -> None:
     chance = random.Random(0)
     for number in range(SMALL_FILES):
         path = source / "small" / str(number % 100) / f"{number}.bin"

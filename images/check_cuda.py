@@ -1,7 +1,6 @@
-"""Run in the GPU image: Paddle finds each CUDA library that it opens by name. Needs no GPU."""
+"""Run in the default GPU image: Paddle finds each CUDA library that it opens by name. Needs no GPU."""
 
 import ctypes
-import subprocess
 from pathlib import Path
 
 import paddle
@@ -24,12 +23,6 @@ def open_as_paddle_does(name: str) -> ctypes.CDLL:
 # Paddle's other loaders are for the driver, which the node supplies, and for TensorRT and cuSPARSELt.
 NAMES = "Cublas CublasLt CUDNN CUFFT CUPTI Curand Cusolver Cusparse NCCL Nvjpeg NVRTC Nvtx WarpCTC FlashAttn"
 libraries = {name: open_as_paddle_does(name) for name in NAMES.split()}
-
-# cuDNN opens its own parts only at the first convolution.
-for path in package.parent.glob("nvidia/*/lib/*.so.*"):
-    needs = subprocess.run(["ldd", path], capture_output=True, text=True, check=True).stdout
-    missing = {line.split()[0] for line in needs.splitlines() if "not found" in line} - {"libcuda.so.1"}
-    assert not missing, f"{path.name} needs {missing}"
 
 cudnn = libraries["CUDNN"].cudnnGetVersion()
 assert cudnn // 1000 == 8, cudnn

@@ -13,7 +13,9 @@ system_path=/usr/bin:/bin
 
 # Older pips refuse a git URL that has no host.
 for source in "file://$(ls "$checkout"/dist/paddlecrew-*.whl)" "git+file://localhost$checkout"; do
-    "$python" -m venv --clear env
+    # The wheel gets the oldest Python that the package allows.
+    case $source in file:*) chosen=$checkout/.tools/python310/bin/python ;; *) chosen=$python ;; esac
+    "$chosen" -m venv --clear env
     env/bin/pip install --quiet "paddlecrew @ $source"
     if env/bin/pip list 2>/dev/null | grep -iE '^(paddlepaddle|kopf)'; then
         echo "The base install pulls in too much." >&2

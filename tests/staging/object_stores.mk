@@ -8,7 +8,6 @@ object-stores: .venv/bin/rclone .tools/s3/bin/minio
 	cp .tools/rclone/usr/bin/rclone $@
 
 .tools/s3/bin/minio: | cluster-tools
-	$(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))) conda) create --yes --quiet \
-		--prefix $(CURDIR)/.tools/s3 --override-channels --channel conda-forge minio-server
+	$(CONDA) --prefix $(CURDIR)/.tools/s3 minio-server
 
 every-test test-real bench: object-stores

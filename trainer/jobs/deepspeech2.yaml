@@ -30,9 +30,9 @@ spec:
     memory: 4Gi
   trainer:
     gpu: 4
-    cpu: 4
-    # Not measured on GPUs, and perhaps too little: see "On a cluster" in docs/recipes/speech.md.
-    memory: 10Gi
+    # A core for each rank, and one for its loader. "On a cluster" in docs/recipes/speech.md explains the memory.
+    cpu: 8
+    memory: 24Gi
   pserver:
     replicas: 1
     cpu: 1

@@ -1,6 +1,6 @@
 """What a job has done so far. It is also all that the operator remembers across its own restarts."""
 
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Literal, get_args
 
 from pydantic import Field
@@ -310,7 +310,10 @@ class JobStatus(Model):
         """`time`, carried on to now or to another moment after `timing.since`."""
         time = self.time and self.time.model_copy()
         if time and self.timing:
-            time.add(self.timing.activity, max(0, ((moment or datetime.now(UTC)) - self.timing.since).total_seconds()))
+            time.add(
+                self.timing.activity,
+                max(0, ((moment or datetime.now(timezone.utc)) - self.timing.since).total_seconds()),
+            )
         return time
 
     def holds(self, condition: str) -> bool:

@@ -79,8 +79,8 @@ _MEMORY = _quantity(
     _LARGEST,
     "a size with a unit that a node can have, such as 512Mi or 10Gi",
 )
-Cpu = Annotated[int | float | str, *_CPU]
-Memory = Annotated[int | float | str, *_MEMORY]
+Cpu = Annotated[int | float | str, _CPU[0], _CPU[1], _CPU[2]]
+Memory = Annotated[int | float | str, _MEMORY[0], _MEMORY[1], _MEMORY[2]]
 
 
 def amount(quantity: Cpu | Memory) -> float:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from paddlecrew.kube.api import Json
 from paddlecrew.names import DEFAULT_CLAIM
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
     from matplotlib.figure import Figure
+    from typing_extensions import Self
 
     from paddlecrew.api.job import TrainingJob
     from paddlecrew.api.status import Phase

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from paddlecrew.kube.connection import Connection
 from paddlecrew.names import DEFAULT_CLAIM
@@ -17,6 +17,8 @@ from paddlecrew.staging.volume import Entry, Volume
 from .errors import UnreachableError
 
 if TYPE_CHECKING:
+    from typing_extensions import Self
+
     from .package_cache import Install
 
 __all__ = ["Data", "Entry", "Progress", "Summary"]
@@ -43,7 +45,7 @@ class Data(Volume):
         self._helper = HelperPod(connection, self._claim, image or os.environ.get("PADDLECREW_HELPER_IMAGE"), notify)
         super().__init__(Session(self._helper.connect), f"{connection.server} {connection.namespace} {claim}")
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:

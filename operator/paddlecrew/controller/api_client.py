@@ -18,7 +18,7 @@ from .metrics import OPEN_REQUESTS, REQUESTS
 _BURST_SECONDS = 2
 ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _LIST_OF_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-REQUEST_ERRORS = (PaddlecrewError, aiohttp.ClientError, TimeoutError)
+REQUEST_ERRORS = (PaddlecrewError, aiohttp.ClientError, TimeoutError, asyncio.TimeoutError)
 
 
 class Kube:

@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 from paddlecrew.api.model import Json
 from paddlecrew.errors import NotFoundError
@@ -84,14 +84,13 @@ class Lease:
         """None if that could not be found out."""
         try:
             # A connection that has gone dead must not hold up the next try.
-            async with asyncio.timeout(_DURATION_SECONDS):
-                return await self._take_or_renew()
+            return await asyncio.wait_for(self._take_or_renew(), _DURATION_SECONDS)
         except REQUEST_ERRORS as error:
             _log.warning("could not take or renew the Lease: %r", error)
             return None
 
     async def _take_or_renew(self) -> bool:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         ours = {"holderIdentity": self._identity, "leaseDurationSeconds": _DURATION_SECONDS, "renewTime": now}
         try:
             lease = await self._kube.request("GET", self._path)

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter as Multiset
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import get_args
 
 from aiohttp import web
@@ -93,7 +93,7 @@ class JobMetrics(Collector):
 
     def _follow_account(self, before: JobStatus, after: JobStatus) -> None:
         """The first account of a job that an older operator took up is of the past, and so is left out."""
-        now = datetime.fromtimestamp(self._counted_until, UTC)
+        now = datetime.fromtimestamp(self._counted_until, timezone.utc)
         old, new = before.time_at(now) if before.start_time else Time(), after.time_at(now)
         if old and new:
             for activity in ACTIVITIES:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from functools import cached_property
 
 from paddlecrew.api.spec import KUEUE_LABEL
@@ -71,7 +71,7 @@ class Context:
         self.newest_workers = {(worker.role, worker.index): worker for worker in by_age}
 
     def moment(self, at: float | None = None) -> datetime:
-        return datetime.fromtimestamp(self.now if at is None else at, UTC)
+        return datetime.fromtimestamp(self.now if at is None else at, timezone.utc)
 
     def whole_second(self, at: float | None = None) -> datetime:
         return self.moment(at).replace(microsecond=0)

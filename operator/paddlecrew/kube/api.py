@@ -5,6 +5,8 @@ The SDK sends its requests with `connection.py`, and the operator with `controll
 
 import json
 import random
+import re
+from datetime import datetime
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
@@ -45,6 +47,11 @@ _ERRORS: dict[int, type[PaddlecrewError]] = {
     413: InvalidError,
     422: InvalidError,
 }
+
+
+def parse_time(text: str) -> datetime:
+    """To the second. Python 3.10 reads neither the Z nor the nanoseconds."""
+    return datetime.fromisoformat(re.sub(r"\.\d+", "", text).replace("Z", "+00:00"))
 
 
 def path_of(plural: str, namespace: str = "", name: str = "") -> str:

@@ -13,12 +13,12 @@ import sys
 import tempfile
 import threading
 import time
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 from paddlecrew.errors import UnreachableError
+from paddlecrew.kube.api import parse_time
 
 from .kubeconfig import Entry, Target, content_of
 
@@ -134,7 +134,7 @@ def _run_plugin(plugin: Entry, cluster: Entry) -> tuple[str | None, bytes, bytes
             status.get("token"),
             certificate,
             key,
-            datetime.fromisoformat(until).timestamp() if until else float("inf"),
+            parse_time(until).timestamp() if until else float("inf"),
         )
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UnreachableError(f"the credential plugin {command} printed no ExecCredential") from None

@@ -82,7 +82,7 @@ async def _watch(host: LocalHost, display: Display) -> None:
         display.update(host.job, ranks)
         if not host.agents and (host.job.status.finished or host.job.status.phase == "Suspended"):
             return
-        with suppress(TimeoutError):
+        with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(host.changed.wait(), _REFRESH_SECONDS)
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from typing import Self
 
 import jinja2
+from typing_extensions import Self
 
 from paddlecrew.api.core_v1 import PodTemplate
 from paddlecrew.api.job import KIND, TrainingJob

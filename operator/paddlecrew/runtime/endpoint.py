@@ -75,7 +75,7 @@ class _Endpoint:
         async with self._reads.setdefault(namespace, asyncio.Semaphore(_READS_AT_ONCE)):
             try:
                 return await asyncio.wait_for(request.content.readexactly(size), _READ_SECONDS)
-            except TimeoutError:
+            except asyncio.TimeoutError:
                 raise web.HTTPRequestTimeout from None
 
     def _admit(self, caller: Caller, body: bytes) -> tuple[Reconciler, Envelope, int]:

@@ -102,8 +102,11 @@ def cached_file(target: Path, sources: Iterable[Path], settings: Mapping[str, ob
 
 
 def content_digest(path: Path) -> str:
+    digest = hashlib.sha256()
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+        while block := stream.read(2**18):
+            digest.update(block)
+    return digest.hexdigest()[:16]
 
 
 def _fingerprint(sources: Iterable[Path], settings: Mapping[str, object]) -> str:

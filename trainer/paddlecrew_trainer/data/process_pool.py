@@ -15,9 +15,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
+from typing_extensions import Self
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -101,6 +102,6 @@ class _Worker:
                 try:
                     answer = work(task)
                 except Exception as error:
-                    error.add_note(traceback.format_exc())
+                    vars(error).setdefault("__notes__", []).append(traceback.format_exc())
                     answer = error
                 pipe.send(answer)

@@ -26,7 +26,8 @@ def export_model(model: paddle.nn.Layer, name: str, recipe: Recipe, metrics: Map
     exported.eval()
     # Parameter-server mode switches Paddle 3 to its old program format, which it does not load unless told to.
     usual_format = getattr(paddle.pir_utils, "DygraphPirGuard", contextlib.nullcontext)
-    with usual_format(), warnings.catch_warnings(action="ignore"):
+    with usual_format(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         paddle.jit.save(exported, str(folder / "inference"), recipe.input_spec())
 
 
@@ -43,7 +44,8 @@ class SavedModel:
             raise TrainerError("ModelNotFound", f"{path} has checkpoints, but no model yet; let the training finish")
         check_kernels()
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
                 self._model = paddle.jit.load(str(self.folder / "inference"))
         except Exception as error:  # Paddle raises all kinds.
             raise TrainerError(

@@ -66,7 +66,7 @@ def refuse(place: yaml.Node | yaml.Event, problem: str) -> NoReturn:
 def compose(content: bytes) -> list[yaml.Node]:
     """A node for each document. Raises YAMLError, or ValueError for a broken string in JSON."""
     if _JSON.match(content):
-        content = re.sub(rb'"(?:[^"\\]|\\.)*+"?', _requote, content)
+        content = re.sub(rb'"[^"\\]*(?:\\.[^"\\]*)*"?', _requote, content)
     _refuse_odd_spaces(content)
     # libyaml builds nodes by recursion with no limit, so its events are counted first.
     for _ in _events(content):

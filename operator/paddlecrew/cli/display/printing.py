@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Any
 
 from paddlecrew.kube.api import Json
@@ -81,4 +81,4 @@ def span(seconds: float) -> str:
 
 
 def age(moment: datetime, until: datetime | None = None) -> str:
-    return span(((until or datetime.now(UTC)) - moment).total_seconds())
+    return span(((until or datetime.now(timezone.utc)) - moment).total_seconds())

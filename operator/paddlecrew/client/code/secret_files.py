@@ -3,7 +3,6 @@
 import base64
 import binascii
 import gzip
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,6 +10,8 @@ from contextlib import suppress
 from io import BufferedIOBase, BytesIO
 from pathlib import Path, PurePath
 from typing import IO
+
+import regex as re  # Before Python 3.11, `re` has no possessive quantifiers.
 
 _NAMES = re.compile(
     r"\.envrc|\.env[-._].*|.*\.env|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|[._]netrc|kaggle\.json|rclone\.conf|stored_tokens"
@@ -42,7 +43,7 @@ _CODE_AND_PROSE = frozenset(
 _BLOCK, _OVERLAP, _SNIFF = 2**18, 2**12, 2**13
 # So much of an archive is unpacked, as it may hold any amount.
 _MOST_UNPACKED, _MOST_MEMBERS = 2**24, 1000
-_BASE64 = re.compile(rb"[A-Za-z0-9+/]{60,}+[A-Za-z0-9+/=\s]*+")
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]{60}[A-Za-z0-9+/=\s]*")
 
 _PEM = re.compile(
     # Between the header and the key come line ends and fields, perhaps escaped or as strings of a program.

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
 from paddlecrew.api.job import GROUP, KIND, VERSION, Metadata, TrainingJob
@@ -50,7 +50,7 @@ class PastRun(StoredJob):
     @property
     def ended(self) -> datetime:
         """With no result, when it last wrote."""
-        return self.status.completion_time or datetime.fromtimestamp(self._modified, UTC)
+        return self.status.completion_time or datetime.fromtimestamp(self._modified, timezone.utc)
 
     @property
     def created(self) -> datetime:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 from paddlecrew.api.jobfile.validation import check_job
 from paddlecrew.api.model import SpecError
@@ -32,12 +32,12 @@ def render(document: Json, connect: Callable[[], Connection]) -> list[Json]:
     if "prepare" in job.spec.roles():
         job.status.gang.revision = job.spec.revision
         job.status.conditions = [
-            Condition(type=done, status="True", reason=done, last_transition_time=datetime.now(UTC))
+            Condition(type=done, status="True", reason=done, last_transition_time=datetime.now(timezone.utc))
             for done in ("Prepared", "Installed")
         ]
         workers += decide(Snapshot(job, {}, {}, _ANY_TIME)).create
     if job.spec.finish:
-        job.status.outcome = Outcome(phase="Succeeded", reason="", message="", time=datetime.now(UTC))
+        job.status.outcome = Outcome(phase="Succeeded", reason="", message="", time=datetime.now(timezone.utc))
         job.status.phase = "Finishing"
         workers += decide(Snapshot(job, {}, {}, _ANY_TIME)).create
     try:

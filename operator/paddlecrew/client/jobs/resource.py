@@ -11,7 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from paddlecrew.api.job import PLURAL, TrainingJob
 from paddlecrew.client.errors import ConflictError, InvalidError, NotFoundError
 from paddlecrew.coordinator.status.indexes import places_of
-from paddlecrew.kube.api import Json, path_of
+from paddlecrew.kube.api import Json, parse_time, path_of
 from paddlecrew.kube.connection import Connection
 from paddlecrew.kube.watch import watch
 from paddlecrew.manifests import labels
@@ -35,7 +35,7 @@ class StoredJob(TrainingJob):
 
     @property
     def created(self) -> datetime:
-        return datetime.fromisoformat(self._document["metadata"]["creationTimestamp"])
+        return parse_time(self._document["metadata"]["creationTimestamp"])
 
 
 def parse_job(document: Json) -> StoredJob:

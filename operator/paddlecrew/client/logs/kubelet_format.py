@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from io import BytesIO
 from itertools import groupby, islice
 
@@ -82,7 +82,7 @@ def stamp_of(line: bytes) -> bytes:
         return b""
     second, fraction, zone = found.groups(b"")
     if zone != b"Z":
-        second = datetime.fromisoformat((second + zone).decode()).astimezone(UTC).isoformat()[:19].encode()
+        second = datetime.fromisoformat((second + zone).decode()).astimezone(timezone.utc).isoformat()[:19].encode()
     return second + fraction
 
 

@@ -2,11 +2,11 @@
 
 import re
 import sys
-from datetime import datetime
 from functools import lru_cache
 
 from paddlecrew.api.model import Json
 from paddlecrew.coordinator.types import Worker
+from paddlecrew.kube.api import parse_time
 from paddlecrew.manifests import labels
 from paddlecrew.manifests.gang_schedulers import parse_group
 from paddlecrew.protocol.roles import ROLES
@@ -80,4 +80,4 @@ def _shared_set(*names: str) -> frozenset[str]:
 
 
 def _seconds(timestamp: str | None) -> float | None:
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
+    return parse_time(timestamp).timestamp() if timestamp else None

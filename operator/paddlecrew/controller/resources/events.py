@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 from paddlecrew.api.job import KIND, TrainingJob
 from paddlecrew.api.status import JobStatus
@@ -56,7 +56,7 @@ class EventRecorder:
         post.add_done_callback(self._posts.discard)
 
     async def _create(self, job: TrainingJob, reason: str, message: str, warning: bool) -> None:
-        metadata, now = job.metadata, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        metadata, now = job.metadata, datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         subject = {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
         event = {
             "metadata": {"name": f"{metadata.name}.{time.time_ns():x}"},

@@ -8,7 +8,7 @@ from collections import defaultdict
 from datetime import datetime
 
 from paddlecrew.coordinator.scheduling.readiness import CHANGING_OWNERSHIP
-from paddlecrew.kube.api import path_of
+from paddlecrew.kube.api import parse_time, path_of
 from paddlecrew.protocol.messages import Diagnosis
 
 from ..api_client import REQUEST_ERRORS, Kube
@@ -49,7 +49,7 @@ async def _look_up(kube: Kube, cache: Cache, namespace: str, entries: dict[str, 
     told: list[tuple[datetime, str, Diagnosis]] = []
     async for page in kube.pages(path_of("events", namespace), fieldSelector="involvedObject.kind=Pod,type=Warning"):
         for event in page["items"]:
-            seen_at = datetime.fromisoformat(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"])
+            seen_at = parse_time(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"])
             if time.time() - seen_at.timestamp() < _FRESH_SECONDS and (wait := pending_reason_from_event(event)):
                 told.append((seen_at, event["involvedObject"].get("uid"), wait))
     # The latest word counts, but a mount that takes long because of fsGroup is also said to have timed out.

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from paddlecrew.api.job import PLURAL
@@ -55,13 +54,14 @@ class Resync:
             await asyncio.sleep(_RETRY_SECONDS)
             return False
         # What is deleted before kopf's own list never comes, so the caller lists again.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_CATCH_UP_SECONDS):
-                for uid in awaited:
-                    while uid not in kind.entries and uid not in kind.tombstones:
-                        await asyncio.sleep(0.02)
-                return True
-        return False
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + _CATCH_UP_SECONDS
+        for uid in awaited:
+            while uid not in kind.entries and uid not in kind.tombstones:
+                if clock() > deadline:
+                    return False
+                await asyncio.sleep(0.02)
+        return True
 
     async def run(self) -> None:
         while True:

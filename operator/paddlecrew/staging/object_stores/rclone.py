@@ -50,7 +50,7 @@ class Rclone:
         said_at = time.monotonic()
         with self._start(*_FLAGS, *arguments, stderr=subprocess.PIPE) as process:
             for line in process.stderr or ():
-                entry = json.loads(line) if line.startswith("{") else {"msg": line}
+                entry: dict[str, Any] = json.loads(line) if line.startswith("{") else {"msg": line}
                 if "stats" in entry:
                     stats = entry["stats"]
                     report(step=stats["transfers"], steps=stats["totalTransfers"] or None)

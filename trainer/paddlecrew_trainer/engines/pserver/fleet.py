@@ -177,7 +177,8 @@ def _static_graph() -> Iterator[None]:
     device = paddle.get_device()
     paddle.enable_static()
     try:
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             yield
     finally:
         paddle.disable_static()

@@ -115,7 +115,9 @@ class Featurizer:
     def _frames(self, signal: Samples) -> Features:
         """A view. sliding_window_view gives the same, but its checks add 7% to a short utterance."""
         shape, size = (self.settings.frames(len(signal)), self.settings.window), signal.itemsize
-        return np.ndarray(shape, signal.dtype, np.ascontiguousarray(signal), strides=(self.settings.hop * size, size))
+        strides = self.settings.hop * size, size
+        frames: Features = np.ndarray(shape, signal.dtype, np.ascontiguousarray(signal), strides=strides)
+        return frames
 
 
 def _squared_spectrum(frames: Features) -> Features:

@@ -45,7 +45,9 @@ def _check(paddle: Any) -> None:
     for (major, minor), index in kinds.items():
         # Code runs on GPUs of its own major version, from its minor one up. Others may do by compiling PTX.
         if not any(0 <= major * 10 + minor - int(each) <= minor for each in built) and _computes_wrongly(index):
-            _refuse(NO_CODE.format(f"Paddle {paddle.__version__}", cuda.get_device_name(index)))
+            variant = "blackwell" if major > 9 else "hopper" if major == 9 else "ampere"
+            advice = f". Of paddlecrew's images, that is `make images GPU={variant}`" * (major >= 7)
+            _refuse(NO_CODE.format(f"Paddle {paddle.__version__}", cuda.get_device_name(index)) + advice)
     _tell_agent("gpu_checked")
 
 
