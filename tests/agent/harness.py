@@ -91,8 +91,11 @@ class Pod:
         (folder / "token").write_text("first")
         (folder / "settings.json").write_text(json.dumps(asdict(self.settings)))
         url = f"http://127.0.0.1:{self.server.server_port}"
+        # In most images /var/run is a link.
+        if not (folder / "run").is_symlink():
+            (folder / "run").symlink_to(".")
         identity = Identity(
-            url, str(folder / "token"), str(folder / "scratch"), address, "0", str(millicores), str(memory)
+            url, str(folder / "token"), str(folder / "run/scratch"), address, "0", str(millicores), str(memory)
         )
         variables = {"PATH": os.environ["PATH"], "DATA_DIR": str(folder / "data"), "OUTPUT_DIR": str(self.output)}
         with open(stdout or folder / "stdout", "wb") as log:

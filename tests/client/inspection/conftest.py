@@ -54,7 +54,7 @@ class LocalStream:
 
 @pytest.fixture
 def sessions(tmp_path, monkeypatch):
-    folders = {"PADDLECREW_AGENT_SCRATCH": str(tmp_path / "scratch"), "OUTPUT_DIR": str(tmp_path / "data/out")}
+    folders = {"PADDLECREW_AGENT_SCRATCH": str(tmp_path / "run/scratch"), "OUTPUT_DIR": str(tmp_path / "data/out")}
     opened = []
 
     def open_stream(connection, pod, container, command, timeout):

@@ -31,7 +31,8 @@ def processes_of(local: int) -> list[Process]:
 
 def has_hook(process: Process, file: str) -> bool:
     """Our sitecustomize keeps that file open, and no program that it starts inherits it."""
-    return file in _written_by(process)
+    # In most images the way to it leads through /var/run, which is a link.
+    return os.path.realpath(file) in _written_by(process)
 
 
 def _written_by(process: Process) -> list[str]:
