@@ -90,13 +90,13 @@ def test_peers_that_fail_before_a_lost_node_shows_are_stopped_at_once_but_not_bl
 @pytest.mark.parametrize(
     ("known", "hint"),
     [
-        ("nothing", "can reach the operator's Service"),
+        ("nothing", "its node may be slow or cut off"),
         ("that an earlier operator heard it", "since the operator restarted; its node may be down"),
         ("that its node is unreachable", "its node has stopped reporting too"),
         ("that its node was lost with another pod", "its node has stopped reporting too"),
     ],
 )
-def test_only_an_agent_that_may_never_have_got_through_is_told_to_check_the_service(known, hint):
+def test_a_job_whose_pods_have_got_through_is_never_told_to_check_the_service(known, hint):
     sim = running()
     lost, silent = sim.worker("trainer-0"), sim.worker("trainer-1")
     sim.now += 1
@@ -112,7 +112,16 @@ def test_only_an_agent_that_may_never_have_got_through_is_told_to_check_the_serv
     sim.now += 26
     sim.decide()
     assert (sim.status.reason, hint in sim.status.message) == ("AgentNotReporting", True)
-    assert ("Service" in sim.status.message) == (known == "nothing")
+    assert "Service" not in sim.status.message
+
+
+def test_a_job_that_has_never_run_is_told_to_check_the_service():
+    sim = Simulation(trainer={"replicas": 2})
+    sim.waits["trainer-0"] = Diagnosis("Unschedulable", "no room")
+    silent = sim.settle().worker("trainer-1")
+    sim.agents[silent.name].cut_off = True
+    sim.restart_host()
+    assert "can reach the operator's Service" in sim.wait(26).status.message
 
 
 def test_silence_alone_restarts_nothing_for_long():

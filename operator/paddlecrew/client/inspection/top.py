@@ -12,12 +12,12 @@ from paddlecrew.coordinator.text import head
 from paddlecrew.errors import BrokenStreamError
 from paddlecrew.kube.api import Json, path_of
 from paddlecrew.protocol.messages import USAGE_PATH, Usage
+from paddlecrew.staging.remote.wire import SILENCE_SECONDS
 
 from .ranks import started_job
 from .session import Session, describe, is_on_lost_node
 
 _PODS_LISTED, _PODS_TRIED = 32, 3
-_ANSWER_SECONDS = 15
 
 
 class RankUsage(NamedTuple):
@@ -70,7 +70,7 @@ def usage_of(jobs: Jobs, name: str) -> list[RankUsage]:
 
 
 def _ask(jobs: Jobs, pod: Json) -> list[_Row]:
-    with closing(Session(jobs.connection, pod, "top", _ANSWER_SECONDS)) as session:
+    with closing(Session(jobs.connection, pod, "top", SILENCE_SECONDS)) as session:
         session.send(path=USAGE_PATH)
         answer = session.receive()
     if answer["code"] == HTTPStatus.NOT_FOUND:

@@ -75,6 +75,8 @@ def _describe_silence(ctx: Context, worker: Worker) -> str:
     # Reports are not stored. But a job whose ranks have run has shown that its pods can reach the Service.
     if ctx.status.gang.revision and started_at <= ctx.snapshot.listening_since:
         return f"its agent has not reported since the operator restarted; its node may be down or cut off, or {logs}"
+    if ctx.status.gang.revision:
+        return f"its agent has not reported yet; its node may be slow or cut off; run `paddlecrew doctor`, or {logs}"
     check = "run `paddlecrew doctor` to check that pods here can reach the operator's Service"
     return f"its agent has not reported; {check}, and {logs}"
 
