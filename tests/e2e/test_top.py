@@ -27,6 +27,7 @@ def slow_rank_in(status):
     return next((each for each in status.get("warnings", []) if each["reason"] == "SlowRank"), None)
 
 
+@pytest.mark.stand_in("the guests' kernel does not show in which system call a thread waits")
 def test_the_rank_whose_loader_is_slow_is_named_and_top_shows_that_its_peer_waits(here, client, volume):
     here.apply(uneven("paddle", workers=0, width=128, ranks=2))
     here.until(trains)

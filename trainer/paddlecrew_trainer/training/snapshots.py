@@ -125,8 +125,9 @@ def _read(snapshot: Snapshot) -> tuple[float, State]:
 
     def view(label: str) -> NDArray[Any]:
         (offset, length), (dtype, shape) = snapshot.header.places[label], specs[label]
-        content: NDArray[Any] = np.asarray(np.memmap(snapshot.path, np.uint8, "r"))[offset : offset + length]
+        content = np.asarray(np.memmap(snapshot.path, np.uint8, "r"))[offset : offset + length]
         # As Tensor.numpy gives it.
-        return content.view("uint16" if dtype == "bfloat16" else dtype).reshape(shape)
+        tensor: NDArray[Any] = content.view("uint16" if dtype == "bfloat16" else dtype).reshape(shape)
+        return tensor
 
     return loss, LazyState(specs, view)
