@@ -5,4 +5,4 @@ browser: $(if $(shell command -v chromium),,.tools/chromium)
 .tools/chromium:
 	sh tests/unpack-debian.sh --with-dependencies $@ chromium-headless-shell
 
-every-test test-real: browser
+every-test: browser
