@@ -630,8 +630,8 @@ spec:
                 required:
                 - command
                 type: object
-                description: A command that runs in a pod of its own once the ranks have ended and their GPUs are free, however
-                  they ended. It gets PADDLECREW_RESULT, which is Succeeded or Failed, PADDLECREW_REASON and PADDLECREW_MESSAGE.
+                description: A command that runs in a pod of its own once the ranks have ended and their GPUs are free, also
+                  after a failure. It gets PADDLECREW_RESULT, which is Succeeded or Failed, PADDLECREW_REASON and PADDLECREW_MESSAGE.
                 nullable: true
               volume:
                 properties:

@@ -5,15 +5,15 @@ ENGINE ?= $(firstword $(foreach name,docker podman buildah,$(if $(shell command 
 REGISTRY ?= localhost
 
 # The variants of the GPU image: Paddle's version, its CUDA line, and its index unless that is PyPI.
-GPU ?= ampere
+GPU = ampere
 paddle_index = https://www.paddlepaddle.org.cn/packages/stable
 gpu_ampere = 2.6.2 11.8
 gpu_hopper = 3.0.0 12.6 $(paddle_index)/cu126/
 gpu_blackwell = 3.3.1 13.0 $(paddle_index)/cu130/
 variant = $(or $(gpu_$(GPU)),$(error GPU must be ampere, hopper or blackwell))
-PADDLE_VERSION ?= $(word 1,$(variant))
-CUDA_VERSION ?= $(word 2,$(variant))
-PADDLE_INDEX ?= $(word 3,$(variant))
+PADDLE_VERSION = $(word 1,$(variant))
+CUDA_VERSION = $(word 2,$(variant))
+PADDLE_INDEX = $(word 3,$(variant))
 
 image-trainer-gpu: arguments = $(foreach name,PADDLE_VERSION CUDA_VERSION PADDLE_INDEX,--build-arg $(name)=$($(name)))
 

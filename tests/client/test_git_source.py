@@ -25,12 +25,13 @@ def repository(tmp_path):
         git("add", ".")
         git("commit", "--quiet", "--message", version)
     git("tag", "--annotate", "--message=v1", "v1", "HEAD~")
+    git("branch", "20250101", "HEAD~")
     return folder.as_uri(), git("rev-list", "--reverse", "HEAD").split()
 
 
 def test_a_revision_is_a_name_or_a_hash_of_any_length(repository):
     url, commits = repository
-    for revision, at in {None: 1, "v1": 0, commits[0]: 0, commits[0][:8]: 0}.items():
+    for revision, at in {None: 1, "v1": 0, "20250101": 0, commits[0]: 0, commits[0][:8]: 0}.items():
         with checked_out(url, revision) as (folder, commit):
             assert ((folder / "requirements.txt").read_text(), commit) == (str(at + 1), commits[at])
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -121,9 +121,10 @@ def test_a_full_volume_is_named(s3, copier):
 
 def test_a_link_is_followed_only_within_the_volume(s3, copier):
     write(copier.volume, {"work/model": b"weights", "out/log": b"text"})
-    (copier.volume / "out/results").symlink_to("../work")
+    for name, target in {"results": "../work", "dead": "gone", "circle": "."}.items():
+        (copier.volume / "out" / name).symlink_to(target)
     copier.succeeds("out", "s3://bucket/links", **s3.secret)
-    assert s3.rclone("cat", ":s3:bucket/links/results/model") == b"weights"
+    assert s3.rclone("lsf", "-R", "--files-only", ":s3:bucket/links").split() == [b"log", b"results/model"]
     (copier.volume / "work/leak").symlink_to("/proc/self/environ")
     assert copier.fails("out", "s3://bucket/links", **s3.secret)[0]["reason"] == "LinkLeavesVolume"
 
@@ -148,11 +149,36 @@ def test_a_web_server_gives_a_listed_folder_or_a_file_for_a_header_or_a_signatur
     for count in ("2 files", "0 files"):
         assert f"copied {count}," in copier.succeeds(f"{site}/", "all", HTTP_AUTHORIZATION="Bearer right\n")
     assert files_in(copier.volume / "all") == files_in(tmp_path / "site/set")
-    copier.succeeds(f"{site}/a%20b.txt", "one", HTTP_AUTHORIZATION="Bearer right")
+    for count in ("1 file", "0 files"):
+        assert f"copied {count}," in copier.succeeds(f"{site}/a%20b.txt", "one", HTTP_AUTHORIZATION="Bearer right")
     copier.succeeds(f"{site}/a%20b.txt", "signed", HTTP_QUERY="signature=right")
     assert files_in(copier.volume / "one") == files_in(copier.volume / "signed") == {"a b.txt": b"first"}
     diagnosis, said = copier.fails(f"{site}/a%20b.txt", "none", HTTP_QUERY="signature=wrong")
     assert (diagnosis["reason"], "signature=wrong" in said) == ("AccessDenied", False)
+
+
+def test_a_file_with_no_date_is_fetched_anew_and_a_redirect_to_another_host_gets_no_credential(copier):
+    bodies, told = [b"AAAA"], []
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            is_there = self.headers["Host"].startswith("localhost")
+            told.extend([self.headers["Authorization"]] * is_there)
+            self.send_response(200 if is_there else 302)
+            self.send_header("Location", f"http://localhost:{self.server.server_port}/file")
+            self.end_headers()
+            self.wfile.write(bodies[-1] * (is_there and self.command == "GET"))
+
+        do_HEAD = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for body in (b"AAAA", b"BBBB"):
+            bodies.append(body)
+            copier.succeeds(f"http://127.0.0.1:{server.server_port}/file", "in", HTTP_AUTHORIZATION="Bearer right")
+            assert files_in(copier.volume / "in") == {"file": body}
+        server.shutdown()
+    assert set(told) == {None}
 
 
 def test_an_export_to_a_web_server_speaks_webdav(copier, tmp_path):

@@ -228,7 +228,7 @@ class JobSpec(SpecModel):
     prepare: Step | None = None
     """A command that runs to success once, in a pod of its own, before any rank starts."""
     finish: Step | None = None
-    """A command that runs in a pod of its own once the ranks have ended and their GPUs are free, however they ended.
+    """A command that runs in a pod of its own once the ranks have ended and their GPUs are free, also after a failure.
     It gets PADDLECREW_RESULT, which is Succeeded or Failed, PADDLECREW_REASON and PADDLECREW_MESSAGE."""
     volume: Volume | None = None
     """The volume for staged data, code, logs and checkpoints. Write {} for the defaults; omit it if the job

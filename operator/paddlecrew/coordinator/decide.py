@@ -43,7 +43,8 @@ def decide(snapshot: Snapshot) -> Decision:
         status.completion_time, status.spares = ctx.whole_second(), None
         ended = {rank: state for rank, state in rank_states(ctx, []).items() if state != "running"}
         store_ranks(ctx, status.ranks.total, ended)
-        if ctx.spec.finish and not status.outcome:
+        # The step would write to a folder that is another job's.
+        if ctx.spec.finish and not status.outcome and status.reason != "OutputInUse":
             status.completion_time = None
             begin_finishing(ctx)
     count_active_time(ctx)

@@ -42,6 +42,7 @@ def test_its_pod_is_made_only_when_the_ranks_have_freed_theirs_and_left_the_resu
     assert "finish" not in {worker.role for worker in sim.workers.values()}
     left = json.loads(server.orders.result or trainer.orders.result)["status"]
     assert (left["phase"], left["ranks"]["succeeded"], "completionTime" in left) == ("Succeeded", 1, True)
+    assert left["warnings"][-1]["reason"] == "FinishUnknown" and not sim.status.warnings
     assert sim.wait(46).agent("finish-0").report.ranks
 
 
@@ -81,6 +82,15 @@ def test_it_runs_although_no_rank_ever_did(spec):
     assert sim.wait(600).agent("finish-0").ran_with.variables["PADDLECREW_RESULT"] == "Failed"
     sim.exit("finish-0")
     assert (sim.settle().status.phase, sim.status.warnings) == ("Failed", None)
+
+
+def test_a_job_that_is_refused_a_folder_runs_no_step_in_it():
+    owner = Simulation("first", volume={"output": "out"})
+    owner.waits["trainer-0"] = Diagnosis("Unschedulable", "no room")
+    late = Simulation("second", volume={"output": "out"}, finish=NOTIFY)
+    owner.neighbours, late.neighbours = [late], [owner]
+    owner.settle()
+    assert (late.settle().status.reason, late.created, owner.settle().status.phase) == ("OutputInUse", [], "Pending")
 
 
 def test_a_new_operator_does_not_take_the_ranks_success_for_the_steps():

@@ -34,7 +34,8 @@ def checked_out(url: str, revision: str | None) -> Iterator[tuple[Path, str]]:
         # A server gives a single commit only for a name or a whole hash.
         if revision and re.fullmatch(r"[0-9a-f]{7,39}", revision):
             git("fetch", "--quiet", "--tags", "origin")
-            commit = git("rev-parse", "--verify", f"{revision}^{{commit}}")
+            name = git("for-each-ref", "--format=%(refname)", f"refs/remotes/origin/{revision}") or revision
+            commit = git("rev-parse", "--verify", f"{name}^{{commit}}")
         else:
             git("fetch", "--quiet", "--depth=1", "--", "origin", revision or "HEAD")
             commit = git("rev-parse", "FETCH_HEAD^{commit}")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from hashlib import sha256
+from itertools import count
 
 from paddlecrew.api.job import GROUP, KIND, VERSION
 from paddlecrew.client.errors import ConflictError
@@ -22,11 +23,12 @@ def start_copy(jobs: Jobs, exports: bool, url: str, path: str, secret: str | Non
     check_url(url)
     kind, path = "export" if exports else "import", clean(path)
     digest = sha256(repr((exports, url, path, secret, claim)).encode()).hexdigest()[:10]
-    earlier = sorted(jobs.find(f"{_LABEL}={digest}"), key=lambda each: int(each.metadata.name.rpartition("-")[2]))
-    if earlier and not earlier[-1].status.finished:
-        return earlier[-1]
+    earlier = jobs.find(f"{_LABEL}={digest}")
+    if running := next((each for each in earlier if not each.status.finished), None):
+        return running
     # Two commands that start together choose the same name, and so the same job.
-    name = f"{kind}-{digest[:5]}-{int(earlier[-1].metadata.name.rpartition('-')[2]) + 1 if earlier else 1}"
+    taken = {each.metadata.name for each in earlier}
+    name = next(each for each in (f"{kind}-{digest[:8]}-{number}" for number in count(1)) if each not in taken)
     ends = [url.replace("$", "$$"), f"$(DATA_DIR)/{path.replace('$', '$$')}"]
     spec = {
         "command": ["paddlecrew-copy", *(reversed(ends) if exports else ends)],

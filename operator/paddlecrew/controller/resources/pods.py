@@ -69,7 +69,7 @@ class PodCreator:
         job = self._job
         if not self._rendered:
             templates = await self._render()
-            if workers[0].traits.phase == "Preparing":
+            if workers[0].traits.phase == "Preparing" or (job.spec.finish and not job.status.gang.revision):
                 await self._try_other_roles(templates, workers[0].role)
             await _together(self._post_config_map(config_map_of(job, templates)), self._isolate(templates))
             await self._post_claim_templates()
@@ -154,7 +154,7 @@ class PodCreator:
         return BlockedError(reason, message, retry=status.attempt > 0 or status.holds("Prepared"))
 
     async def _try_other_roles(self, templates: dict[Role, Json], step: Role) -> None:
-        """A mistake in the trainers' template should not wait until an hour of preparing is over."""
+        """A mistake in a later role's template should not wait until hours of preparing or training are over."""
         for role in templates.keys() - {step}:
             try:
                 await self._post_pod(Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates, dryRun="All")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from paddlecrew.api.status import Outcome, Ranks
+from paddlecrew.api.status import JobWarning, Outcome, Ranks
 
 from ..context import Context
 from ..failure.restarts import KEPT_FAILURES
@@ -22,9 +22,11 @@ def begin_finishing(ctx: Context) -> None:
 
 
 def release_ranks(ctx: Context, outcome: Outcome) -> None:
-    """They leave the job.json that the job would have without the step, so that the step can read it."""
+    """They leave a job.json with the training's result, so that the step can read it."""
     ended = ctx.status.model_copy(update=vars(outcome) | {"time": ctx.status.time, "completion_time": outcome.time})
-    ended.outcome = ended.timing = None
+    # It stays there only if the step's own pod cannot replace the file.
+    unknown = JobWarning(reason="FinishUnknown", message="The finish step has left no result.", time=outcome.time)
+    ended.timing, ended.warnings = None, [*(ended.warnings or ()), unknown]
     let_go(ctx, ended, [each for each in ctx.snapshot.workers.values() if not each.traits.finishes])
 
 

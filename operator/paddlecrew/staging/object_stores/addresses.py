@@ -54,6 +54,8 @@ def remote_of(url: str, environment: Mapping[str, str], writes: bool) -> Remote:
         parts, backend = urlsplit(url), "webdav" if writes else "http"
         options = {f"{backend.upper()}_URL": f"{parts.scheme}://{parts.netloc}/"}
         if AUTHORIZATION in environment:
-            options["HEADER"] = f"Authorization: {environment[AUTHORIZATION].strip()}"
+            # Unlike a header for all of rclone, this does not follow a redirect to another host.
+            value = environment[AUTHORIZATION].strip().replace('"', '""')
+            options[f"{backend.upper()}_HEADERS"] = f'Authorization,"{value}"'
         path = f":{backend}:{unquote(parts.path).lstrip('/')}"
     return Remote(path, {f"RCLONE_{name}": value for name, value in options.items() if value})

@@ -4,8 +4,10 @@ import os
 import shutil
 import sys
 from argparse import ArgumentParser
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from paddlecrew.errors import PaddlecrewError
 from paddlecrew.staging.remote.scanning import UNFINISHED
@@ -37,14 +39,19 @@ def download(url: str, folder: Path) -> None:
     remote = remote_of(url, os.environ, writes=False)
     rclone, arriving = Rclone(remote.variables), folder / f"{UNFINISHED}import-{sha256(url.encode()).hexdigest()[:8]}"
     folder.mkdir(parents=True, exist_ok=True)
-    if remote.path.startswith(":http:") and (query := os.environ.get(QUERY)):
+    is_web, name = remote.path.startswith(":http:"), Path(remote.path.removeprefix(":http:")).name
+    if is_web and (query := os.environ.get(QUERY)):
         # A signed URL allows one kind of request, so nothing can be compared.
-        rclone.copy("copyurl", "--", f"{url}?{query.strip().lstrip('?')}", f"{arriving}/{Path(remote.path[6:]).name}")
+        rclone.copy("copyurl", "--", f"{url}?{query.strip().lstrip('?')}", str(arriving / name))
     else:
         # Without the server's times, each object would cost a request of its own.
-        flags = ["--use-server-modtime", "--fast-list", f"--compare-dest={folder}"]
+        flags = ["--use-server-modtime", "--fast-list"]
+        # A file that came with no date may have changed in any way.
+        if not (is_web and (folder / name).is_file() and (folder / name).stat().st_mtime <= 0):
+            flags.append(f"--compare-dest={folder}")
+        copied = rclone.copy("sync", *flags, "--", remote.path, str(arriving))
         # To S3, a prefix that does not exist is an empty folder.
-        if not (rclone.copy("sync", *flags, "--", remote.path, str(arriving)) or rclone.has_anything(remote.path)):
+        if not (copied or is_web or rclone.has_anything(remote.path)):
             raise CopyError("NotFound", f"there is nothing at {url}")
     if arriving.exists():
         _move_into(arriving, folder)
@@ -61,21 +68,37 @@ def _move_into(source: Path, folder: Path) -> None:
 
 def upload(source: Path, url: str) -> None:
     remote = remote_of(url, os.environ, writes=True)
-    _check_links(source, Path(os.environ.get("DATA_DIR", "/")).resolve(), set())
+    volume = Path(os.environ.get("DATA_DIR", "/")).resolve()
+    _check_link(source, volume)
     # A rank's log may be growing.
-    flags = ["--copy-links", "--local-no-check-updated", "--fast-list"]
-    if source.is_dir():
-        flags += ["--exclude=.paddlecrew*", "--exclude=.paddlecrew*/**"]
-    Rclone(remote.variables).copy("copy", *flags, "--", str(source), remote.path)
+    flags = ["--copy-links", "--local-no-check-updated"]
+    with NamedTemporaryFile() as chosen:
+        if source.is_dir():
+            # rclone's own listing fails at a link that leads nowhere, or in a circle.
+            chosen.writelines(os.fsencode(path.relative_to(source)) + b"\n" for path in _files(source, volume, ()))
+            chosen.flush()
+            flags += [f"--files-from-raw={chosen.name}", "--no-traverse"]
+        Rclone(remote.variables).copy("copy", *flags, "--", str(source), remote.path)
 
 
-def _check_links(path: Path, volume: Path, seen: set[Path]) -> None:
-    """An output folder links to its job's results. Any other link might lead to this pod's own credentials."""
-    if not (real := path.resolve()).is_relative_to(volume):
+def _files(folder: Path, volume: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    above += (folder.resolve(),)
+    with os.scandir(folder) as found:
+        entries = [each for each in found if not each.name.startswith(".paddlecrew")]
+    for entry in entries:
+        path = folder / entry.name
+        if entry.is_symlink() and not _check_link(path, volume):
+            print(f"left out {path}, a link that leads nowhere", flush=True)
+        elif "\n" in entry.name:
+            raise CopyError("BadFileName", f"{str(path)!r} has a line break in its name; rename it")
+        elif entry.is_file():
+            yield path
+        elif entry.is_dir() and path.resolve() not in above:
+            yield from _files(path, volume, above)
+
+
+def _check_link(path: Path, volume: Path) -> bool:
+    """Whether it leads anywhere. Outside the volume lie this pod's own credentials."""
+    if os.path.exists(path) and not path.resolve().is_relative_to(volume):
         raise CopyError("LinkLeavesVolume", f"{path} leads out of the volume; remove it, or export a folder without it")
-    if real not in seen and real.is_dir():
-        seen.add(real)
-        with os.scandir(path) as entries:
-            inner = [Path(each) for each in entries if each.is_symlink() or each.is_dir()]
-        for each in inner:
-            _check_links(each, volume, seen)
+    return os.path.exists(path)

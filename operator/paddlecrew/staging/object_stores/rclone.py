@@ -13,7 +13,7 @@ _FLAGS = ["--config=", "--use-json-log", "--stats=1s", "--stats-log-level=NOTICE
 # The job's restarts repeat the whole copy, and only for a cause that may pass.
 _FLAGS += ["--retries=1"]
 _LINE_SECONDS, _MOST_ERRORS_SHOWN = 5, 20
-_SECRET_NAME = re.compile(r"(AWS|HTTP|RCLONE)_.*(KEY|KEY_ID|TOKEN|PASS|AUTHORIZATION|QUERY|HEADER)")
+_SECRET_NAME = re.compile(r"(AWS|HTTP|RCLONE)_.*(KEY|KEY_ID|TOKEN|PASS|AUTHORIZATION|QUERY|HEADERS?)")
 _REFUSED = "InvalidAccessKeyId|SignatureDoesNotMatch|AccessDenied|ExpiredToken|Forbidden|Unauthorized"
 _FULL = "no space left on device|disk quota exceeded|too big for remaining disk space"
 # No restart mends these.
