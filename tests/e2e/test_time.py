@@ -96,6 +96,8 @@ def test_the_account_agrees_with_a_scripts_marks_through_a_queue_a_kill_and_a_su
     with turning("training", "repeated", "saving", "queued"):
         client.suspend("job")
         here.reaches("Suspended")
+    # They go only after the suspension's last write.
+    wait_until(lambda: not here.items("pods"), "the pods to go")
     stay_queued()
     with turning("queued", "starting"):
         client.resume("job")

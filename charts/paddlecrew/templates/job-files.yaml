@@ -20,7 +20,7 @@ spec:
         oldObject.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('') != variables.file
     - name: bare
       expression: >-
-        ['pserver', 'prepare', 'volume'].filter(name,
+        ['pserver', 'prepare', 'finish', 'volume'].filter(name,
         !(name in dyn(object.spec)) && variables.file.contains('"' + name + '":null'))
   validations:
     - expression: "!variables.isNewFile || size(variables.bare) == 0"

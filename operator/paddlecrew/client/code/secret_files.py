@@ -201,7 +201,7 @@ def _secrets_in(text: bytes, may_be_settings: bool) -> Iterator[str]:
         (quote, value), at = found.groups(), found.start()
         # Without quotes, code names another variable.
         is_literal = may_be_settings or quote
-        if is_literal and _SECRET_VARIABLE.search(text, at - _LONGEST_VARIABLE, at) and _any_real([value]):
+        if is_literal and _SECRET_VARIABLE.search(text, max(0, at - _LONGEST_VARIABLE), at) and _any_real([value]):
             yield "a token"
 
 

@@ -21,4 +21,4 @@ RUNS = "runs"
 DEFAULT_OUTPUT = re.compile(rf"(^|/){RUNS}/(?P<name>[a-z0-9][-a-z0-9]*)-(?P<uid>[0-9a-f]{{8}})\Z")
 JOB_FILE, OWNERS, LOG_NAME, HISTORY = "job.json", ".paddlecrew/owners", "log.txt", "progress.jsonl"
 # A job that has run anything has one of these in its logs.
-FIRST_LOGS = ("trainer-0", "pserver-0", "prepare-0")
+FIRST_LOGS = ("trainer-0", "pserver-0", "prepare-0", "finish-0")
