@@ -19,7 +19,9 @@ RUN python3 -m venv /opt/venv \
  && python -m compileall -q -x '/(tests?|site-packages)/' "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 
 # The index is empty for PyPI. Builds from Paddle's own index name their CUDA libraries themselves.
-ARG PADDLE_VERSION=2.6.2 CUDA_VERSION=11.8 PADDLE_INDEX=
+ARG PADDLE_VERSION=2.6.2
+ARG CUDA_VERSION=11.8
+ARG PADDLE_INDEX=""
 COPY images/requirements-paddle*.txt /opt/pins/
 COPY --from=requirements /src/requirements.lock /opt/pins/
 RUN pip install --no-cache-dir ${PADDLE_INDEX:+--extra-index-url "$PADDLE_INDEX"} "paddlepaddle-gpu==$PADDLE_VERSION" \
