@@ -69,11 +69,12 @@ def submit(
     from paddlecrew.client.code.git_source import is_git_url
 
     job: Path | dict[str, Any] = Path("/dev/stdin" if source == "-" else source)
-    if os.path.isdir(source) or is_git_url(source):
+    from_git = is_git_url(source)
+    if from_git or os.path.isdir(source):
         if not command or code:
-            what, shown = ("git URL", "URL") if is_git_url(source) else ("folder", source)
+            what, shown = ("git URL", "URL") if from_git else ("folder", source)
             raise InvalidError(f"a {what} takes a command and no --code, as in: submit {shown} -- python train.py")
-        last = re.split("[/:]", source.rstrip("/"))[-1].removesuffix(".git") if is_git_url(source) else source
+        last = re.split("[/:]", source.rstrip("/"))[-1].removesuffix(".git") if from_git else source
         job, code = {"metadata": {"name": _name_of(Path(last))}, "spec": {}}, source
     elif source.endswith(_SCRIPTS) and os.path.exists(source):
         folder, script = os.path.split(source)

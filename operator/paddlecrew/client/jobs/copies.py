@@ -4,7 +4,6 @@ from contextlib import suppress
 from hashlib import sha256
 from itertools import count
 
-from paddlecrew.api.job import GROUP, KIND, VERSION
 from paddlecrew.client.errors import ConflictError
 from paddlecrew.manifests.labels import MAIN
 from paddlecrew.staging.object_stores.addresses import check_url
@@ -40,7 +39,7 @@ def start_copy(jobs: Jobs, exports: bool, url: str, path: str, secret: str | Non
         "ttlSecondsAfterFinished": _KEPT_SECONDS,
     }
     metadata = {"name": name, "labels": {_LABEL: digest}}
-    document = Draft({"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, "metadata": metadata, "spec": spec}).document
+    document = Draft({"metadata": metadata, "spec": spec}).document
     with suppress(ConflictError):
         return jobs.create(document)
     return jobs.get(name)

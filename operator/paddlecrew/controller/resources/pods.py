@@ -89,13 +89,11 @@ class PodCreator:
     async def _render(self) -> dict[Role, Json]:
         """A namespace's LimitRange may not allow the requests that the job never made. It then gives its own."""
         templates = role_templates(self._job, self._defaults)
-        if any(own.gpu and not (own.cpu and own.memory) for own in self._job.spec.roles().values()):
-            role = max(self._job.spec.roles().items(), key=lambda each: each[1].gpu)[0]
-            try:
-                await self._post_pod(Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates, dryRun="All")
-            except BlockedError as error:
-                if error.obstacle.reason in ("InvalidSpec", "AdmissionRefused"):
-                    return role_templates(self._job, self._defaults, default_requests=False)
+        roles = self._job.spec.roles()
+        if any(own.gpu and not (own.cpu and own.memory) for own in roles.values()):
+            refusal = await self._try_role(templates, max(roles, key=lambda role: roles[role].gpu))
+            if refusal and refusal.obstacle.reason in ("InvalidSpec", "AdmissionRefused"):
+                return role_templates(self._job, self._defaults, default_requests=False)
         return templates
 
     async def _post_claim_templates(self) -> None:
@@ -153,14 +151,19 @@ class PodCreator:
         status = self._job.status
         return BlockedError(reason, message, retry=status.attempt > 0 or status.holds("Prepared"))
 
-    async def _try_other_roles(self, templates: dict[Role, Json], step: Role) -> None:
+    async def _try_other_roles(self, templates: dict[Role, Json], first: Role) -> None:
         """A mistake in a later role's template should not wait until hours of preparing or training are over."""
-        for role in templates.keys() - {step}:
-            try:
-                await self._post_pod(Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates, dryRun="All")
-            except BlockedError as error:
-                if not error.obstacle.retry:
-                    raise
+        for role in templates.keys() - {first}:
+            if (refusal := await self._try_role(templates, role)) and not refusal.obstacle.retry:
+                raise refusal
+
+    async def _try_role(self, templates: dict[Role, Json], role: Role) -> BlockedError | None:
+        """Why the cluster would refuse such a pod."""
+        try:
+            await self._post_pod(Worker(f"{self._job.stem}-{role}", role, 0, 0, ""), templates, dryRun="All")
+        except BlockedError as error:
+            return error
+        return None
 
     async def _needs_one_node(self) -> bool:
         spec, one_node = self._job.spec, False
