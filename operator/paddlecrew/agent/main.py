@@ -8,16 +8,15 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
 from paddlecrew.protocol.messages import Diagnosis, Orders, Report
 from paddlecrew.protocol.settings import Identity, Settings
 
 from .attempt import Attempt
 from .environment.variables import PodEnvironment
+from .inbox import Inbox
 from .logs.output import say
 from .lookout import Lookout
 from .operator_client import OperatorClient
@@ -39,8 +38,8 @@ class Agent:
         self._settings, self._identity, self._output = settings, identity, environment["OUTPUT_DIR"]
         self._pod_env = PodEnvironment(settings, identity, environment)
         self._spawner = Spawner(int(identity.memory), Path(identity.scratch, "site"))
-        # A SimpleQueue may be filled from a signal handler. None only wakes the loop, and a number is a grace period.
-        self._inbox: SimpleQueue[Orders | float | None] = SimpleQueue()
+        # A number is a grace period.
+        self._inbox: Inbox[Orders | float] = Inbox()
         self._orders: Orders | None = None
         self._attempt: Attempt | None = None
         self._claim: OutputClaim | None = None
@@ -54,7 +53,7 @@ class Agent:
     def run(self) -> int:
         adopt_orphans()
         set_limits()
-        signal.signal(signal.SIGCHLD, lambda *_: self._wake())
+        signal.signal(signal.SIGCHLD, lambda *_: self._inbox.wake())
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._inbox.put(self._settings.stop_seconds))
         for number in (signal.SIGUSR1, signal.SIGUSR2):
@@ -62,8 +61,7 @@ class Agent:
         if self._settings.watch_stdin:
             threading.Thread(target=self._leave_at_end_of_stdin, daemon=True).start()
         while not self._done():
-            with suppress(Empty):
-                self._take(self._inbox.get(timeout=self._attempt.poll_seconds if self._attempt else 1))
+            self._take(self._inbox.get(timeout=self._attempt.poll_seconds if self._attempt else 1))
             self._follow_orders()
             self._publish()
         self._spawner.close()
@@ -76,9 +74,6 @@ class Agent:
     def _forward(self, number: int, _: object) -> None:
         if self._attempt:
             send((family[0] for family in self._spawner.families()), number)
-
-    def _wake(self) -> None:
-        self._inbox.put(None)
 
     def _leave_at_end_of_stdin(self) -> None:
         os.read(0, 1)
@@ -112,11 +107,11 @@ class Agent:
             if attempt:
                 attempt.close()
                 self._pod_env.clear_shared_memory()
-            self._wake()
+            self._inbox.wake()
         elif attempt and not outdated and orders.action == "run":
             claim = self._claim_for(orders)
             if claim.settled:
-                attempt.run(orders, claim, self._wake)
+                attempt.run(orders, claim, self._inbox.wake)
 
     def _claim_for(self, orders: Orders) -> OutputClaim:
         """It outlasts its attempt, so that no other job takes the folder during a restart."""
@@ -125,7 +120,7 @@ class Agent:
                 self._claim.drop()
             traits, index = self._settings.traits, int(self._identity.index)
             leads = traits.is_step or (traits.trains and all(index <= peer.index for peer in orders.trainers))
-            self._claim = OutputClaim(self._output, self._settings.job, orders.attempt, leads, self._wake)
+            self._claim = OutputClaim(self._output, self._settings.job, orders.attempt, leads, self._inbox.wake)
         return self._claim
 
     def _stop_if_due(self, attempt: Attempt, orders: Orders) -> None:
@@ -133,7 +128,7 @@ class Agent:
         waited = time.monotonic() - self._leaving_at if self._leaving_at else 0
         # Nobody answers once a local run has died.
         hurried = self._leaving_grace != self._settings.stop_seconds
-        knows_its_orders = hurried or (self._operator.is_in_touch and self._inbox.empty())
+        knows_its_orders = hurried or (self._operator.is_in_touch and self._inbox.is_empty())
         told = orders.action in ("stop", "exit")
         leaves = bool(waited) and (knows_its_orders or waited > _CATCH_UP_SECONDS)
         if claim and attempt.state == "active" and (told or leaves):
