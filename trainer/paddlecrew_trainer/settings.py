@@ -39,6 +39,7 @@ class Settings:
     seed: int = option(0, "decides the first weights, the order and dropout", type=WHOLE)
 
     device: str = option("auto", "auto is the GPU that the job gave this rank, else the CPU", choices=_DEVICES)
+    precision: str = option("float32", "mixed uses bfloat16 on a GPU that has it", choices=["float32", "mixed"])
     loaders: int = option(MISSING, "processes that prepare each rank's next batches", type=WHOLE)
     save_seconds: float = option(120.0, "save this often, besides after a pass", type=POSITIVE)
     save_steps: int | None = option(None, "also save every so many steps", type=COUNT)

@@ -215,3 +215,22 @@ def test_ranks_told_to_use_gpus_that_the_job_does_not_count_each_take_their_own_
     with pytest.raises(SystemExit):
         train("tally", "--device", "gpu")
     assert (chosen, seen[0]["FLAGS_selected_gpus"], seen[0]["PADDLE_DISTRI_BACKEND"]) == (["gpu:1"], "1", "nccl")
+
+
+def test_no_step_reads_from_the_device_unless_the_ranks_meet_after_it(train, monkeypatch):
+    import paddle
+
+    from paddlecrew_trainer.training.loop import Loop
+
+    reads, usual, step, seen = [], paddle.Tensor.__float__, Loop._train_step, []
+
+    def watched(loop, *arguments):
+        reads.clear()
+        step(loop, *arguments)
+        seen.append(len(reads))
+
+    monkeypatch.setattr(paddle.Tensor, "__float__", lambda tensor: reads.append(1) or usual(tensor))
+    monkeypatch.setattr(Loop, "_train_step", watched)
+    monkeypatch.setattr("paddlecrew_trainer.training.intervals.SyncSchedule.propose_gap", lambda *_: 32)
+    assert train("tally", "--passes", 2).code == 0
+    assert seen == [1, 0, 0, 3, 0, 0, 0, 4]

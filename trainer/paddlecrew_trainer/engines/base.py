@@ -35,7 +35,7 @@ class Engine(ABC):
     model: paddle.nn.Layer
     group: ProcessGroup
     seconds_with_peers = 0.0
-    """How long the latest update has waited for the other ranks, where that is known."""
+    """How long the latest update that could be timed has waited for the other ranks."""
     cannot_save: str | None = None
     """Why this job can have no checkpoints, if it cannot."""
     checkpoint_format = 1
@@ -61,8 +61,11 @@ class Engine(ABC):
         self._optimizer.clear_grad()
 
     @abstractmethod
-    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
-        """Learns from the summed loss of this rank's share, which is None if that is empty."""
+    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float, may_wait: bool) -> None:
+        """Learns from the summed loss of this rank's share, which is None if that is empty.
+
+        `may_wait` says that the loop is about to wait for the device anyway.
+        """
 
     def synchronize(self) -> None:
         """Gives every rank the same model, with all updates so far. Rank 0's batch-norm statistics stand for all."""

@@ -1,15 +1,15 @@
 """Training alone or collectively: every rank holds the whole model and applies the gradient of the global batch."""
 
 import os
-import time
 
 import numpy as np
 import paddle
 from numpy.typing import NDArray
 
 from paddlecrew_trainer.checkpoint.arrays import State
-from paddlecrew_trainer.engines.base import Engine, Share, flatten, local_embedding, unflatten
+from paddlecrew_trainer.engines.base import Engine, Share, local_embedding
 from paddlecrew_trainer.engines.process_group import ProcessGroup
+from paddlecrew_trainer.engines.reduction import Reduction
 from paddlecrew_trainer.recipe import Recipe
 from paddlecrew_trainer.settings import Placement, Settings
 
@@ -26,25 +26,25 @@ class CollectiveEngine(Engine):
             # Equal seeds give equal weights only on equal hardware.
             for weight in self.model.parameters():
                 paddle.distributed.broadcast(weight, src=0)
+            self._reduction = Reduction(self._weights)
 
-    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
-        if loss is not None:
-            # The ranks' gradients then add up to that of the global batch, however unequal their shares.
-            (loss / (share.of_samples if self.group.size > 1 else max(share.units, 1))).backward()
+    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float, may_wait: bool) -> None:
         if self.group.size > 1:
-            # paddle.DataParallel reduces inside the backward pass, which a rank with an empty share does not run.
-            gradients = [weight.grad for weight in self._weights]
-            flat = flatten([*gradients, paddle.to_tensor([share.units], "float32")])
-            began = time.monotonic()
-            paddle.distributed.all_reduce(flat)
-            flat, units = flat[:-1], max(float(flat[-1]), 1)
-            # A GPU's collective returns at once, and the wait comes with the first number that is read.
-            self.seconds_with_peers = time.monotonic() - began
-            unflatten(flat if units == share.of_samples else flat * (share.of_samples / units), gradients)
+            is_timed = may_wait or not has_queue()
+            seconds = self._reduction.sum_gradients(loss, share, is_timed)
+            if is_timed:
+                self.seconds_with_peers = seconds
+        elif loss is not None:
+            (loss / max(share.units, 1)).backward()
         self._apply_gradients(learning_rate)
 
     def start_with(self, state: State) -> None:
         self.take(self.group.stream(state))
+
+
+def has_queue() -> bool:
+    """Whether the device works on behind the program, so that a clock says nothing until it has been waited for."""
+    return bool(paddle.get_device() != "cpu")
 
 
 def _join_ranks() -> None:

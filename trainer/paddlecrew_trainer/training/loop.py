@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from paddlecrew_trainer.reporting.reporter import Position, Reporter
 from paddlecrew_trainer.settings import Settings
 from paddlecrew_trainer.training.evaluation import digest_batches, evaluate
 from paddlecrew_trainer.training.intervals import PeriodicTask, SyncSchedule
+from paddlecrew_trainer.training.precision import in_precision
 from paddlecrew_trainer.training.snapshots import Snapshots
 from paddlecrew_trainer.training.warm_start import warm_start
 
@@ -57,6 +58,9 @@ class Loop:
         self._saving, self._testing = PeriodicTask(self.settings.save_steps), PeriodicTask(self.settings.test_steps)
         self._loss = self._recent_loss = self._seconds_waiting = self._seconds_training = 0.0
         self._recent_units = self._saved_step = 0
+        # To read one is to wait for the device, so they are read when the ranks meet.
+        self._unread_losses: list[paddle.Tensor] = []
+        self._forward = in_precision(self.engine.model, self.settings.precision)
         self._figures: dict[str, float] = {}
         self._snapshots: Snapshots | None = None
 
@@ -75,16 +79,21 @@ class Loop:
             began = time.monotonic()
             batch, (request, paddle_seed) = next(batches), next(requests)
             loaded, is_first = time.monotonic(), not self._at.samples
-            self._train_step(batch, len(request.indices), paddle_seed)
+            meets = self._meets_after(replace(self._at, step=self._at.step + 1))
+            self._train_step(batch, len(request.indices), paddle_seed, meets)
             if not is_first:
-                ended, peers = time.monotonic(), self.engine.seconds_with_peers
+                ended = time.monotonic()
+                peers = min(self.engine.seconds_with_peers, ended - loaded)
                 self._seconds_waiting += loaded - began
                 self._seconds_training += ended - began
                 self.reporter.timed(loading=loaded - began, computing=ended - loaded - peers, waiting=peers)
-            is_set = any(each.is_set_for(self._at.step) for each in (self._saving, self._testing, self.reporter))
-            if is_set or self._at.ends_a_pass or self._at.step == self._syncs.next_step:
+            if meets:
                 self._synchronize()
         return self._figures
+
+    def _meets_after(self, at: Position) -> bool:
+        is_set = any(each.is_set_for(at.step) for each in (self._saving, self._testing, self.reporter))
+        return is_set or at.ends_a_pass or at.step == self._syncs.next_step
 
     def _begin(self) -> None:
         checkpoint = self._group.on_leader(lambda: self.checkpoints.latest() if self.checkpoints else None)
@@ -145,20 +154,22 @@ class Loop:
             random = step_random(seed, step, self._group.rank)
             yield Request(self._sharding.share(order, batch), random), int(random.integers(1, 2**31))
 
-    def _train_step(self, batch: Batch | None, samples: int, paddle_seed: int) -> None:
+    def _train_step(self, batch: Batch | None, samples: int, paddle_seed: int, may_wait: bool) -> None:
         loss, units = None, 0
         if batch:
             paddle.seed(paddle_seed)
-            output = self.engine.model(*map(paddle.to_tensor, batch.inputs))
+            output = self._forward(*map(paddle.to_tensor, batch.inputs))
             loss = self.recipe.losses(output, *map(paddle.to_tensor, batch.targets)).sum()
             units = samples if batch.units is None else int(batch.units)
+            self._unread_losses.append(loss.detach())
         step, batches = self._at.step, self._sharding.batches
         share = Share(samples, self._sharding.global_size(step % batches), units)
-        self.engine.update(loss, share, self.settings.learning_rate_at(step, batches))
+        self.engine.update(loss, share, self.settings.learning_rate_at(step, batches), may_wait)
         self._at.step += 1
         self._at.samples += samples
-        self._recent_loss += 0.0 if loss is None else float(loss)
         self._recent_units += units
+        if may_wait:
+            self._recent_loss, self._unread_losses = sum(map(float, self._unread_losses), 0.0), []
 
     def _synchronize(self) -> None:
         """Each rank has its own clock and its own signals, so they decide together what happens after this step."""
@@ -169,7 +180,7 @@ class Loop:
         notes = self._group.gather([*mine, *wishes, snapshots and snapshots.times])
         losses, units, waits, saves, tests, stops, gaps, times = zip(*notes, strict=True)
         self._loss = sum(losses) / max(sum(units), 1)
-        self._recent_loss, self._recent_units = 0.0, 0
+        self._recent_units = 0
         if not math.isfinite(self._loss):
             self._wait_for_write()
             raise self._diverged(f"the loss became {self._loss}")

@@ -53,7 +53,7 @@ class PserverEngine(Engine):
         if unseen := self.group.gather(unseen)[0]:
             self.cannot_save = f"pserver {unseen[0]} does not share {settings.output} with trainer 0"
 
-    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float) -> None:
+    def update(self, loss: paddle.Tensor | None, share: Share, learning_rate: float, may_wait: bool) -> None:
         if loss is None:
             return
         # No trainer waits to hear the others' units, so each takes the mean over its own.
