@@ -1,60 +1,84 @@
 """`paddlecrew data put` beside `kubectl cp`, to the same claim. Each command finds its pod running."""
 
+import json
 import os
 import random
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.delay import delayed
 from benchmarks.results import US, Bound, Comparison, Result
 from tests.cluster import Cluster
 from tests.cluster.programs import find_program
 
 PEER = "kubectl cp"
 SMALL_FILES, LARGE_BYTES = 20_000, 2_000_000_000
+_SHARDS = 100
 _PADDLECREW = str(Path(sys.executable).with_name("paddlecrew"))
 
 
 def measure(folder: Path, options: Namespace) -> Iterator[Result]:
     source = folder / "source"
     write_files(source)
-    small = Comparison(f"Put {SMALL_FILES:,} files of 1 to 8 kB", "s", {PEER: 2})
-    large = Comparison("Put one file of 2 GB", "s", {PEER: 1})
-    again = Comparison("Put both again, after one small file changed", "s", {PEER: 10})
+    (source / "empty").mkdir()
+    (source / "shards").mkdir()
+    for number in range(_SHARDS):
+        (source / f"shards/{number}.bin").write_bytes(os.urandom(5 * 10**6))
     with Cluster(folder / "cluster", nodes=1) as cluster:
         volume = cluster.create_claim("default")
         _start_shell(cluster)
-        environment = cluster.env | {"XDG_CACHE_HOME": str(folder / "cache")}
+        near = cluster.env | {"XDG_CACHE_HOME": str(folder / "cache")}
+        yield Bound("A put that has to start its helper pod", "s", _put(US, source / "empty", "empty", near))
+        yield from _compare(source, volume, near, options.runs, "")
+        config = json.loads(cluster.kubeconfig.read_text())
+        server = config["clusters"][0]["cluster"]
+        address, _, port = server["server"].rpartition(":")
+        with delayed(int(port), 0.03) as relay:
+            server["server"] = f"{address}:{relay}"
+            (folder / "far").write_text(json.dumps(config))
+            yield from _compare(
+                source, volume, near | {"KUBECONFIG": str(folder / "far")}, options.runs, ", 30 ms away"
+            )
 
-        def put(contender: str, part: str, dest: str) -> float:
-            command = {
-                US: [_PADDLECREW, "data", "put", str(source / part), dest],
-                PEER: [find_program("kubectl"), "cp", f"{source / part}/.", f"shell:/data/{dest}"],
-            }[contender]
-            os.sync()  # Nobody pays for what the last one left to the disk.
-            began = time.perf_counter()
-            subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
-            return time.perf_counter() - began
 
-        (source / "empty").mkdir()
-        yield Bound("A put that has to start its helper pod", "s", put(US, "empty", "empty"))
-        for run in range(options.runs):
-            for contender in (PEER, US) if run % 2 else (US, PEER):
-                dest = f"{contender.split()[0]}-{run}"
-                (volume / dest).mkdir()
-                put(contender, "empty", f"{dest}/empty")
-                small.add(contender, put(contender, "small", f"{dest}/small"))
-                large.add(contender, put(contender, "large", f"{dest}/large"))
-                _change_unseen(source / "small/0/0.bin")
-                again.add(contender, put(contender, "", dest))
-                subprocess.run(["diff", "--recursive", "--brief", source, volume / dest], check=True)
-                # The small files stay, since ext4 is slow to hand out inodes that were freed a moment ago.
-                shutil.rmtree(volume / dest / "large")
-    yield from (small, large, again)
+def _compare(source: Path, volume: Path, environment: dict[str, str], runs: int, where: str) -> Iterator[Result]:
+    rows = {
+        "small": Comparison(f"Put {SMALL_FILES:,} files of 1 to 8 kB{where}", "s", {PEER: 2}),
+        "shards": Comparison(f"Put {_SHARDS} files of 5 MB{where}", "s", {PEER: None}),
+        "large": Comparison(f"Put one file of 2 GB{where}", "s", {PEER: 1}),
+    }
+    again = Comparison(f"Put all again, after one small file changed{where}", "s", {PEER: 10})
+    for run in range(runs):
+        for contender in (PEER, US) if run % 2 else (US, PEER):
+            dest = Path(tempfile.mkdtemp(dir=volume))
+            dest.chmod(0o777)
+            _put(contender, source / "empty", f"{dest.name}/empty", environment)
+            for part, row in rows.items():
+                row.add(contender, _put(contender, source / part, f"{dest.name}/{part}", environment))
+            _change_unseen(source / "small/0/0.bin")
+            again.add(contender, _put(contender, source, dest.name, environment))
+            subprocess.run(["diff", "--recursive", "--brief", source, dest], check=True)
+            # The small files stay, since ext4 is slow to hand out inodes that were freed a moment ago.
+            shutil.rmtree(dest / "large")
+            shutil.rmtree(dest / "shards")
+    yield from (*rows.values(), again)
+
+
+def _put(contender: str, source: Path, dest: str, environment: dict[str, str]) -> float:
+    command = {
+        US: [_PADDLECREW, "data", "put", str(source), dest],
+        PEER: [find_program("kubectl"), "cp", f"{source}/.", f"shell:/data/{dest}"],
+    }[contender]
+    os.sync()  # Nobody pays for what the last one left to the disk.
+    began = time.perf_counter()
+    subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - began
 
 
 def write_files(source: Path) -> None:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from paddlecrew.errors import PaddlecrewError
 from paddlecrew.staging.remote.scanning import BLOCK
 from paddlecrew.staging.remote.sending import LARGE
+from paddlecrew.staging.remote.wire import Wire
 from tests.cluster.programs import CHECKOUT
 from tests.staging.harness import LocalVolume, contents, fill
 
@@ -26,6 +27,19 @@ def test_odd_names_and_every_size_arrive_identical(way):
     assert contents(copy) == files
     assert (copy / "empty/folder").is_dir()
     assert (summary.sent_files, summary.sent_bytes) == (len(files), sum(map(len, files.values())))
+
+
+def test_only_a_large_file_of_which_the_other_end_has_something_costs_a_round_trip(way, monkeypatch):
+    origin, copy, run = way
+    seen, send, receive = [], Wire.send, Wire.receive
+    monkeypatch.setattr(Wire, "send", lambda wire, message: seen.append(message) or send(wire, message))
+    monkeypatch.setattr(Wire, "receive", lambda wire: seen.append(receive(wire)) or seen[-1])
+    files = {"new": random.randbytes(LARGE), "grown": random.randbytes(LARGE + 1)}
+    fill(origin, files)
+    fill(copy, {"grown": files["grown"][:-1]})
+    run()
+    asked = {each["size"]: each["asks"] for each in seen if isinstance(each, dict) and "large" in each}
+    assert (asked, contents(copy)) == ({LARGE: False, LARGE + 1: True}, files)
 
 
 def test_small_files_arrive_on_a_file_system_so_slow_that_threads_write_them(volume, source, monkeypatch):

@@ -29,7 +29,9 @@ def receive(tree: Tree, wire: Wire, files: Sequence[tuple[str, bool]]) -> tuple[
                 path, executable = files[message["large"]]
                 writers.drafts.stop()
                 writers.drafts.home(path.rpartition("/")[0])
-                stamps[message["large"]] = _receive_large(tree, wire, path, message["size"], executable)
+                stamps[message["large"]] = _receive_large(
+                    tree, wire, path, message["size"], executable, message["asks"]
+                )
                 continue
             payload, offset, bundle = wire.receive(), 0, []
             for index, size in message["small"]:
@@ -42,22 +44,23 @@ def receive(tree: Tree, wire: Wire, files: Sequence[tuple[str, bool]]) -> tuple[
     return stamps, message["missed"]
 
 
-def _receive_large(tree: Tree, wire: Wire, path: str, size: int, executable: bool) -> int:
+def _receive_large(tree: Tree, wire: Wire, path: str, size: int, executable: bool, offers: bool) -> int:
     place = tree.place(path)
     with contextlib.ExitStack() as stack:
         fd, temporary = open_partial(tree, place)
         stack.callback(os.close, fd)
         try:
             left = os.fstat(fd).st_size
-            resumed = min(left, size) // BLOCK * BLOCK
+            resumed = min(left, size) // BLOCK * BLOCK if offers else 0
             # ext4 would take even an empty file's truncation as a reason to wait for the disk on closing.
             if left != resumed:
                 os.ftruncate(fd, resumed)
             _check_room(place, size - resumed)
             with _earlier_version(tree, path) as earlier:
-                _offer(tree, wire, blocks(fd, 0, resumed))
-                _offer(tree, wire, blocks(earlier, resumed, size) if earlier is not None else iter(()))
-                wire.send(None)
+                if offers:
+                    _offer(tree, wire, blocks(fd, 0, resumed))
+                    _offer(tree, wire, blocks(earlier, resumed, size) if earlier is not None else iter(()))
+                    wire.send(None)
                 if not _assemble(tree, wire, fd, size, resumed, earlier):
                     discard(temporary)  # Of a version that is no more.
                     return NO_STAMP

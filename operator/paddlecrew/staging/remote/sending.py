@@ -1,8 +1,8 @@
 """Sends files, which both ends know by their place in a list. Small ones travel in bundles, and large ones in blocks.
 
-A bundle is {"small": [[index, size], ...]}, and then the contents. A large file is {"large": index, "size": size}, to
-which the receiver answers with the SHA-256 of each block that it has. Then comes each block, or else its SHA-256 as a
-message, and last whether they make a whole. {"missed": [[index, why], ...]} ends the list.
+A bundle is {"small": [[index, size], ...]}, and then the contents. A large file is {"large": index, "size": size,
+"asks": bool}. If it asks, the receiver answers with the SHA-256 of each block that it has. Then comes each block, or
+else its SHA-256 as a message, and last whether they make a whole. {"missed": [[index, why], ...]} ends the list.
 """
 
 from __future__ import annotations
@@ -32,8 +32,9 @@ def blocks(fd: int, start: int, end: int) -> Iterator[bytes]:
         yield block
 
 
-def send(tree: Tree, wire: Wire, paths: Sequence[str]) -> None:
-    missed = []
+def send(tree: Tree, wire: Wire, paths: Sequence[str], new: Sequence[int]) -> None:
+    """`new` are large files of which the receiver has nothing, so that asking would only cost a round trip."""
+    missed, unasked = [], set(new)
     bundle = _Bundle(tree, wire)
     for index, path in enumerate(paths):
         try:
@@ -44,7 +45,7 @@ def send(tree: Tree, wire: Wire, paths: Sequence[str]) -> None:
         try:
             if before.st_size >= LARGE:
                 bundle.send()
-                whole = _send_large(tree, wire, index, fd, before)
+                whole = _send_large(tree, wire, index, fd, before, index not in unasked)
             else:
                 content = read_up_to(fd, before.st_size)
                 whole = _untouched(fd, before) or content == b"".join(blocks(fd, 0, before.st_size))
@@ -64,9 +65,9 @@ def _untouched(fd: int, before: os.stat_result) -> bool:
     return after.st_ctime_ns == before.st_ctime_ns and after.st_mtime_ns == before.st_mtime_ns
 
 
-def _send_large(tree: Tree, wire: Wire, index: int, fd: int, before: os.stat_result) -> bool:
-    wire.send({"large": index, "size": before.st_size})
-    offered = b"".join(wire.receive_all())
+def _send_large(tree: Tree, wire: Wire, index: int, fd: int, before: os.stat_result, asks: bool) -> bool:
+    wire.send({"large": index, "size": before.st_size, "asks": asks})
+    offered = b"".join(wire.receive_all() if asks else ())
     checks, size = [], 0
     for number, block in enumerate(blocks(fd, 0, before.st_size)):
         theirs = offered[number * _DIGEST : (number + 1) * _DIGEST]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from paddlecrew.staging.remote.scanning import FILE, FOLDER, LINK, OTHER, PROGRAM, UNFINISHED, Row, scan
+from paddlecrew.staging.remote.sending import LARGE
 from paddlecrew.staging.remote.tree import check_name, join
 from paddlecrew.staging.remote.writing import RESUMABLE, partial_name
 
@@ -41,6 +42,7 @@ class Plan:
         self.files = self.size = 0
         self.changed: list[File] = []
         self.doubtful: list[File] = []  # Of the same size on both ends, so only their content can tell.
+        self.new_large: set[str] = set()  # The destination has no version of these, and no part.
         self.new_folders: list[str] = []
         self.extra: list[str] = []
         self.namesakes: list[str] = []  # Extra too, but on an SMB share they are the very files that the source has.
@@ -77,6 +79,9 @@ class Plan:
                 source, dest = join(route.source, check_name(name)), join(route.dest, dest_name)
                 file = File(source, dest, size, kind == PROGRAM, stamp, dest_stamp, kind == dest_kind)
                 (self.doubtful if dest_kind in (FILE, PROGRAM) and size == dest_size else self.changed).append(file)
+                # A listing by names does not show parts.
+                if size >= LARGE and not dest_kind and route.names is None and partial_name(name) not in there:
+                    self.new_large.add(source)
                 if dest_kind == FOLDER:
                     self.in_the_way[dest] = "is a folder, where the source has a file"
             elif not name.startswith(UNFINISHED):
