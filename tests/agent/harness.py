@@ -1,6 +1,8 @@
 """A real agent process, with the test in the operator's place. These tests also run under Python 3.8."""
 
+import io
 import json
+import marshal
 import os
 import shutil
 import subprocess
@@ -8,9 +10,11 @@ import sys
 import textwrap
 import threading
 import time
-import zipapp
+import zipfile
 from dataclasses import asdict
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
 import paddlecrew
@@ -27,6 +31,22 @@ def copy_agent(package):
     shutil.copytree(SOURCE.with_name("paddlecrew_state"), package.with_name("paddlecrew_state"))
     shutil.copy(SOURCE / "__init__.py", package)
     return package
+
+
+@lru_cache(maxsize=None)
+def compiled_zipapp(package):
+    """A pod's own has no bytecode, and compiling would be half of a test's time."""
+    archive = io.BytesIO()
+    sources = [package / "__init__.py", *package.glob("agent/**/*.py"), *package.glob("protocol/*.py")]
+    with zipfile.ZipFile(archive, "w") as opened:
+        opened.writestr("__main__.py", "from paddlecrew.agent.main import main\nmain()\n")
+        for path in [*sources, *package.with_name("paddlecrew_state").glob("*.py")]:
+            name, source = str(path.relative_to(package.parent)), path.read_bytes()
+            opened.writestr(name, source)
+            # The flag 1 means that it is not checked against its source: PEP 552.
+            code = marshal.dumps(compile(source, name, "exec", dont_inherit=True))
+            opened.writestr(f"{name}c", MAGIC_NUMBER + (1).to_bytes(12, "little") + code)
+    return archive.getvalue()
 
 
 def until(check, timeout=120):
@@ -86,8 +106,8 @@ class Pod:
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.pod, self.server.handle_error = self, lambda *_: None
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
-        copy_agent(folder / "app/paddlecrew")
-        zipapp.create_archive(folder / "app", main="paddlecrew.agent.main:main")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "app.pyz").write_bytes(compiled_zipapp(SOURCE))
         (folder / "token").write_text("first")
         (folder / "settings.json").write_text(json.dumps(asdict(self.settings)))
         url = f"http://127.0.0.1:{self.server.server_port}"

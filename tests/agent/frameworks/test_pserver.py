@@ -12,7 +12,7 @@ def test_a_pserver_that_was_never_meant_to_be_one_fails_for_good_with_the_jobs_a
 
 
 def test_such_a_pserver_fails_for_good_too_if_it_trains_on_without_listening(start, tmp_path, monkeypatch):
-    impatient = harness.copy_agent(tmp_path / "impatient")
+    impatient = harness.copy_agent(tmp_path / "impatient/paddlecrew")
     with open(impatient / "agent/frameworks/pserver.py", "a") as source:
         source.write("_LISTEN_SECONDS = 0")
     monkeypatch.setattr(harness, "SOURCE", impatient)
