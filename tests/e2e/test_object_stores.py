@@ -27,6 +27,9 @@ def test_data_comes_from_a_bucket_and_results_go_back_with_no_credential_on_the_
     assert "check the credentials in the Secret" in refused.stderr
     first, same = (client.import_data("s3://bucket/$(SET)", "set", secret="right") for _ in range(2))
     assert (client.wait(first).status.phase, same.metadata.uid) == ("Succeeded", first.metadata.uid)
+    again = client.import_data("s3://bucket/$(SET)", "set", secret="right")
+    assert (first.metadata.name[-2:], again.metadata.name) == ("-1", first.metadata.name[:-1] + "2")
+    assert client.wait(again).status.phase == "Succeeded"
     assert "copied 1 file" in paddlecrew("data export set s3://bucket/copy --secret right").stdout
 
     upload = {"command": ["paddlecrew-copy", "$(OUTPUT_DIR)", "s3://bucket/run"]}

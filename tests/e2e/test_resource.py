@@ -93,6 +93,7 @@ def test_explain_describes_the_fields(here):
             {"prepare": {"command": ["sleep", "600"]}, "trainer": {"template": {"spec": {"dnsPolicy": "x"}}}},
             "dnsPolicy",
         ),
+        ({"finish": {"command": ["true"], "template": {"spec": {"dnsPolicy": "x"}}}}, "dnsPolicy"),
         ({"command": ["fleetrun", "train.py"], "pserver": {}}, "spec.command"),
     ],
 )
