@@ -27,11 +27,11 @@ class Model(nn.Layer):
         return (self.last(hidden) ** 2).sum()
 
 
-def main():
-    paddle.distributed.init_parallel_env()
+def check(bucket, early_sends):
+    """`early_sends` has, for each step and rank, how many buckets have left before the first layer's turn."""
     rank, events, all_reduce = paddle.distributed.get_rank(), [], paddle.distributed.all_reduce
     paddle.distributed.all_reduce = lambda *args, **kwargs: events.append("sent") or all_reduce(*args, **kwargs)
-    reduction.NUMBERS_IN_A_BUCKET = 12
+    reduction.NUMBERS_IN_A_BUCKET = bucket
     model, alone = Model(events), Model([])
     weights, reference = trainable(model), trainable(alone)
     summing, random = reduction.Reduction(weights), np.random.default_rng(0)
@@ -47,15 +47,25 @@ def main():
             np.testing.assert_allclose(ours.grad.numpy(), theirs.grad.numpy(), atol=1e-6)
             ours.clear_grad()
             theirs.clear_grad()
-        assert events.count("sent") == 4
+        assert events.count("sent") == -(-48 // bucket)
         return events.index("backward at the first layer") if mine else None
 
-    assert step((2, True), (0, True)) == [0, None][rank]
-    assert step((2, True), (3, False)) == [3, 0][rank]
-    assert step((1, False), (4, True)) == [2, 3][rank]
-    assert step((0, True), (1, True)) == [None, 3][rank]
+    plans = [(2, True), (0, True)], [(2, True), (3, False)], [(1, False), (4, True)], [(0, True), (1, True)]
+    assert [step(*plan) for plan in plans] == [each[rank] for each in early_sends]
+    paddle.distributed.all_reduce = all_reduce
+    return model, step
+
+
+def main():
+    paddle.distributed.init_parallel_env()
+    model, step = check(12, [(0, None), (3, 0), (2, 3), (None, 3)])
     model.repeats = 3
     with pytest.raises(TrainerError, match="recompute the same layers"):
+        step((1, True), (1, True))
+    # The optional layer now shares a bucket with the recomputed one.
+    _, step = check(36, [(0, None), (1, 0), (0, 1), (None, 1)])
+    paddle.distributed.all_reduce = lambda *_, **__: 1 / 0
+    with pytest.raises(ZeroDivisionError):
         step((1, True), (1, True))
 
 

@@ -217,7 +217,7 @@ def test_ranks_told_to_use_gpus_that_the_job_does_not_count_each_take_their_own_
     assert (chosen, seen[0]["FLAGS_selected_gpus"], seen[0]["PADDLE_DISTRI_BACKEND"]) == (["gpu:1"], "1", "nccl")
 
 
-def test_no_step_reads_from_the_device_unless_the_ranks_meet_after_it(train, monkeypatch):
+def test_no_step_reads_its_loss_unless_the_ranks_meet_after_it(train, monkeypatch):
     import paddle
 
     from paddlecrew_trainer.training.loop import Loop

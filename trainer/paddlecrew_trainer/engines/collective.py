@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from paddlecrew_trainer.checkpoint.arrays import State
 from paddlecrew_trainer.engines.base import Engine, Share, local_embedding
+from paddlecrew_trainer.engines.device_queue import has_queue
 from paddlecrew_trainer.engines.process_group import ProcessGroup
 from paddlecrew_trainer.engines.reduction import Reduction
 from paddlecrew_trainer.recipe import Recipe
@@ -40,11 +41,6 @@ class CollectiveEngine(Engine):
 
     def start_with(self, state: State) -> None:
         self.take(self.group.stream(state))
-
-
-def has_queue() -> bool:
-    """Whether the device works on behind the program, so that a clock says nothing until it has been waited for."""
-    return bool(paddle.get_device() != "cpu")
 
 
 def _join_ranks() -> None:

@@ -22,6 +22,7 @@ from paddlecrew_trainer.checksums import short_hash
 from paddlecrew_trainer.data.loaders import Loaders, Request
 from paddlecrew_trainer.data.sharding import Sharding, pass_random, step_random
 from paddlecrew_trainer.engines.base import Engine, Share, as_state
+from paddlecrew_trainer.engines.device_queue import is_busy
 from paddlecrew_trainer.errors import TrainerError
 from paddlecrew_trainer.recipe import Batch, Recipe
 from paddlecrew_trainer.reporting.reporter import Position, Reporter
@@ -78,7 +79,8 @@ class Loop:
         while not self._at.is_end:
             began = time.monotonic()
             batch, (request, paddle_seed) = next(batches), next(requests)
-            loaded, is_first = time.monotonic(), not self._at.samples
+            # A batch that is there before the device has run out of work has cost nothing.
+            loaded, is_first = began if is_busy() else time.monotonic(), not self._at.samples
             meets = self._meets_after(replace(self._at, step=self._at.step + 1))
             self._train_step(batch, len(request.indices), paddle_seed, meets)
             if not is_first:

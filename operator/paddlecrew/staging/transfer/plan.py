@@ -14,6 +14,8 @@ from .endpoints import Endpoint, zip_ends
 from .paths import Route
 from .stamp_cache import StampCache
 
+# Beside a larger file a round trip is nothing, and another transfer may have sent much of it since the listing.
+_LARGEST_UNASKED = 64 << 20
 _NOUNS = {FILE: "a file", PROGRAM: "a file", FOLDER: "a folder", LINK: "a link", OTHER: "a special file"}
 
 
@@ -80,7 +82,8 @@ class Plan:
                 file = File(source, dest, size, kind == PROGRAM, stamp, dest_stamp, kind == dest_kind)
                 (self.doubtful if dest_kind in (FILE, PROGRAM) and size == dest_size else self.changed).append(file)
                 # A listing by names does not show parts.
-                if size >= LARGE and not dest_kind and route.names is None and partial_name(name) not in there:
+                is_new = not dest_kind and route.names is None
+                if is_new and LARGE <= size <= _LARGEST_UNASKED and partial_name(name) not in there:
                     self.new_large.add(source)
                 if dest_kind == FOLDER:
                     self.in_the_way[dest] = "is a folder, where the source has a file"
