@@ -76,6 +76,7 @@ images() {
     has localhost/released/paddlecrew-operator || released_operator "$@"
     make images IMAGES="operator trainer" REGISTRY=localhost "$@"
     version=$(sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+    $engine rmi --prune
     mkdir -p "$folder/images"
     rm -f "$folder/images/index.json"
     for name in $($engine images --format '{{.Name}}:{{.Tag}}' | grep -e /released/ -e /busybox -e "/paddlecrew-.*:$version"); do

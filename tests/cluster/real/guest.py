@@ -15,6 +15,8 @@ from tests.cluster.real import network
 from tests.cluster.waiting import wait_until
 
 BUILD = CHECKOUT / ".tools/real"
+# The bare disk, with the images unpacked.
+DISK = BUILD / "nodes.img"
 _MEMORY, _KUBELET_DISK = "2560M", "4G"
 
 
@@ -40,7 +42,7 @@ class Guest:
         """It sees `state/host` as /host. Unless it `keeps_changes`, what it writes goes to a file of its own."""
         self.number, self.name = number, f"node-{number}"
         self._state, self._daemons = state, daemons
-        self._disk = str(BUILD / "disk.img") if keeps_changes else f"{state / self.name}.cow,{BUILD / 'disk.img'}"
+        self._disk = str(DISK) if keeps_changes else f"{state / self.name}.cow,{DISK}"
         self._kubelet_disk = state / f"{self.name}.kubelet"
         subprocess.run(
             ["mke2fs", "-q", "-t", "ext4", self._kubelet_disk, _KUBELET_DISK], check=True, capture_output=True

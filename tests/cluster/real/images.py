@@ -5,11 +5,12 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 import tarfile
 from pathlib import Path
 
 from tests.cluster.programs import Daemons
-from tests.cluster.real.guest import BUILD, Guest
+from tests.cluster.real.guest import BUILD, DISK, Guest
 
 _LAYOUT, _UNPACKED = BUILD / "images", BUILD / "unpacked.json"
 # A guest unpacks about this much in a few seconds.
@@ -27,6 +28,10 @@ def offer_images(state: Path, daemons: Daemons) -> None:
 def _offer(state: Path, daemons: Daemons) -> None:
     if _write_archive(state / "host") > _MOST_BYTES_AT_BOOT:
         print("Unpacking the images into the nodes' disk, which takes a few minutes", flush=True)
+        # From the bare disk, since the layers of earlier images would fill it.
+        _UNPACKED.unlink(missing_ok=True)
+        subprocess.run(["cp", "--sparse=always", "--remove-destination", BUILD / "disk.img", DISK], check=True)
+        _write_archive(state / "host")
         (state / "unpacking").mkdir()
         shutil.copytree(state / "host", state / "unpacking/host", copy_function=os.link)
         guest = Guest(0, state / "unpacking", daemons, keeps_changes=True)
