@@ -3,11 +3,17 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api.job import TrainingJob
+    from .cli.dashboard.server import Dashboard
     from .client.client import Client
     from .client.errors import PaddlecrewError
 
-__all__ = ["Client", "PaddlecrewError", "TrainingJob"]
-_HOMES = {"Client": "client.client", "PaddlecrewError": "client.errors", "TrainingJob": "api.job"}
+__all__ = ["Client", "Dashboard", "PaddlecrewError", "TrainingJob"]
+_HOMES = {
+    "Client": "client.client",
+    "Dashboard": "cli.dashboard.server",
+    "PaddlecrewError": "client.errors",
+    "TrainingJob": "api.job",
+}
 
 
 def __getattr__(name: str) -> object:

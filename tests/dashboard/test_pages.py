@@ -3,7 +3,6 @@
 import json
 import logging
 import re
-import threading
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -13,9 +12,9 @@ import urllib3
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paddlecrew import Dashboard
 from paddlecrew.api.status import Failure, JobStatus
 from paddlecrew.cli.dashboard import charts
-from paddlecrew.cli.dashboard.server import Server
 from paddlecrew.client.errors import ForbiddenError, InvalidError
 from paddlecrew.client.jobs.past_run import recorded_run, unrecorded_run
 from paddlecrew.client.jobs.resource import parse_job
@@ -44,10 +43,8 @@ def sdk():
 
 @pytest.fixture
 def server(sdk):
-    with Server(sdk, "claim", 0) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with Dashboard(sdk, "claim") as server:
         yield server
-        server.shutdown()
 
 
 def get(server, page="", method="GET", **headers):
@@ -56,18 +53,22 @@ def get(server, page="", method="GET", **headers):
 
 
 def test_only_a_get_with_the_secret_under_a_local_name_is_answered(server):
-    assert server.socket.getsockname()[0] == "127.0.0.1"
+    root = urlsplit(server.address).path
+    assert server._server.socket.getsockname()[0] == "127.0.0.1"
     assert [get(server, Host=host)[0] for host in ("localhost:9", "localhost.example.com", "")] == [200, 403, 403]
     assert get(server, method="POST")[0] == 501
     assert [get(server, page)[0] for page in ("style.css", "%2e%2e/server.py", "logs?rank=x")] == [200, 404, 400]
-    for path in ("/", "/style.css", server.root[:-2] + "/", "/é" * 20):
+    for path in ("/", "/style.css", root[:-2] + "/", "/é" * 20):
         answer = urllib3.request("GET", f"http://{urlsplit(server.address).netloc}{path}")
-        assert answer.status == 403 and server.root[1:-1] not in answer.data.decode()
+        assert answer.status == 403 and root[1:-1] not in answer.data.decode()
 
 
 def test_a_port_that_is_taken_is_named(server, sdk):
-    with pytest.raises(InvalidError, match=f"cannot listen on {server.server_port}: Address already in use"):
-        Server(sdk, "claim", server.server_port)
+    port = urlsplit(server.address).port
+    with pytest.raises(InvalidError, match=f"cannot listen on port {port}: Address already in use"):
+        Dashboard(sdk, port=port)
+    server.close()
+    Dashboard(sdk, port=port).close()
 
 
 def test_all_that_a_job_json_on_the_volume_can_say_stays_text(server, sdk):

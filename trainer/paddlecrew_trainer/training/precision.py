@@ -32,7 +32,7 @@ def in_precision(model: Callable[..., Any], precision: str) -> Callable[..., Any
 
 
 def has_bfloat16() -> bool:
-    return paddle.get_device() != "cpu" and paddle.device.cuda.get_device_capability()[0] >= _FIRST_WITH_BFLOAT16
+    return bool(paddle.get_device() != "cpu" and paddle.device.cuda.get_device_capability()[0] >= _FIRST_WITH_BFLOAT16)
 
 
 def _widened(part: Any) -> Any:

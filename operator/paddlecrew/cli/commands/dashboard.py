@@ -1,5 +1,6 @@
 """paddlecrew dashboard."""
 
+import time
 from typing import Annotated
 
 import typer
@@ -20,9 +21,10 @@ def dashboard(
 
     Open the address that it prints. It works only on this machine, and has a secret in it.
     """
-    from paddlecrew.cli.dashboard.server import Server
+    from paddlecrew.cli.dashboard.server import Dashboard
 
-    with Server(client, claim, port) as server:
+    with Dashboard(client, claim, port) as server:
         print(server.address, flush=True)
         note(f"That page shows namespace {client.namespace}. Ctrl-C ends it.")
-        server.serve_forever()
+        while True:
+            time.sleep(3600)

@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+import threading
 from contextlib import suppress
 from contextvars import ContextVar
 from http import HTTPStatus
@@ -12,6 +13,7 @@ from urllib.parse import parse_qs
 
 from paddlecrew.client.client import Client
 from paddlecrew.client.errors import ForbiddenError, InvalidError, NotFoundError, PaddlecrewError
+from paddlecrew.names import DEFAULT_CLAIM
 
 from .pages import PAGES, Request, render
 
@@ -45,7 +47,7 @@ def _note_on_page(record: logging.LogRecord) -> bool:
     return notes is None
 
 
-class Server(ThreadingHTTPServer):
+class _Server(ThreadingHTTPServer):
     def __init__(self, client: Client, claim: str, port: int) -> None:
         self.client, self.claim = client, claim
         # In the path and not in a cookie, which a browser would give to every other port of this machine.
@@ -54,16 +56,31 @@ class Server(ThreadingHTTPServer):
         try:
             super().__init__((_LOOPBACK, port), _Handler)
         except OSError as error:
-            raise InvalidError(f"--port: cannot listen on {port}: {error.strerror}") from None
+            raise InvalidError(f"cannot listen on port {port}: {error.strerror}") from None
         _log.addFilter(_note_on_page)
 
-    @property
-    def address(self) -> str:
-        return f"http://{_LOOPBACK}:{self.server_port}{self.root}"
+
+class Dashboard:
+    """Serves at `address`, in the background, until it is closed."""
+
+    def __init__(self, client: Client, claim: str = DEFAULT_CLAIM, port: int = 0) -> None:
+        self._server = _Server(client, claim, port)
+        self.address = f"http://{_LOOPBACK}:{self._server.server_port}{self._server.root}"
+        threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self) -> "Dashboard":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: _Server
     timeout = 60
 
     def do_GET(self) -> None:
