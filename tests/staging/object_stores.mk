@@ -1,4 +1,4 @@
-.PHONY: object-stores
+.PHONY: object-stores large-copies
 
 object-stores: .venv/bin/rclone .tools/s3/bin/minio
 
@@ -11,3 +11,6 @@ object-stores: .venv/bin/rclone .tools/s3/bin/minio
 	$(CONDA) --prefix $(CURDIR)/.tools/s3 minio-server
 
 every-test test-real bench: object-stores
+
+large-copies: cluster-tools object-stores
+	pytest tests/staging/large_copies.py
