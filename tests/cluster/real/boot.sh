@@ -49,6 +49,8 @@ mount --bind /run/meminfo /proc/meminfo
 
 modprobe -a overlay veth bridge br_netfilter nf_conntrack iptable_{nat,filter,mangle,raw} nfsv3 nfsv4
 sysctl -q net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
+# The network driver never recovers from a failed allocation, which the usual 6 MB allow under memory pressure.
+sysctl -q vm.min_free_kbytes=65536
 # Pods remember the bridge's address, which would otherwise change with its ports.
 ip link add cni0 address "02:00:0a:f4:0$node:01" type bridge
 mkdir -p /etc/cni/net.d /var/lib/cni

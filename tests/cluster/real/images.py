@@ -14,7 +14,7 @@ from tests.cluster.real.guest import BUILD, DISK, Guest
 
 _LAYOUT, _UNPACKED = BUILD / "images", BUILD / "unpacked.json"
 # A guest unpacks about this much in a few seconds.
-_MOST_BYTES_AT_BOOT = 30 * 2**20
+_MOST_BYTES_AT_BOOT = 60 * 2**20
 
 
 def offer_images(state: Path, daemons: Daemons) -> None:
