@@ -23,6 +23,8 @@ RESUMABLE, DRAFT = ".resume", ".draft"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 _LOCK_POLL_SECONDS = 0.05
 _TRIES = 10
+# For a larger one the page cache takes large pieces of memory, which a virtual machine is slow to provide.
+_LARGEST_WRITE = 128 << 10
 
 
 def partial_name(name: str, suffix: str = RESUMABLE) -> str:
@@ -35,8 +37,9 @@ def private_name() -> str:
 
 
 def write_all(fd: int, content: Bytes) -> None:
-    while (written := os.write(fd, content)) < len(content):
-        content = memoryview(content)[written:]
+    rest = memoryview(content)
+    while rest:
+        rest = rest[os.write(fd, rest[:_LARGEST_WRITE]) :]
 
 
 def set_executable(place: str, executable: bool) -> None:
