@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -192,8 +193,21 @@ def test_momentum_is_refused_for_embeddings_on_pservers(train, monkeypatch):
     assert train("tally", "--optimizer", "momentum").error["reason"] == "UnsupportedSetting"
 
 
-def test_a_card_whose_kernels_do_nothing_is_refused_before_training(train, monkeypatch):
+@pytest.fixture
+def card(monkeypatch):
+    stream = SimpleNamespace(query=lambda: True)
     monkeypatch.setattr("paddle.get_device", lambda: "gpu:0")
+    monkeypatch.setattr("paddle.device.current_stream", lambda: stream)
+    return stream
+
+
+@pytest.mark.parametrize("is_idle", [True, False])
+def test_loading_counts_only_if_the_card_has_run_out_of_work(train, card, is_idle):
+    card.query = lambda: is_idle
+    assert (max(line.get("data_wait", 0) for line in train("tally").lines) > 0) == is_idle
+
+
+def test_a_card_whose_kernels_do_nothing_is_refused_before_training(train, card, monkeypatch):
     monkeypatch.setattr("paddle.device.cuda.get_device_name", lambda: "NVIDIA H100")
     assert train("tally", output="working").code == 0
     monkeypatch.setattr("paddle.Tensor.__add__", lambda self, _: self * 0)
