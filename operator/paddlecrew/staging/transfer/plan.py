@@ -27,6 +27,8 @@ class File(NamedTuple):
     stamp: int
     dest_stamp: int = 0
     same_mode: bool = False
+    # It is large, and the destination has no version of it and no part.
+    unasked: bool = False
 
 
 class Plan:
@@ -44,7 +46,6 @@ class Plan:
         self.files = self.size = 0
         self.changed: list[File] = []
         self.doubtful: list[File] = []  # Of the same size on both ends, so only their content can tell.
-        self.new_large: set[str] = set()  # The destination has no version of these, and no part.
         self.new_folders: list[str] = []
         self.extra: list[str] = []
         self.namesakes: list[str] = []  # Extra too, but on an SMB share they are the very files that the source has.
@@ -79,12 +80,11 @@ class Plan:
                 if kind == dest_kind and self.stamp_cache.knows_equal(stamp, dest_stamp):
                     continue
                 source, dest = join(route.source, check_name(name)), join(route.dest, dest_name)
-                file = File(source, dest, size, kind == PROGRAM, stamp, dest_stamp, kind == dest_kind)
-                (self.doubtful if dest_kind in (FILE, PROGRAM) and size == dest_size else self.changed).append(file)
                 # A listing by names does not show parts.
                 is_new = not dest_kind and route.names is None
-                if is_new and LARGE <= size <= _LARGEST_UNASKED and partial_name(name) not in there:
-                    self.new_large.add(source)
+                unasked = is_new and LARGE <= size <= _LARGEST_UNASKED and partial_name(name) not in there
+                file = File(source, dest, size, kind == PROGRAM, stamp, dest_stamp, kind == dest_kind, unasked)
+                (self.doubtful if dest_kind in (FILE, PROGRAM) and size == dest_size else self.changed).append(file)
                 if dest_kind == FOLDER:
                     self.in_the_way[dest] = "is a folder, where the source has a file"
             elif not name.startswith(UNFINISHED):

@@ -99,7 +99,7 @@ class Transfer:
             changed = plan.changed + self._differing(plan.doubtful, plan.stamp_cache)
             sizes.update((file.source, file.size) for file in changed)
             self._on_dest(file_ops.remove, [*plan.in_the_way, *plan.namesakes] if delete else [])
-            missed = self._copy(sorted(changed, key=lambda file: file.size >= LARGE), plan)
+            missed = self._copy(sorted(changed, key=lambda file: file.size >= LARGE), plan.stamp_cache)
             self._on_dest(file_ops.make_folders, [plan.top, *plan.new_folders])
         if gone := [path for path, why in missed.items() if why == VANISHED and not plan.version.checkpoint_of(path)]:
             raise gone_error(gone)
@@ -146,13 +146,13 @@ class Transfer:
         self._on_dest(file_ops.set_modes, modes)
         return differing
 
-    def _copy(self, files: list[File], plan: Plan) -> dict[str, str]:
+    def _copy(self, files: list[File], stamp_cache: StampCache) -> dict[str, str]:
         self._begin("Copying", files)
         missed: dict[str, str] = {}
         wire = self._remote.wire
         for batch in _batches(files):
             sources, dests = [file.source for file in batch], [(file.dest, file.executable) for file in batch]
-            new = [index for index, path in enumerate(sources) if path in plan.new_large]
+            new = [index for index, file in enumerate(batch) if file.unasked]
             if self.source is self.local:
                 self._remote.ask(receive, dests)
                 send(self.local.tree, wire, sources, new)
@@ -163,7 +163,7 @@ class Transfer:
             missed |= {sources[index]: why for index, why in reasons}
             # If the source has changed since it was listed, its old stamp never comes up again.
             for file, stamp in zip(batch, stamps, strict=True):
-                plan.stamp_cache.note_equal(file.stamp, stamp)
+                stamp_cache.note_equal(file.stamp, stamp)
         return missed
 
     def _on_dest(self, chore: Callable[[Tree, Sequence[Any]], None], items: Sequence[Any]) -> None:
