@@ -26,7 +26,7 @@ def offer_images(state: Path, daemons: Daemons) -> None:
 
 
 def _offer(state: Path, daemons: Daemons) -> None:
-    if _write_archive(state / "host") > _MOST_BYTES_AT_BOOT:
+    if sum((_LAYOUT / name).stat().st_size for name in _blobs() - _unpacked()) > _MOST_BYTES_AT_BOOT:
         print("Unpacking the images into the nodes' disk, which takes a few minutes", flush=True)
         # From the bare disk, since the layers of earlier images would fill it.
         _UNPACKED.unlink(missing_ok=True)
@@ -45,20 +45,22 @@ def _offer(state: Path, daemons: Daemons) -> None:
         guest.power_off()
         shutil.rmtree(state / "unpacking")
         _UNPACKED.write_text(json.dumps(sorted(_blobs())))
-        _write_archive(state / "host")
+    _write_archive(state / "host")
 
 
-def _write_archive(folder: Path) -> int:
+def _unpacked() -> set[str]:
+    return set(json.loads(_UNPACKED.read_text())) if _UNPACKED.exists() else set()
+
+
+def _write_archive(folder: Path) -> None:
     wanted = _blobs()
-    unpacked = set(json.loads(_UNPACKED.read_text())) if _UNPACKED.exists() else set()
     with tarfile.open(folder / "images.tar", "w") as archive:
-        for name in ("oci-layout", "index.json", *sorted(wanted - unpacked)):
+        for name in ("oci-layout", "index.json", *sorted(wanted - _unpacked())):
             archive.add(_LAYOUT / name, name)
     (folder / "images.id").write_text(hashlib.sha256((_LAYOUT / "index.json").read_bytes()).hexdigest())
     for path in (_LAYOUT / "blobs/sha256").iterdir():
         if str(path.relative_to(_LAYOUT)) not in wanted:
             path.unlink()
-    return (folder / "images.tar").stat().st_size
 
 
 def _blobs() -> set[str]:
