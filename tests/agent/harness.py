@@ -35,7 +35,7 @@ def copy_agent(package):
 
 @lru_cache(maxsize=None)
 def compiled_zipapp(package):
-    """A pod's own has no bytecode, and compiling would be half of a test's time."""
+    """A pod's own has no bytecode, and compiling would be half of the agent's start."""
     archive = io.BytesIO()
     sources = [package / "__init__.py", *package.glob("agent/**/*.py"), *package.glob("protocol/*.py")]
     with zipfile.ZipFile(archive, "w") as opened:

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.jobs import job
 from tests.trainer.jobs import run_file
 
 pytestmark = pytest.mark.slow
@@ -11,7 +12,6 @@ pytestmark = pytest.mark.slow
 
 def test_buckets_leave_during_the_backward_pass_and_add_up_whichever_layers_and_samples_a_rank_has(tmp_path):
     command = [sys.executable, str(Path(__file__).with_name("reducing.py"))]
-    spec = {"command": command, "trainer": {"replicas": 2}, "recovery": {"maxRestarts": 0}, "volume": {"output": "job"}}
-    job = {"apiVersion": "paddlecrew.io/v1", "kind": "TrainingJob", "metadata": {"name": "sums"}, "spec": spec}
-    (tmp_path / "job.yaml").write_text(yaml.safe_dump(job))
+    sums = job(command=command, trainer={"replicas": 2}, recovery={"maxRestarts": 0}, volume={"output": "job"})
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(sums))
     assert run_file(tmp_path / "job.yaml", tmp_path).succeeded
